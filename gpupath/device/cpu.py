@@ -1,0 +1,80 @@
+"""The CPU: NumPy arrays, and twins on the thread pool."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import psutil
+from numpy.typing import DTypeLike
+
+from gpupath.device import threads
+from gpupath.device.base import Array, Device, R, T, Transfer, native
+from gpupath.device.operations import Operations
+from gpupath.kernels import Kernel
+
+_CHUNKS = 64
+
+
+class _Finished:
+    def synchronize(self) -> None:
+        """A host copy has ended by the time that it returns."""
+
+
+class Cpu(Device):
+    name = "cpu"
+    xp = np
+    ops = Operations("cpu")
+
+    def _run(self, kernel: Kernel, args: Sequence[Any], values: Sequence[Any]) -> None:
+        items = int(kernel.items(*args))
+        step = -(-items // _CHUNKS)
+        starts = iter(range(0, items, step))
+
+        def work() -> list[Any]:
+            own = list(values)
+            for index, ufunc in kernel.merge.items():
+                own[index] = np.zeros_like(own[index]) if ufunc is np.add else own[index].copy()
+            for start in starts:
+                kernel.twin(start, min(start + step, items), *own)
+            return own
+
+        for own in threads.together(work, items):
+            for index, ufunc in kernel.merge.items():
+                ufunc(values[index], own[index], out=values[index])
+
+    def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        tasks = list(items)
+        results: list[Any] = [None] * len(tasks)
+        indices = iter(range(len(tasks)))
+
+        def work() -> None:
+            try:
+                for index in indices:
+                    results[index] = function(tasks[index])
+            finally:
+                list(indices)  # after a failure, leave nothing for the other threads
+
+        threads.together(work, len(tasks))
+        return results
+
+    def describe(self) -> str:
+        return f"CPU, {threads.count()} thread{'s' * (threads.count() > 1)}"
+
+    def free_bytes(self) -> int:
+        return int(psutil.virtual_memory().available)
+
+    def upload(self, array: Any, dtype: DTypeLike | None = None) -> np.ndarray:
+        return native(array.get() if hasattr(array, "__cuda_array_interface__") else array, dtype)
+
+    def download(self, array: Array) -> np.ndarray:
+        return np.asarray(array)
+
+    def pinned(self, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+        return np.empty(shape, dtype)
+
+    def begin_upload(self, source: np.ndarray, target: Array) -> Transfer:
+        target[...] = source
+        return _Finished()
+
+    def synchronize(self) -> None:
+        """CPU work has ended by the time that it returns."""

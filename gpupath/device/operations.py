@@ -1,0 +1,25 @@
+"""The library operations that steps may call, as `device.ops.NAME`, and who provides each."""
+
+from importlib import import_module
+from typing import Any
+
+_NDIMAGE = {"cpu": "scipy.ndimage", "cuda": "cupyx.scipy.ndimage"}
+
+PROVIDERS: dict[str, dict[str, str]] = {
+    "gaussian_filter": _NDIMAGE,
+    "label": _NDIMAGE,
+}
+
+
+class Operations:
+    """One device's half of `PROVIDERS`. A library is imported when its first operation is used."""
+
+    def __init__(self, device: str) -> None:
+        self._device = device
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in PROVIDERS:
+            raise AttributeError(f"{name!r} is not on the device's list of operations")
+        function = getattr(import_module(PROVIDERS[name][self._device]), name)
+        setattr(self, name, function)
+        return function

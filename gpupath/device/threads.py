@@ -1,0 +1,45 @@
+"""The one pool of CPU threads. Kernels release the GIL, and Numba's own threading is never used."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from typing import TypeVar
+
+from gpupath.errors import Error
+
+R = TypeVar("R")
+
+
+@cache
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def count() -> int:
+    """The number of threads in use: `GPUPATH_THREADS`, or else every core that the process may run on."""
+    value = os.environ.get("GPUPATH_THREADS") or str(_cores())
+    if not value.isdecimal() or int(value) < 1:
+        raise Error(f"GPUPATH_THREADS is {value!r}: it must be a whole number, 1 or more.")
+    return int(value)
+
+
+@cache
+def _pool(helpers: int, process: int) -> ThreadPoolExecutor:
+    # Keyed by process, because threads do not survive a fork.
+    return ThreadPoolExecutor(helpers, thread_name_prefix="gpupath")
+
+
+def together(work: Callable[[], R], most: int) -> list[R]:
+    """Run `work`, which takes its tasks from a shared source, on up to `most` threads.
+
+    The caller works too and never waits for a helper that has not started, so calls may nest.
+    """
+    helpers = count() - 1
+    futures = [_pool(helpers, os.getpid()).submit(work) for _ in range(min(helpers, most - 1))]
+    try:
+        own = work()
+    finally:
+        started = [future for future in futures if not future.cancel()]
+        wait(started)
+    return [own, *(future.result() for future in started)]

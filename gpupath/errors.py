@@ -1,0 +1,19 @@
+"""The errors that a user can mend."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class Error(Exception):
+    """Something about the input or the set-up is wrong; the message names the cause and the remedy."""
+
+
+class DeviceError(Error):
+    """The device cannot do the work: there is no usable GPU, or too little memory."""
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that names the known word nearest to a misspelt one, or else all of them."""
+    choices = sorted(known)
+    nearest = get_close_matches(name.lower(), choices, n=1)
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"The choices are: {', '.join(choices)}."

@@ -1,0 +1,33 @@
+"""Progress of long work, on stderr. Silent unless the caller turns it on, as the command line does."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_shown: ContextVar[bool] = ContextVar("progress", default=False)
+
+
+@contextmanager
+def shown(on: bool = True) -> Iterator[None]:
+    """Show progress bars inside this block."""
+    token = _shown.set(on)
+    try:
+        yield
+    finally:
+        _shown.reset(token)
+
+
+def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+    """Yield `items`, under a bar with the time left if progress is shown. Only the outermost loop gets one."""
+    if not _shown.get():
+        yield from items
+        return
+    from rich.console import Console
+    from rich.progress import track as bar
+
+    console = Console(stderr=True)
+    with shown(False):
+        yield from bar(items, description, total, console=console, transient=True, disable=not console.is_terminal)

@@ -1,0 +1,64 @@
+// What every kernel shares. NVRTC brings no headers, so this includes none.
+
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef long long i64;
+
+constexpr u32 FULL_WARP = 0xffffffffu;
+
+// The host build of the tests defines these two itself.
+#ifndef CHECK_INDEX
+#define CHECK_INDEX(index, extent)
+// The launch's `shared_bytes`, as a one-dimensional View<type, 1> called `name`.
+#define DYNAMIC_SHARED(type, name, count)                   \
+    extern __shared__ __align__(16) u8 dynamic_shared[];    \
+    const View<type, 1> name{(type*)dynamic_shared, {count}}
+#endif
+
+// A C-contiguous array, passed by value. The launcher packs one for each array argument.
+template <typename T, int N>
+struct View {
+    T* data;
+    int shape[N];
+
+    template <typename... Index>
+    __device__ __forceinline__ T& operator()(Index... index) const {
+        static_assert(sizeof...(Index) == N, "one index an axis");
+        const int at[] = {int(index)...};
+        i64 offset = 0;
+#pragma unroll
+        for (int axis = 0; axis < N; ++axis) {
+            CHECK_INDEX(at[axis], shape[axis]);
+            offset = offset * shape[axis] + at[axis];
+        }
+        return data[offset];
+    }
+};
+
+template <typename T>
+__device__ __forceinline__ T clamp(T value, T low, T high) {
+    return min(max(value, low), high);
+}
+
+// This thread's place in the whole grid.
+__device__ __forceinline__ int global_x() { return blockIdx.x * blockDim.x + threadIdx.x; }
+__device__ __forceinline__ int global_y() { return blockIdx.y * blockDim.y + threadIdx.y; }
+__device__ __forceinline__ int global_z() { return blockIdx.z * blockDim.z + threadIdx.z; }
+
+// This thread's place in its block, and the block's size.
+__device__ __forceinline__ int thread_rank() {
+    return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+}
+__device__ __forceinline__ int block_size() { return blockDim.x * blockDim.y * blockDim.z; }
+
+// Signed 64-bit atomic addition, which CUDA has only for unsigned words.
+__device__ __forceinline__ void atomic_add(i64& total, i64 value) { atomicAdd((u64*)&total, (u64)value); }
+
+// The sum over a whole warp, in every lane.
+template <typename T>
+__device__ __forceinline__ T warp_sum(T value) {
+    for (int distance = 16; distance > 0; distance /= 2) value += __shfl_xor_sync(FULL_WARP, value, distance);
+    return value;
+}

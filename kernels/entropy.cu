@@ -1,0 +1,47 @@
+// Local entropy; entropy.py has the formula. A block loads one tile with its rim into shared memory, and each
+// thread walks down a column of it with the neighbourhood in registers.
+#include "common.cuh"
+
+constexpr int TILE_X = 32, TILE_Y = 8, TILE_Z = 8;
+
+template <int N>
+__device__ __forceinline__ float entropy_of(const int* values) {
+    int counts[N];
+#pragma unroll
+    for (int i = 0; i < N; ++i) counts[i] = 1;
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+#pragma unroll
+        for (int j = 0; j < i; ++j) {
+            const int same = values[i] == values[j];
+            counts[i] += same;
+            counts[j] += same;
+        }
+    }
+    float product = 0x1p-64f;  // starts low because 27 ** 27 would overflow
+#pragma unroll
+    for (int i = 0; i < N; ++i) product *= float(counts[i]);
+    return fmaxf(log2f(float(N)) - (log2f(product) + 64.0f) / float(N), 0.0f);
+}
+
+__global__ void entropy(View<const u8, 3> levels, int planes, View<float, 3> bits) {
+    __shared__ u8 tile[TILE_Z + 2][TILE_Y + 2][TILE_X + 2];
+    const int depth = levels.shape[0], height = levels.shape[1], width = levels.shape[2];
+    const int x0 = blockIdx.x * TILE_X, y0 = blockIdx.y * TILE_Y, z0 = blockIdx.z * TILE_Z;
+
+    for (int i = thread_rank(); i < int(sizeof(tile)); i += TILE_X * TILE_Y) {
+        const int tx = i % (TILE_X + 2), ty = i / (TILE_X + 2) % (TILE_Y + 2), tz = i / ((TILE_X + 2) * (TILE_Y + 2));
+        tile[tz][ty][tx] = levels(clamp(z0 + tz - 1, 0, depth - 1), clamp(y0 + ty - 1, 0, height - 1),
+                                  clamp(x0 + tx - 1, 0, width - 1));
+    }
+    __syncthreads();
+
+    const int x = global_x(), y = global_y();
+    if (x >= width || y >= height) return;
+    for (int tz = 0; tz < min(TILE_Z, depth - z0); ++tz) {
+        int values[27];
+#pragma unroll
+        for (int i = 0; i < 27; ++i) values[i] = tile[tz + i / 9][threadIdx.y + i / 3 % 3][threadIdx.x + i % 3];
+        bits(z0 + tz, y, x) = planes == 3 ? entropy_of<27>(values) : entropy_of<9>(values + 9);
+    }
+}

@@ -1,0 +1,197 @@
+"""A stand-in device: the real `Cuda` class over a small imitation of CuPy, with the real kernels run on the host.
+
+Like CuPy's, its arrays refuse to mix with host arrays or to become one unasked. It counts what crosses the bus.
+"""
+
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import numpy as np
+
+from gpuless import host
+from gpupath.device.cuda import Cuda
+from gpupath.device.operations import Operations
+
+
+@dataclass
+class Traffic:
+    uploaded: int = 0
+    downloaded: int = 0
+    waits: int = 0
+    launches: int = 0
+    """Of our own kernels."""
+    library_calls: int = 0
+
+
+traffic = Traffic()
+
+
+def unwrap(value, strict=True):
+    if isinstance(value, DeviceArray):
+        return value._host
+    if isinstance(value, tuple | list):
+        return type(value)(unwrap(item, strict) for item in value)
+    if isinstance(value, slice):
+        return slice(*(int(v) if isinstance(v, DeviceArray) else v for v in (value.start, value.stop, value.step)))
+    if strict and isinstance(value, np.ndarray):
+        raise TypeError("a host array was mixed with device arrays")
+    return value
+
+
+def wrap(value):
+    if isinstance(value, np.ndarray | np.generic):
+        return DeviceArray(np.asarray(value))
+    if isinstance(value, tuple | list):
+        return tuple(wrap(item) for item in value)
+    return value
+
+
+def on_device(function, waits=False):
+    def call(*args, **kwargs):
+        traffic.library_calls += 1
+        traffic.waits += waits
+        with np.errstate(all="ignore"):
+            return wrap(function(*unwrap(args), **{key: unwrap(value) for key, value in kwargs.items()}))
+
+    return call
+
+
+class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
+    def __init__(self, array):
+        self._host = array
+
+    __cuda_array_interface__ = None
+
+    @property
+    def data(self):
+        return SimpleNamespace(ptr=self._host.ctypes.data)
+
+    def __array__(self, *_, **__):
+        raise TypeError("implicit conversion of a device array to a NumPy array")
+
+    def __array_ufunc__(self, ufunc, method, *args, **kwargs):
+        return on_device(getattr(ufunc, method))(*args, **kwargs)
+
+    def __getattr__(self, name):
+        if name.startswith("_"):
+            raise AttributeError(name)
+        value = getattr(self._host, name)
+        if name in ("item", "tolist"):
+            return getattr(self.get(), name)
+        return on_device(value, name in WAITING) if callable(value) else value if name == "shape" else wrap(value)
+
+    def __getitem__(self, key):
+        return wrap(self._host[self._key(key)])
+
+    def __setitem__(self, key, value):
+        self._host[self._key(key)] = unwrap(value)
+
+    @staticmethod
+    def _key(key):
+        key = unwrap(key, strict=False)
+        parts = key if isinstance(key, tuple) else (key,)
+        traffic.waits += any(getattr(part, "dtype", None) == np.bool_ for part in parts)
+        return key
+
+    def __len__(self):
+        return len(self._host)
+
+    def __iter__(self):
+        return (self[index] for index in range(len(self)))
+
+    def __bool__(self):
+        return bool(self.get())
+
+    def __int__(self):
+        return int(self.get())
+
+    def __float__(self):
+        return float(self.get())
+
+    def get(self):
+        traffic.downloaded += self._host.nbytes
+        traffic.waits += 1
+        return self._host.copy()
+
+    def set(self, source, stream=None):
+        if source.dtype != self.dtype or source.shape != self.shape or not self.flags.c_contiguous:
+            raise TypeError("set needs a contiguous target of the source's shape and type")
+        traffic.uploaded += source.nbytes
+        self._host[...] = source
+
+
+# Their output's size depends on the data, so CuPy waits for the device inside them.
+WAITING = {"argwhere", "bincount", "flatnonzero", "nonzero", "unique"}
+
+
+class Namespace:
+    """A module's functions, for device arrays."""
+
+    def __init__(self, module):
+        self._module = module
+
+    def __getattr__(self, name):
+        value = getattr(self._module, name)
+        if name in ("linalg", "fft"):
+            return Namespace(value)
+        if isinstance(value, np.ufunc):
+            call = on_device(value)
+            call.at = on_device(value.at)
+            return call
+        return on_device(value, name in WAITING) if callable(value) and not isinstance(value, type) else value
+
+
+class Stream:
+    def __init__(self, non_blocking=False):
+        pass
+
+    def record(self):
+        return self
+
+    def synchronize(self):
+        traffic.waits += 1
+
+
+class Cupy(Namespace):
+    RawModule = host.RawModule
+    cuda = SimpleNamespace(Stream=Stream, get_current_stream=Stream, alloc_pinned_memory=bytearray)
+
+    def asarray(self, array, dtype=None, order=None, blocking=False):
+        if isinstance(array, DeviceArray):
+            return DeviceArray(np.asarray(array._host, dtype, order))
+        copy = np.array(array, dtype, order=order)
+        traffic.uploaded += copy.nbytes
+        return DeviceArray(copy)
+
+    def asnumpy(self, array):
+        return array.get() if isinstance(array, DeviceArray) else np.asarray(array)
+
+    def empty(self, shape, dtype=float):
+        array = np.empty(shape, dtype)
+        array.reshape(-1).view(np.uint8)[:] = 0xA5  # so that an element that no thread wrote shows
+        return DeviceArray(array)
+
+    def empty_like(self, array, dtype=None):
+        return self.empty(array.shape, dtype or array.dtype)
+
+
+class StandIn(Cuda):
+    def __init__(self):
+        super().__init__(Cupy(np), Namespace(Operations("cpu")))
+
+    @property
+    def traffic(self):
+        return traffic
+
+    def _run(self, kernel, args, values):
+        if any(isinstance(value, np.ndarray) for value in values):
+            raise TypeError(f"{kernel.name} was given a host array")
+        self._function(kernel, kernel.symbol(values[0].dtype.name)).check_types(values)
+        traffic.launches += 1
+        super()._run(kernel, args, values)
+
+    def describe(self):
+        return "stand-in device"
+
+    def free_bytes(self):
+        return 2**34
