@@ -1,0 +1,73 @@
+"""Command-line options derived from the classes that define them."""
+
+import inspect
+import tomllib
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+from cyclopts import Group, Parameter
+from pydantic.fields import FieldInfo
+
+from gpupath.device import DeviceName
+from gpupath.errors import Error
+from gpupath.io.tables import read_text
+from gpupath.options import Options, split
+
+DeviceOption = Annotated[DeviceName, Parameter(help="Where to compute. Only auto falls back to the CPU.")]
+ModelOption = Annotated[Path | None, Parameter(help="A model from `train`. Without one, no class is given.")]
+JsonOption = Annotated[bool, Parameter(name="--json", help="Print JSON, and nothing else, on stdout.")]
+OverwriteOption = Annotated[bool, Parameter(help="Replace the output if it exists.")]
+
+_SettingsFile = Annotated[Path | None, Parameter(help="A TOML file with any of the options below. Options win.")]
+
+Command = Callable[..., int | None]
+
+
+def with_options(**groups: type[Options]) -> Callable[[Command], Command]:
+    """Give a command an option for each field of these classes, and `--settings FILE.toml` with the same keys.
+
+    The command gets those that the user gave as its `**options`. Each keyword here titles a group in the help.
+    """
+
+    def extend(command: Command) -> Command:
+        @wraps(command)
+        def extended(*args: Any, settings: Path | None = None, **given: Any) -> int | None:
+            return command(*args, **{**(_read_settings(settings, groups) if settings else {}), **given})
+
+        parameters = [p for p in inspect.signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
+        parameters.append(_keyword("settings", _SettingsFile))
+        for title, kind in groups.items():
+            group = Group.create_ordered(title.capitalize())
+            parameters += [_option(name, field, group) for name, field in kind.model_fields.items()]
+        extended.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        extended.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        del extended.__wrapped__
+        return extended
+
+    return extend
+
+
+def _keyword(name: str, annotation: Any) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def _option(name: str, field: FieldInfo, group: Group) -> inspect.Parameter:
+    text = " ".join((field.description or "").split())
+    if not field.is_required() and field.default_factory is None and field.default not in (None, (), False):
+        default = " ".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
+        text += f" [default: {default}]"
+    any_length = any(... in get_args(kind) for kind in (field.annotation, *get_args(field.annotation)))
+    negative = f"--no-{name.replace('_', '-')}" if field.default is True else ()
+    option = Parameter(help=text, group=group, consume_multiple=any_length, negative=negative, show_default=False)
+    return _keyword(name, Annotated[field.annotation | None, option])  # type: ignore[operator]
+
+
+def _read_settings(path: Path, groups: dict[str, type[Options]]) -> dict[str, Any]:
+    try:
+        values = {key.lower().replace("-", "_"): value for key, value in tomllib.loads(read_text(path)).items()}
+    except tomllib.TOMLDecodeError as error:
+        raise Error(f"{path} is not valid TOML: {error}.") from error
+    split(values, *groups.values())
+    return values

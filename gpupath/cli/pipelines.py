@@ -1,0 +1,106 @@
+"""`gpupath PIPELINE ...`: the same commands for every pipeline, built from its protocol."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import App, Parameter
+
+from gpupath import PIPELINES, pipeline
+from gpupath.cli.options import Command, DeviceOption, JsonOption, ModelOption, OverwriteOption, with_options
+from gpupath.io.files import check_writable
+from gpupath.pipeline import Pipeline
+from gpupath.pipeline.study import Grouping
+
+Manifest = Annotated[Path, Parameter(help="A CSV with a specimen a row: path, label, subject, ...")]
+
+
+def _simulate(steps: Pipeline) -> Command:
+    @with_options(simulation=steps.Simulation)
+    def simulate(folder: Annotated[Path, Parameter(help="A new folder.")], /, **options: Any) -> None:
+        """Write a simulated, labelled study with its manifest.csv and a rig.toml of simulated instruments."""
+        print(f"Simulated study: {steps.simulate(folder, **options)}")
+
+    return simulate
+
+
+def _analyze(steps: Pipeline) -> Command:
+    @with_options(acquisition=steps.Facts, analysis=steps.Settings)
+    def analyze(
+        specimen: Annotated[Path, Parameter(name="INPUT", help="A file, a folder or a .raw.h5 recording.")],
+        /,
+        *,
+        model: ModelOption = None,
+        out: Annotated[Path | None, Parameter(help="Where to save the result (.h5).")] = None,
+        device: DeviceOption = "auto",
+        as_json: JsonOption = False,
+        overwrite: OverwriteOption = False,
+        **options: Any,
+    ) -> None:
+        """Measure one specimen and, with a model, classify it."""
+        if out:
+            check_writable(out, overwrite)
+        result = steps.analyze(specimen, model, device, **options)
+        if out:
+            result.save(out, overwrite)
+        if as_json:
+            print(json.dumps(result.summary()))
+            return
+        used = result.provenance["device"]
+        print(f"{specimen.name}: {result.verdict}")
+        print(f"{len(result.objects)} objects in {sum(result.timings.values()):.2f} s on {used['hardware']}", end="")
+        print(f" ({used['reason']})" if device == "auto" else "")
+
+    return analyze
+
+
+def _train(steps: Pipeline) -> Command:
+    @with_options(training=steps.Training, acquisition=steps.Facts, analysis=steps.Settings)
+    def train(
+        manifest: Manifest,
+        /,
+        *,
+        out: Annotated[Path, Parameter(help="Where to save the model (.h5).")],
+        device: DeviceOption = "auto",
+        as_json: JsonOption = False,
+        overwrite: OverwriteOption = False,
+        **options: Any,
+    ) -> None:
+        """Fit a model, validate it on held-out subjects, and print the figures."""
+        check_writable(out, overwrite)
+        model = steps.train(manifest, device, **options)
+        model.save(out, overwrite)
+        if as_json:
+            print(json.dumps(model.validation.summary() if model.validation else {}))
+        else:
+            print(*filter(None, [model.validation]), f"Saved {model} as {out}", sep="\n")
+
+    return train
+
+
+def _evaluate(steps: Pipeline) -> Command:
+    @with_options(study=Grouping, acquisition=steps.Facts)
+    def evaluate(
+        manifest: Manifest,
+        /,
+        *,
+        model: Annotated[Path, Parameter(help="A model from `train`.")],
+        device: DeviceOption = "auto",
+        as_json: JsonOption = False,
+        **options: Any,
+    ) -> None:
+        """Test a model on subjects that it was not trained on."""
+        validation = steps.evaluate(manifest, model, device, **options)
+        print(json.dumps(validation.summary()) if as_json else validation)
+
+    return evaluate
+
+
+def __getattr__(name: str) -> App:
+    """The commands of the pipeline `name`."""
+    if name not in PIPELINES:
+        raise AttributeError(name)
+    app = App(name=name, help=PIPELINES[name])
+    for order, command in enumerate([_simulate, _analyze, _train, _evaluate]):
+        app.command(command(pipeline.get(name)), sort_key=order)
+    return app

@@ -1,0 +1,23 @@
+"""`gpupath report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from gpupath.cli.options import OverwriteOption
+from gpupath.io.files import check_writable
+from gpupath.io.records import load
+from gpupath.report import write
+
+
+def report(
+    file: Annotated[Path, Parameter(help="A result or a model (.h5).")],
+    /,
+    *,
+    out: Annotated[Path | None, Parameter(help="The page to write. By default it goes beside the file.")] = None,
+    overwrite: OverwriteOption = False,
+) -> None:
+    """Write one self-contained HTML page for a result or a model."""
+    record = load(file)
+    print(write(record, check_writable(out or file.with_suffix(".html"), overwrite), overwrite))

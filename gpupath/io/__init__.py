@@ -1,0 +1,1 @@
+"""Images, spectra, manifests and annotations in; HDF5 records and exports out."""

@@ -1,0 +1,1 @@
+"""Classifiers as plain arrays, and their validation. Tables are small, so prediction is NumPy on any device."""

@@ -1,0 +1,114 @@
+"""Held-out calls, and the figures that describe them."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from gpupath import progress
+from gpupath.errors import Error
+from gpupath.io.records import Validation
+from gpupath.learn.folds import Fold
+
+_RESAMPLES = 2000
+
+
+def cross_validate(
+    protocol: str,
+    labels: np.ndarray,
+    subjects: np.ndarray,
+    folds: Sequence[Fold],
+    predict: Callable[[Fold], tuple[np.ndarray, np.ndarray]],
+) -> Validation:
+    """Score `predict`, which learns from a fold's training cases alone.
+
+    For the fold's test cases it gives the probabilities of the sorted classes, and which would be indeterminate.
+    """
+    classes = np.unique(labels)
+    for fold in folds:
+        if missing := np.setdiff1d(classes, labels[fold.train]).tolist():
+            raise Error(f"The class {missing[0]!r} has too few subjects to appear in every fold's training set.")
+    answers = [predict(fold) for fold in progress.track(folds, "Validating")]
+    probabilities, indeterminate = (np.concatenate(part) for part in zip(*answers, strict=True))
+    cases = np.concatenate([fold.test for fold in folds])
+    return score(protocol, classes.tolist(), labels[cases], subjects[cases], probabilities, indeterminate, cases)
+
+
+def score(
+    protocol: str,
+    classes: Sequence[str],
+    labels: np.ndarray,
+    subjects: np.ndarray,
+    probabilities: np.ndarray,
+    indeterminate: np.ndarray,
+    cases: np.ndarray | None = None,
+) -> Validation:
+    """The figures for a set of calls. A case whose probabilities are NaN got no call, and counts as wrong."""
+    truth = class_indices(labels, classes)
+    missed = np.isnan(probabilities).any(axis=1)
+    called = np.where(missed, len(classes), probabilities.argmax(axis=1))
+    right, indeterminate = called == truth, np.asarray(indeterminate, bool) | missed
+    confusion = np.zeros((len(classes), len(classes) + 1), np.int64)
+    np.add.at(confusion, (truth, called), 1)
+    present = np.unique(truth)
+    recall = {str(classes[k]): float(right[truth == k].mean()) for k in present}
+    worst_if_missed = np.where(missed[:, None], np.arange(len(classes)) != truth[:, None], probabilities)
+    predictions = pd.DataFrame(
+        {
+            "case": np.arange(len(truth)) if cases is None else cases,
+            "subject": np.asarray(subjects, str),
+            "label": np.array(classes)[truth],
+            "called": np.array([*classes, ""])[called],
+            "indeterminate": indeterminate,
+            **{f"p_{name}": probabilities[:, k] for k, name in enumerate(classes)},
+        }
+    )
+    return Validation(
+        protocol=protocol,
+        classes=[str(name) for name in classes],
+        confusion=confusion,
+        balanced_accuracy=float(np.mean(list(recall.values()))),
+        interval=_interval(truth, right, subjects),
+        accuracy=float(right.mean()),
+        recall=recall,
+        auc=float(np.mean([auc(worst_if_missed[:, k], truth == k) for k in present])),
+        indeterminate_share=float(indeterminate.mean()),
+        determinate_accuracy=float("nan") if indeterminate.all() else float(right[~indeterminate].mean()),
+        predictions=predictions,
+    )
+
+
+def class_indices(labels: Sequence[str] | np.ndarray, classes: Sequence[str]) -> np.ndarray:
+    """Each label's place in `classes`, whatever its letter case."""
+    place = {str(name).casefold(): index for index, name in enumerate(classes)}
+    place |= {str(name): index for index, name in enumerate(classes)}
+    indices = np.array([place.get(str(label), place.get(str(label).casefold(), -1)) for label in labels], int)
+    if (indices < 0).any():
+        raise Error(
+            f"The label {str(labels[int(indices.argmin())])!r} is not one of the model's classes, {list(classes)}."
+        )
+    return indices
+
+
+def auc(scores: np.ndarray, positive: np.ndarray) -> float:
+    """The chance that a positive case outscores a negative one, ties counting half. NaN without both."""
+    negatives = np.sort(scores[~positive])
+    if not len(negatives) or not positive.any():
+        return float("nan")
+    below = np.searchsorted(negatives, scores[positive], "left") + np.searchsorted(negatives, scores[positive], "right")
+    return float(below.mean() / (2 * len(negatives)))
+
+
+def resampled_subjects(count: int, resamples: int = _RESAMPLES) -> np.ndarray:
+    """How often each of `count` subjects is drawn, in each bootstrap resample."""
+    return np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), resamples)
+
+
+def _interval(truth: np.ndarray, right: np.ndarray, subjects: np.ndarray) -> list[float]:
+    subject_of, class_of = (np.unique(values, return_inverse=True)[1] for values in (subjects, truth))
+    tally = np.zeros((2, subject_of.max() + 1, class_of.max() + 1))
+    np.add.at(tally[0], (subject_of, class_of), right)
+    np.add.at(tally[1], (subject_of, class_of), 1)
+    hits, totals = resampled_subjects(tally.shape[1]) @ tally
+    whole = (totals > 0).all(axis=1)
+    return [float(bound) for bound in np.quantile((hits[whole] / totals[whole]).mean(axis=1), [0.025, 0.975])]

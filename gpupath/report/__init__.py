@@ -1,0 +1,79 @@
+"""One self-contained HTML page for a result or a model: the verdict first, then why, then provenance.
+
+The module `gpupath.report.PIPELINE` supplies the middle, as `result_sections(result)` and `model_sections(model)`.
+"""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gpupath import pipeline
+from gpupath.io.files import PathLike
+from gpupath.io.records import Model, Result
+from gpupath.report.page import Banner, Chapter, Section, Table, styled, write_page
+from gpupath.report.validation import validation_section
+
+__all__ = ["chapter", "write"]
+
+
+def write(record: Result | Model, path: PathLike, overwrite: bool = False) -> Path:
+    """Write the report of a result or a model."""
+    return write_page([chapter(record)], path, overwrite)
+
+
+@styled()
+def chapter(record: Result | Model) -> Chapter:
+    """All that a report says of one record."""
+    own = import_module(f"gpupath.report.{pipeline.get(record.pipeline).NAME}")
+    if isinstance(record, Result):
+        name = Path(record.provenance["input"] or "specimen").name
+        sections = [*own.result_sections(record), _provenance(record)]
+        return Chapter(f"{record.pipeline} result: {name}", _verdict_banner(record), sections)
+    validated = [validation_section(record.validation)] if record.validation else []
+    sections = [*validated, *own.model_sections(record), _provenance(record)]
+    return Chapter(f"{record.pipeline} model", _model_banner(record), sections)
+
+
+def _verdict_banner(result: Result) -> Banner:
+    verdict = result.verdict
+    lines = [f"{reason[0].upper()}{reason[1:]}." for reason in verdict.reasons]
+    if verdict.probabilities:
+        lines.append("Probability: " + ", ".join(f"{k} {p:.2f}" for k, p in verdict.probabilities.items()) + ".")
+    if verdict.label is None:
+        lines.append("Everything was measured, but no model was given to name a class.")
+    cautions = ["The specimen is simulated."] * result.provenance["simulated"]
+    cautions += ["The model was trained on simulated data."] * verdict.simulated_model
+    return Banner(verdict.label or "Not classified", lines, cautions, settled=not verdict.reasons)
+
+
+def _model_banner(model: Model) -> Banner:
+    lines = [f"Trained on {len(model.subjects)} subjects."]
+    if model.validation:
+        lines += str(model.validation).splitlines()[:3]
+    cautions = ["Trained on simulated data: the figures say nothing about real tissue."] * model.simulated
+    return Banner(" / ".join(model.classes) or "No classes", lines, cautions)
+
+
+def _provenance(record: Result | Model) -> Section:
+    origin = {key: value for key, value in record.provenance.items() if key != "checksums"}
+    if isinstance(record, Model):
+        parts = {"Record": {"identity": record.identity, **origin}, "Settings": record.settings}
+    else:
+        timings = {stage: f"{1000 * seconds:.1f} ms" for stage, seconds in record.timings.items()}
+        parts = {"Record": origin, "Acquisition": record.facts, "Settings": record.settings, "Timings": timings}
+    tables = [
+        Table(pd.DataFrame([(k, _words(v)) for k, v in part.items()], columns=["name", "value"]), caption)
+        for caption, part in parts.items()
+        if part
+    ]
+    return Section("Provenance", tables, folded=True)
+
+
+def _words(value: Any) -> str:
+    if isinstance(value, dict):
+        return "; ".join(f"{key}: {_words(item)}" for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_words, value))
+    return "none" if value is None else f"{value:g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,117 @@
+"""The parts of a page, and the page as HTML. All text is escaped, and every picture is embedded."""
+
+import base64
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Any, Literal
+
+import jinja2
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+from cycler import cycler
+from matplotlib.figure import Figure
+
+import gpupath
+from gpupath.io.files import PathLike, whole
+
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+"""Okabe and Ito's palette, which colour-blind readers can tell apart."""
+
+_STYLE: Any = {
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 10,
+    "font.size": 9,
+    "legend.frameon": False,
+    "text.parse_math": False,  # a class called "$5 $6" stays text
+}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """The reports' look, for use as a decorator or with `with`, around the making of figures."""
+    with mpl.rc_context(_STYLE):
+        yield
+
+
+def figure(height: float = 3.2, width: float = 9.0) -> Figure:
+    """An empty figure, by default as wide as the page. Sizes are in inches."""
+    return Figure(figsize=(width, height), dpi=110, layout="constrained")
+
+
+@dataclass
+class Picture:
+    figure: Figure
+    caption: str
+    format: Literal["png", "jpeg"] = "png"
+    """`jpeg` keeps photographs small."""
+
+    @property
+    def uri(self) -> str:
+        buffer = io.BytesIO()
+        self.figure.savefig(buffer, format=self.format, pil_kwargs={"quality": 88, "compress_level": 3})
+        return f"data:image/{self.format};base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+@dataclass
+class Table:
+    frame: pd.DataFrame
+    caption: str = ""
+
+    @property
+    def rows(self) -> list[list[str]]:
+        return [[_cell(value) for value in row] for row in self.frame.itertuples(index=False)]
+
+    @property
+    def numeric(self) -> list[bool]:
+        return [dtype.kind in "iuf" for dtype in self.frame.dtypes]
+
+
+@dataclass
+class Section:
+    title: str
+    blocks: Sequence[str | Picture | Table]
+    """A string is a paragraph."""
+    folded: bool = False
+
+
+@dataclass
+class Banner:
+    """What the reader sees first."""
+
+    headline: str
+    lines: Sequence[str] = ()
+    cautions: Sequence[str] = ()
+    settled: bool = True
+
+
+@dataclass
+class Chapter:
+    title: str
+    banner: Banner
+    sections: Sequence[Section]
+
+
+def write_page(chapters: Sequence[Chapter], path: PathLike, overwrite: bool = False) -> Path:
+    """Write the chapters as one page; several get a table of contents."""
+    text = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    template = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(text)
+    with styled():
+        html = template.render(chapters=chapters, version=gpupath.__version__)
+    with whole(path, overwrite) as draft:
+        draft.write_text(html, encoding="utf-8")
+    return Path(path)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, float | np.floating):
+        return "–" if np.isnan(value) else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+    return "" if value is None else str(value)
