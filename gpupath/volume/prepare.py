@@ -1,0 +1,61 @@
+"""Any image in one form, so that its type, scale, offset, byte order and layout change no result."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpupath import device
+from gpupath.device import Array
+from gpupath.errors import Error
+
+Spacing = tuple[float, float, float]
+
+
+def prepare(image: Array) -> Array:
+    """`image` as contiguous float32 from 0 to 1, on its own device. A constant image becomes zeros.
+
+    Args:
+        image: (y, x), (z, y, x), or (z, y, x, 3) for colour. Three axes are never taken for colour, so one colour
+            plane is (1, y, x, 3).
+
+    Returns:
+        (z, y, x) or (z, y, x, 3).
+    """
+    on = device.of(image)
+    xp = on.xp
+    image = on.upload(image)
+    if image.dtype.kind not in "biuf":
+        raise Error(f"The image holds {image.dtype} values: it must hold real numbers.")
+    if image.size == 0 or not (image.ndim in (2, 3) or image.shape[3:] == (3,)):
+        raise Error(f"The image's shape is {image.shape}: it must be (y, x), (z, y, x) or (z, y, x, 3), and not empty.")
+    low, high = on.download(xp.stack([image.min(), image.max()])).astype(float).tolist()  # waits for the device
+    if not math.isfinite(high - low):
+        count = int(xp.count_nonzero(~xp.isfinite(image)))
+        raise Error(f"The image has {count:,} NaN or infinite values. Replace them, or crop them away.")
+    exact = np.result_type(image.dtype, np.float32)
+    scaled = xp.empty(image.shape, np.float32)
+    xp.subtract(image, exact.type(low), out=scaled, dtype=exact, casting="same_kind")
+    scaled /= np.float32(high - low or 1)
+    return scaled[None] if image.ndim == 2 else scaled
+
+
+def grey(prepared: Array) -> Array:
+    """A prepared image's brightness (z, y, x)."""
+    return prepared if prepared.ndim == 3 else (prepared[..., 0] + prepared[..., 1] + prepared[..., 2]) / 3
+
+
+def voxel_size(spacing_um: Sequence[float], planes: int) -> Spacing:
+    """`spacing_um` as (z, y, x), checked. A single plane may give only (y, x)."""
+    try:
+        sizes = [float(size) for size in spacing_um]
+    except (TypeError, ValueError):
+        sizes = []
+    if len(sizes) == 2 and planes == 1:
+        sizes.insert(0, min(sizes))
+    if len(sizes) != 3 or not all(0 < size < math.inf for size in sizes):
+        raise Error(
+            f"spacing_um is {spacing_um!r}: it must be three positive numbers (z, y, x), or two for a single plane. "
+            "One colour plane has the shape (1, y, x, 3)."
+        )
+    return sizes[0], sizes[1], sizes[2]
