@@ -1,10 +1,14 @@
-"""Outputs appear whole or not at all, and never overwrite unasked."""
+"""Files on the disk. Outputs appear whole or not at all, and never overwrite unasked."""
 
 import os
+import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from itertools import pairwise
 from pathlib import Path
+from types import ModuleType
 from typing import TypeAlias
 
 from gpupath.errors import Error
@@ -51,3 +55,61 @@ def whole(path: PathLike, overwrite: bool = False) -> Iterator[Path]:
         raise Error(f"{path} could not be written: {os.strerror(error.errno) if error.errno else error}.") from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def parsing(path: PathLike, kind: str) -> Iterator[None]:
+    """Put around a library that parses a user's file: on a damaged one, it may raise anything."""
+    try:
+        yield
+    except Error:
+        raise
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"[:200].rstrip(".: ")
+        raise Error(
+            f"{path} cannot be read as {kind}: it is damaged, cut short or of another kind ({cause})."
+        ) from error
+
+
+def optional(module: str, package: str, path: PathLike) -> ModuleType:
+    """Import the library of the extra `formats` that `path` needs."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise Error(
+            f"Reading {path} needs a library that is not installed. Run `pip install {package}`, or, for all "
+            "formats, `pip install '.[formats]'` in gpupath's source folder."
+        ) from error
+
+
+def listing(folder: Path, endings: Collection[str]) -> list[Path]:
+    """The files of a folder that have one of these endings and are not hidden. There must be some."""
+    files = [file for file in folder.iterdir() if file.suffix.lower() in endings and not file.name.startswith(".")]
+    if not files:
+        raise Error(f"{folder} holds no files that end in {', '.join(endings)}.")
+    return sorted(files)
+
+
+def varying_numbers(files: list[Path]) -> list[str] | None:
+    """For each file, the number in its name, if the names differ in one number and in nothing else."""
+    parts = [re.split(r"(\d+(?:\.\d+)?)", file.stem.casefold()) for file in files]
+    if len(set(map(len, parts))) > 1:
+        return None
+    varying = [(index, column) for index, column in enumerate(zip(*parts, strict=True)) if len(set(column)) > 1]
+    return list(varying[0][1]) if len(varying) == 1 and varying[0][0] % 2 else None
+
+
+def numbered(folder: Path, endings: Collection[str]) -> list[Path]:
+    """The files of a folder in the order of the number in their names, which must rise by one with no gap."""
+    files = listing(folder, endings)
+    found = ["0"] if len(files) == 1 else varying_numbers(files)
+    if found is None:
+        raise Error(
+            f"The names in {folder} ({files[0].name} to {files[-1].name}) must differ in one number, that of the "
+            "slice, and in nothing else. Keep each stack and channel in a folder of its own."
+        )
+    ordered = sorted(zip(map(float, found), files, strict=True))
+    for (number, file), (following, next_file) in pairwise(ordered):
+        if following != number + 1:
+            raise Error(f"{folder} has no slice {number + 1:g}: {file.name} is followed by {next_file.name}.")
+    return [file for _, file in ordered]

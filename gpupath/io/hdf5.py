@@ -54,6 +54,13 @@ def kind_of(file: h5py.File) -> str | None:
     return kind
 
 
+def datasets(file: h5py.File) -> dict[str, h5py.Dataset]:
+    """Every dataset of a file, by its path."""
+    nodes: dict[str, Any] = {}
+    file.visititems(nodes.__setitem__)
+    return {name: node for name, node in nodes.items() if isinstance(node, h5py.Dataset)}
+
+
 def write_tree(path: PathLike, kind: str, tree: Mapping[str, Any], overwrite: bool = False) -> None:
     """Write `tree`, whole or not at all."""
     with whole(path, overwrite) as draft, h5py.File(draft, "w", locking=False) as file:

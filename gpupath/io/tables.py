@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from gpupath.errors import Error
@@ -22,7 +23,7 @@ def read_text(path: PathLike) -> str:
         raise Error(f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, as 'CSV UTF-8').") from error
 
 
-def read_table(path: PathLike, required: Collection[str]) -> pd.DataFrame:
+def read_table(path: PathLike, required: Collection[str], optional: Collection[str] = ()) -> pd.DataFrame:
     """The table under the first row that names the `required` columns, all as text, indexed by line number.
 
     Column names come back in lower case with underscores, and cells without surrounding spaces.
@@ -46,6 +47,16 @@ def numbers(table: pd.DataFrame, column: str, path: PathLike) -> pd.Series:
         line = values.isna().idxmax()
         raise Error(f"{path}, line {line}: {column} is {table[column][line]!r}, which is not a number.")
     return values.astype(float)
+
+
+def flags(table: pd.DataFrame, column: str, path: PathLike) -> np.ndarray:
+    """A column of `read_table` as booleans."""
+    values = table[column].str.casefold()
+    true, false = values.isin(["true", "yes", "1"]), values.isin(["false", "no", "0"])
+    if not (true | false).all():
+        line = (true | false).idxmin()
+        raise Error(f"{path}, line {line}: {column} is {table[column][line]!r}, and must be 1 or 0 (or yes or no).")
+    return true.to_numpy()
 
 
 def write_table(table: pd.DataFrame, path: PathLike, overwrite: bool = False) -> None:
