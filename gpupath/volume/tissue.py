@@ -70,7 +70,7 @@ def simulate_stack(
 
     def expose(z: int) -> None:
         near, weights = _gaussian_weights(z, sigma[0], shape[0])
-        image[z] = plane_rngs[z].poisson(np.einsum("z,zyx", weights / weights.sum(), scene[near]) * photons[z])
+        image[z] = plane_rngs[z].poisson(np.einsum("z,zyx->yx", weights / weights.sum(), scene[near]) * photons[z])
 
     CPU.map(texture, range(shape[0]))
     CPU.map(expose, range(shape[0]))
@@ -94,7 +94,9 @@ def _field(rng: np.random.Generator, shape: Shape, spacing: np.ndarray, scale_um
 
     def plane(z: int) -> np.ndarray:
         near, weights = _gaussian_weights(z * step[0] + 4, 1.0, len(coarse))
-        smooth = cv2.sepFilter2D(np.einsum("z,zyx", weights / np.linalg.norm(weights), coarse[near]), -1, taps, taps)
+        smooth = cv2.sepFilter2D(
+            np.einsum("z,zyx->yx", weights / np.linalg.norm(weights), coarse[near]), -1, taps, taps
+        )
         return cv2.warpAffine(smooth, to_coarse, shape[:0:-1], flags=cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP)
 
     return plane
