@@ -18,10 +18,10 @@ class Options(BaseModel):
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
-        """Validate `values`, raising `gpupath.Error` with the name of each bad one."""
-        split(values, cls)
+        """Validate `values`, raising `gpupath.Error` with the name of each bad one. None means not given."""
+        (given,) = split(values, cls)
         try:
-            return cls.model_validate(dict(values))
+            return cls.model_validate(given)
         except ValidationError as error:
             raise Error(describe(error)) from None
 

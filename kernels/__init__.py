@@ -20,6 +20,7 @@ C_TYPES = {
     "int16": "short",
     "uint16": "unsigned short",
     "int32": "int",
+    "uint32": "unsigned int",
     "int64": "long long",
     "float32": "float",
     "float64": "double",

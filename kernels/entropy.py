@@ -11,8 +11,8 @@ from gpupath.kernels import Launch, cover, inlined, kernel
 _TILE = (32, 8, 8)
 
 
-def _launch(levels: np.ndarray, *_: object) -> Launch:
-    return Launch(cover(levels.shape[::-1], _TILE).grid, _TILE[:2])
+def _launch(shades: np.ndarray, *_: object) -> Launch:
+    return Launch(cover(shades.shape[::-1], _TILE).grid, _TILE[:2])
 
 
 @inlined
@@ -25,10 +25,10 @@ def _matches(rows: np.ndarray, value: np.uint8, row: int, x: int) -> np.uint8:
     return count
 
 
-@kernel(items=lambda levels, *_: levels.shape[0] * levels.shape[1], launch=_launch)
-def entropy(start: int, stop: int, levels: np.ndarray, planes: int, bits: np.ndarray) -> None:
-    """Entropy of the uint8 `levels` (z, y, x) over `planes` (1 or 3) x 3 x 3 voxels, into the float32 `bits`."""
-    depth, height, width = levels.shape
+@kernel(items=lambda shades, *_: shades.shape[0] * shades.shape[1], launch=_launch)
+def entropy(start: int, stop: int, shades: np.ndarray, levels: int, planes: int, bits: np.ndarray) -> None:
+    """Entropy of the uint8 `shades`, cut to `levels`, over `planes` (1 or 3) x 3 x 3 voxels, into `bits`."""
+    depth, height, width = shades.shape
     n = 9 * planes
     rows = np.empty((3 * planes, width + 2), np.uint8)
     counts = np.empty(width, np.uint8)
@@ -36,10 +36,10 @@ def entropy(start: int, stop: int, levels: np.ndarray, planes: int, bits: np.nda
     for item in range(start, stop):
         z, y = divmod(item, height)
         for r in range(3 * planes):
-            source = levels[min(max(z + r // 3 - planes // 2, 0), depth - 1), min(max(y + r % 3 - 1, 0), height - 1)]
+            source = shades[min(max(z + r // 3 - planes // 2, 0), depth - 1), min(max(y + r % 3 - 1, 0), height - 1)]
             for x in range(width):
-                rows[r, x + 1] = source[x]
-            rows[r, 0], rows[r, width + 1] = source[0], source[width - 1]
+                rows[r, x + 1] = np.uint16(source[x] * np.uint16(levels)) >> 8
+            rows[r, 0], rows[r, width + 1] = rows[r, 1], rows[r, width]
         # The product starts low because 27 ** 27 would overflow.
         product[:] = 2.0**-64
         for i in range(n):
@@ -51,4 +51,5 @@ def entropy(start: int, stop: int, levels: np.ndarray, planes: int, bits: np.nda
             for x in range(width):
                 product[x] *= np.float32(counts[x])
         for x in range(width):
-            bits[z, y, x] = max(np.log2(np.float32(n)) - (np.log2(product[x]) + np.float32(64)) / np.float32(n), 0)
+            value = np.log2(np.float32(n)) - (np.log2(product[x]) + np.float32(64)) / np.float32(n)
+            bits[z, y, x] = value if value > 0.01 else 0  # no true entropy lies between 0 and 0.2

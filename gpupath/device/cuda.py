@@ -49,7 +49,7 @@ class Cuda(Device):
     def self_test(self) -> None:
         """Compile and run one kernel: nine different values have an entropy of log2(9) bits."""
         bits = self.xp.zeros((1, 3, 3), np.float32)
-        self.launch(entropy, self.upload(np.arange(9, dtype=np.uint8).reshape(1, 3, 3)), 1, bits)
+        self.launch(entropy, self.upload(np.arange(9, dtype=np.uint8).reshape(1, 3, 3)), 256, 1, bits)
         if not math.isclose(self.download(bits)[0, 1, 1], math.log2(9), rel_tol=1e-4):
             raise DeviceError("the test kernel gave a wrong answer")
 

@@ -113,5 +113,5 @@ def _cell(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, float | np.floating):
-        return "–" if np.isnan(value) else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+        return "–" if np.isnan(value) else f"{value:,.0f}" if np.abs(value) >= 1000 else f"{value:.3g}"
     return "" if value is None else str(value)

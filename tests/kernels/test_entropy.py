@@ -8,7 +8,7 @@ from gpupath.kernels.entropy import entropy
 
 def run(device, levels, planes):
     bits = device.xp.empty(levels.shape, np.float32)
-    device.launch(entropy, device.upload(levels), planes, bits)
+    device.launch(entropy, device.upload(levels), 256, planes, bits)
     return device.download(bits)
 
 
