@@ -23,7 +23,7 @@ class SupervoxelSettings(EntropySettings):
     """The most times that voxels are assigned to supervoxels."""
     tolerance: Annotated[float, Field(ge=0, le=1000)] = 0.2
     """Iterations stop once the centres move less than this: L1 distance in voxels, averaged over the centres."""
-    compactness: Annotated[float, Field(ge=1, le=200)] = 30.0
+    compactness: Annotated[float, Field(ge=1, le=200)] = 20.0
     """The difference in grey level, of 255, that weighs as much as a distance of one grid step."""
     entropy_weight: Annotated[float, Field(ge=0, le=50)] = 8.0
     """The difference in grey level, of 255, that weighs as much as one bit of entropy."""

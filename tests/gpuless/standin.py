@@ -155,6 +155,7 @@ class Stream:
 class Cupy(Namespace):
     RawModule = host.RawModule
     cuda = SimpleNamespace(Stream=Stream, get_current_stream=Stream, alloc_pinned_memory=bytearray)
+    cuda.runtime = SimpleNamespace(getDeviceCount=lambda: 1)
 
     def asarray(self, array, dtype=None, order=None, blocking=False):
         if isinstance(array, DeviceArray):
