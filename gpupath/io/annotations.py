@@ -15,11 +15,11 @@ import pandas as pd
 import xxhash
 
 from gpupath.errors import Error
-from gpupath.io.files import PathLike, parsing, whole
+from gpupath.io.files import PathLike, parsing, read_text, whole
 from gpupath.io.outlines import Outline
 from gpupath.io.series import choose_series, select, with_axes
 from gpupath.io.stacks import open_series, write_stack
-from gpupath.io.tables import flags, numbers, read_table, read_text, write_table
+from gpupath.io.tables import flags, numbers, read_table, write_table
 
 _LARGEST = np.iinfo(np.int32).max
 
@@ -106,7 +106,7 @@ def read_outlines(path: PathLike) -> Outlines:
     text = read_text(path)
     with parsing(path, "GeoJSON"):
         root = json.loads(text)
-        features = root if isinstance(root, list) else root["features"] if "features" in root else [root]
+        features = root if isinstance(root, list) else root.get("features", [root])
         spellings: dict[str, str] = {}
         outlines = []
         for number, feature in enumerate(features, 1):

@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import stat
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -11,9 +12,51 @@ from pathlib import Path
 from types import ModuleType
 from typing import TypeAlias
 
+from gpupath.device import CPU
 from gpupath.errors import Error
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+
+MAX_PARSED_BYTES = 2**30
+"""Of a file that is parsed whole: a table, spectra, annotations or settings."""
+
+_PARSED_GROWTH = 16
+"""Bytes of memory that a byte of such a file may come to."""
+
+
+def read_bytes(path: PathLike) -> bytes:
+    """The bytes of a file that is to be parsed whole."""
+    with _reading(path):
+        return Path(path).read_bytes()
+
+
+def read_text(path: PathLike, errors: str = "strict") -> str:
+    """The text of a UTF-8 file."""
+    with _reading(path):
+        return Path(path).read_text(encoding="utf-8-sig", errors=errors)
+
+
+@contextmanager
+def _reading(path: PathLike) -> Iterator[None]:
+    try:
+        status = Path(path).stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise Error(f"{path} is not a file.")
+        if status.st_size > MAX_PARSED_BYTES:
+            raise Error(f"{path} has {status.st_size:,} bytes. The limit for such a file is {MAX_PARSED_BYTES:,}.")
+        require_memory(_PARSED_GROWTH * status.st_size, f"Reading {path}")
+        yield
+    except UnicodeDecodeError as error:
+        raise Error(f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, as 'CSV UTF-8').") from error
+    except (OSError, ValueError) as error:
+        raise Error(f"{path} cannot be read: {getattr(error, 'strerror', error)}.") from error
+
+
+def require_memory(needed_bytes: int, what: str) -> None:
+    """Refuse what cannot fit in the host's memory. Asking takes longer than reading a small file, so those pass."""
+    if needed_bytes > 2**24:
+        CPU.require(needed_bytes, what)
 
 
 def check_writable(path: PathLike, overwrite: bool = False) -> Path:
@@ -62,7 +105,7 @@ def parsing(path: PathLike, kind: str) -> Iterator[None]:
     """Put around a library that parses a user's file: on a damaged one, it may raise anything."""
     try:
         yield
-    except Error:
+    except (Error, PermissionError):
         raise
     except Exception as error:
         cause = f"{type(error).__name__}: {error}"[:200].rstrip(".: ")

@@ -1,14 +1,20 @@
 """A manifest: a CSV with one specimen a row."""
 
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpupath.errors import Error
-from gpupath.io.files import PathLike
-from gpupath.io.tables import read_table
+from gpupath.io.files import PathLike, read_text
+from gpupath.io.tables import split_cells
 
 PATH_COLUMNS = ("annotations", "nuclei", "blank", "positions", "standards")
 """Besides `path`, the columns that name a file, relative to the manifest."""
+
+_DRIVE = re.compile(r"[A-Za-z]:/")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,32 +31,41 @@ class Row:
     """The other cells that are not empty. A pipeline takes its acquisition facts from these."""
 
 
-def read_manifest(path: PathLike) -> list[Row]:
-    """The manifest's rows. Labels or subjects that differ only in letter case are one."""
-    table = read_table(path, ["path"])
+def read_manifest(path: PathLike, facts: Collection[str] = ()) -> list[Row]:
+    """The manifest's rows. Labels or subjects that differ only in letter case or spacing are one.
+
+    `facts` are the further columns that the caller reads, so that a misspelt one is an error and is not passed over.
+    """
+    names, _, rows = split_cells(read_text(path), path, ["path"], ["label", "subject", "annotations", *facts])
     folder = Path(path).absolute().parent
-    spellings: dict[tuple[str, str], str] = {}
-    rows = []
-    for line, values in zip(table.index, table.to_numpy().tolist(), strict=True):
-        cells = {name: value for name, value in zip(table.columns, values, strict=True) if value}
-        if "path" not in cells:
+    specimens = []
+    for line, values in rows:
+        specimens.append({name: value for name, value in zip(names, values, strict=True) if name and value})
+        if "path" not in specimens[-1]:
             raise Error(f"{path}, line {line}: the path is empty.")
-        name = cells["path"]
-        for column in cells.keys() & {"path", *PATH_COLUMNS}:
-            cells[column] = str(folder / cells[column].replace("\\", "/"))
-        for column in cells.keys() & {"label", "subject"}:
-            cells[column] = spellings.setdefault((column, cells[column].casefold()), cells[column])
-        annotations = Path(cells.pop("annotations")) if "annotations" in cells else None
-        rows.append(
-            Row(
-                Path(cells.pop("path")),
-                name,
-                cells.pop("label", None),
-                cells.pop("subject", None),
-                annotations,
-                cells,
-            )
-        )
-    if not rows:
+    if not specimens:
         raise Error(f"{path} lists no specimens.")
-    return rows
+    labels, subjects = (spellings(cells.get(column) for cells in specimens) for column in ("label", "subject"))
+    other_files = [column for column in PATH_COLUMNS if column in names]
+
+    def locate(cell: str) -> Path:
+        cell = cell.replace("\\", "/")
+        return Path(cell) if _DRIVE.match(cell) else folder / cell
+
+    def row(cells: dict[str, str]) -> Row:
+        name, annotations = cells.pop("path"), cells.pop("annotations", None)
+        label, subject = labels.get(cells.pop("label", "")), subjects.get(cells.pop("subject", ""))
+        others = cells | {column: str(locate(cells[column])) for column in other_files if column in cells}
+        return Row(locate(name), name, label, subject, locate(annotations) if annotations else None, others)
+
+    return [row(cells) for cells in specimens]
+
+
+def spellings(names: Iterable[str | None]) -> dict[str, str]:
+    """For each name, the commonest of the spellings that differ from it only in letter case or spacing."""
+    commonest: dict[str, str] = {}
+    chosen = {}
+    for name, _ in Counter(filter(None, names)).most_common():
+        tidy = " ".join(unicodedata.normalize("NFC", name).split())
+        chosen[name] = commonest.setdefault(tidy.casefold(), tidy)
+    return chosen

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gpupath.device import CPU
+from gpupath.io.files import require_memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class Outline:
         corners = np.concatenate([ring for polygon in self.polygons for ring in polygon])
         low, high = (_first_pixel(bound, 0, shape[:2]) for bound in (corners.min(axis=0), corners.max(axis=0)))
         height, width = (high - low).tolist()
-        CPU.require(3 * height * width, f"An outline of {height:,} x {width:,} pixels")
+        require_memory(3 * height * width, f"An outline of {height:,} x {width:,} pixels")
         inside = np.zeros((height, width), bool)
         for polygon in self.polygons:
             inside |= _fill([ring - low for ring in polygon], height, width)
@@ -62,7 +62,7 @@ def _fill(rings: Sequence[np.ndarray], height: int, width: int) -> np.ndarray:
     y1, x1 = np.concatenate([np.roll(ring, 1, axis=0) for ring in rings]).T
     first = _first_pixel(np.minimum(y0, y1), 0, height)
     counts = _first_pixel(np.maximum(y0, y1), 0, height) - first
-    CPU.require(64 * int(counts.sum()), f"An outline of {len(y0):,} corners")
+    require_memory(64 * int(counts.sum()), f"An outline of {len(y0):,} corners")
     edge = np.repeat(np.arange(len(y0)), counts)
     row = np.arange(len(edge)) + (first - counts.cumsum() + counts)[edge]
     crossing = x0[edge] + (row + 0.5 - y0[edge]) / (y1 - y0)[edge] * (x1 - x0)[edge]

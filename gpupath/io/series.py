@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpupath.device import CPU
 from gpupath.errors import Error
+from gpupath.io.files import require_memory
 
 MAX_VOXELS = 2**31 - 1
 """In the one stack that is chosen. The file may hold any number of them."""
@@ -126,7 +126,7 @@ def select(path: Path, series: Series, position: int, channel: Choice, time: Cho
     voxels = math.prod(sizes[axis] for axis in kept if axis != "S")
     if not 0 < voxels <= MAX_VOXELS or 0 in series.shape:
         raise Error(f"{path} has the shape {series.shape}. A stack must have from 1 to {MAX_VOXELS:,} voxels.")
-    CPU.require(math.prod(sizes[axis] for axis in kept) * series.dtype.itemsize, f"Reading {path}")
+    require_memory(math.prod(sizes[axis] for axis in kept) * series.dtype.itemsize, f"Reading {path}")
 
     def read() -> np.ndarray:
         image = series.read(tuple(chosen.get(axis, slice(None)) for axis in series.axes))

@@ -1,0 +1,152 @@
+"""The layouts in which spectra are saved as text: long, wide, an excitation-emission matrix, and pairs of columns."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from gpupath.errors import Error
+from gpupath.io.blocks import Block, read_block
+from gpupath.io.tables import as_table, column_name, numbers, split_cells
+from gpupath.io.traces import Channel, Rows, Traces, channel_of, emission_of, unit_of, unnamed
+
+_EXCITATION = re.compile(r"(?:channel|excitation|exc?)(?:_wavelength)?(?:_nm)?")
+_EMISSION = re.compile(r"(?:emission|em)(?:_wavelength)?(?:_nm)?")
+_AXIS = re.compile(rf"{_EMISSION.pattern}|(?:wavelength|wavenumber|wave|lambda|wl|raman_shift|nm)(?:_\w*)?")
+_UNIT_CELL = re.compile(r"[\[(]?(?:nm|1/cm|cm-1)[\])]?")
+_LONG_HEADER = re.compile(r"^.*(?:channel|exc?(?:itation)?)(?![a-z]).*$", re.MULTILINE)
+_INSTRUMENTS: dict[Rows, re.Pattern[str]] = {
+    "emission": re.compile(r"\bF-\d{4}|XYDATA"),  # Hitachi, Jasco
+    "excitation": re.compile(r"LabSolutions RF"),  # Shimadzu
+}
+
+
+def read_layout(text: str, path: Path, rows: Rows | None) -> list[Traces]:
+    """The spectra of a text file. `rows` is what a matrix has down its first column, if the caller knows."""
+    if columns := _long_columns(text):
+        return _long(text, path, *columns)
+    block = read_block(text, path)
+    values, titles, names_above = _titled(block)
+    if values.shape[1] < 2 or not len(values):
+        raise Error(f"{path} needs a column of wavelengths, and one for each spectrum.")
+    stated = re.search(r"XUNITS.*", block.above)
+    unit = unit_of(stated[0] if stated else titles[0])
+    paired = len(titles) % 2 == 0 and len(set(titles[::2])) == 1 and titles[0]
+    if paired and (len(titles) > 2 or re.search(r"_E[XM]_", "".join(names_above[:1]))):
+        return _pairs(values, titles, names_above, unit)
+
+    axis, spectra = values[:, 0], values[:, 1:].T
+    channels = [
+        channel_of(title) if title else name for title, name in zip(titles[1:], unnamed(len(spectra)), strict=True)
+    ]
+    if (emissions := _emissions(titles[1:])) is not None:
+        return [Traces(axis.tolist(), emissions, spectra.T, unit)]
+    if unit == "nm" and all(isinstance(channel, float) for channel in channels):
+        across = np.array(channels)
+        if (rows or _rows_of(path, block, titles[0], axis, across)) == "excitation":
+            return [Traces(axis.tolist(), across, spectra.T)]
+    return [Traces(channels, axis, spectra, unit)]
+
+
+def _long_columns(text: str) -> tuple[str, str, str] | None:
+    """The names of the channel, the axis and the value, if a header has just such columns."""
+    for line in _LONG_HEADER.findall(text[:4000].lower()):
+        names = [column_name(cell) for cell in re.split(r"[,;\t|]", line)]
+        channel, axis = (next(filter(pattern.fullmatch, names), None) for pattern in (_EXCITATION, _AXIS))
+        rest = [name for name in names if name not in (channel, axis, "")]
+        value = rest if len(rest) == 1 else [name for name in rest if name.startswith(("intensity", "value", "counts"))]
+        if channel and axis and len(value) == 1:
+            return channel, axis, value[0]
+    return None
+
+
+def _long(text: str, path: Path, channel: str, axis: str, value: str) -> list[Traces]:
+    table = as_table(split_cells(text, path, [channel, axis, value]))
+    if (table[channel] == "").any():
+        raise Error(f"{path}, line {(table[channel] == '').idxmax()}: {channel} is empty.")
+    positions, values = numbers(table, axis, path).to_numpy(), numbers(table, value, path, blanks=True).to_numpy()
+    channels = table[channel].astype(object).map({name: channel_of(name) for name in table[channel].unique()})
+    groups = channels.groupby(channels, sort=False).indices
+    unit = unit_of(axis.replace("_1_cm", " 1/cm").replace("_cm_1", " 1/cm"))
+    return [Traces([name], positions[rows], values[None, rows], unit) for name, rows in groups.items()]
+
+
+def _titled(block: Block) -> tuple[np.ndarray, list[str], list[str]]:
+    """The numbers without empty margins, a title for each column, and the cells of the line above the titles."""
+    values = block.values
+    margin = int(np.isnan(values).all(axis=0).argmin())
+    values = values[:, margin:]
+    nearest, above = (_trimmed(cells[margin:]) for cells in block.titles(2))
+    width, corner = values.shape[1], values[0, 0]
+    first_is_titles = np.isnan(corner) or (
+        corner == 0 and len(values) > 1 and min(values[1, 0], *values[0, 1:2]) >= 100
+    )
+    if first_is_titles:
+        corner_title = nearest[0] if nearest and _AXIS.fullmatch(column_name(nearest[0])) else ""
+        return values[1:], [corner_title, *("" if np.isnan(nm) else repr(nm) for nm in values[0, 1:].tolist())], []
+    if nearest and _UNIT_CELL.fullmatch(nearest[0]) and len(above) == width and not above[0].endswith(":"):
+        nearest, above = [f"{above[0]} {nearest[0]}", *above[1:]], []
+    if len(nearest) == width - 1 > 1 and isinstance(channel_of(nearest[0]), float):
+        nearest = ["", *nearest]
+    if (
+        len(nearest) > width
+        and block.separator != " "
+        and all(nearest[1:])
+        and _AXIS.fullmatch(column_name(nearest[0]))
+    ):
+        values = np.pad(values, [(0, 0), (0, len(nearest) - width)], constant_values=np.nan)
+    # Above two columns, a line such as `Integration time,100` is a setting and no title.
+    setting = len(nearest) == 2 and nearest[1][:1].isdigit() and nearest[0] and not _AXIS.match(column_name(nearest[0]))
+    return values, nearest if len(nearest) == values.shape[1] and not setting else [""] * width, above
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _pairs(values: np.ndarray, titles: list[str], above: list[str], unit: str) -> list[Traces]:
+    """Each spectrum beside its own axis, as a Cary Eclipse saves them."""
+    count = len(titles) // 2
+    names = next((row for row in (above[::2], titles[1::2]) if len(set(filter(None, row))) == len(row) == count), [])
+    axes, spectra = values[:, ::2].T, values[:, 1::2].T
+    if (axes == axes[0]).all():
+        emissions = _emissions(names)
+        if emissions is not None:
+            return [Traces(axes[0].tolist(), emissions, spectra.T, unit)]
+        return [Traces(list(map(channel_of, names)) or unnamed(count), axes[0], spectra, unit)]
+    channels: list[Channel] = list(map(channel_of, names)) or unnamed(count)
+    return [
+        Traces([channel], axis[~np.isnan(axis)], spectrum[None, ~np.isnan(axis)], unit)
+        for channel, axis, spectrum in zip(channels, axes, spectra, strict=True)
+    ]
+
+
+def _emissions(names: list[str]) -> np.ndarray | None:
+    """The wavelengths of columns that are all named as emissions: each is then a scan of the excitation."""
+    named = len(names) > 1 and all(map(emission_of, names))
+    return np.array(list(map(emission_of, names))) if named else None
+
+
+def _rows_of(path: Path, block: Block, corner: str, down: np.ndarray, across: np.ndarray) -> Rows:
+    """What a matrix has down its first column."""
+    name = column_name(corner)
+    if _EXCITATION.fullmatch(name):
+        return "excitation"
+    if _EMISSION.fullmatch(name) or name.endswith("_nm") or len(across) == 1:
+        return "emission"
+    # Light is emitted at longer wavelengths than those that excite it.
+    starts_later, ends_later = np.sign(down.min() - across.min()), np.sign(down.max() - across.max())
+    if ends_later and starts_later != -ends_later:
+        return "emission" if ends_later > 0 else "excitation"
+    if _AXIS.fullmatch(name) or name.startswith("sample"):  # Aqualog
+        return "emission"
+    for rows, mark in _INSTRUMENTS.items():
+        if mark.search(block.above):
+            return rows
+    raise Error(
+        f"{path} has {down.min():g} to {down.max():g} nm down its rows and {across.min():g} to {across.max():g} nm "
+        "across, and does not say which is the excitation. Say what the rows are with --rows (rows=): emission or "
+        "excitation."
+    )
