@@ -1,0 +1,183 @@
+"""What the probe gives at one site: a spectrum for each channel, with the standards that calibrate them."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpupath.device import to_host
+from gpupath.errors import Error, suggestion
+
+Channel: TypeAlias = float | str
+"""A number is a fluorescence excitation in nm. A name is reflectance if it has a separation, or else plain."""
+
+STANDARDS = ("blank", "microspheres", "rhodamine", "response")
+
+_WIDEST_GAP = 3.01
+"""In steps of a spectrum's own axis. So up to two points that are missing in a row are interpolated."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Measurement:
+    """The spectra of one site, or of one standard. Arrays may be given as anything that NumPy takes."""
+
+    channels: tuple[Channel, ...]
+    emission_nm: np.ndarray
+    """The axis of all channels, in `unit`. It is kept ascending."""
+    intensity: np.ndarray
+    """(channel, emission), NaN where a channel was not measured."""
+    unit: str = "nm"
+    separations_mm: Mapping[str, float] = field(default_factory=dict)
+    """The reflectance channels, each with the distance between its source and detector fibres."""
+    exposure_s: np.ndarray | None = None
+    """For each channel. Giving it declares that `intensity` holds raw counts."""
+    power_mw: np.ndarray | None = None
+    """For each channel, the photodiode's reading; NaN where there is none."""
+    saturation_counts: float | None = None
+    """The highest count that the detector gives."""
+    taken: datetime | None = None
+    standards: Mapping[str, "Measurement"] = field(default_factory=dict)
+    """Any of `STANDARDS`. `response` has one channel: a calibrated lamp's counts over its certified spectrum."""
+    repeat: np.ndarray | None = None
+    """The first channel, measured again after the last. It shows whether the probe has moved."""
+    doubts: tuple[str, ...] = ()
+    """What went wrong in the acquisition. Each becomes a reason to withhold the verdict."""
+    simulated: bool = False
+    path: Path | None = None
+
+    def __post_init__(self) -> None:
+        channels = as_channels(self.channels)
+        axis, order = as_axis(self.emission_nm)
+        values: dict[str, Any] = {"channels": channels, "emission_nm": axis}
+        values["intensity"] = as_numbers("intensity", self.intensity, (len(channels), len(axis)))[:, order]
+        if self.repeat is not None:
+            values["repeat"] = as_numbers("repeat", self.repeat, axis.shape)[order]
+        for name in ("exposure_s", "power_mw"):
+            if (given := getattr(self, name)) is not None:
+                values[name] = as_numbers(name, given, (len(channels),))
+        if self.exposure_s is not None and not (values["exposure_s"] > 0).all():
+            raise Error(f"Every exposure must be positive, and exposure_s is {values['exposure_s'].tolist()}.")
+        for name in self.separations_mm.keys() - {each for each in channels if isinstance(each, str)}:
+            raise Error(f"separations_mm describes {name!r}, which is not one of the named channels.")
+        for name in self.standards.keys() - set(STANDARDS):
+            raise Error(f"There is no standard called {name!r}. {suggestion(name, STANDARDS)}")
+        if self.taken is not None and self.taken.tzinfo is None:
+            values["taken"] = self.taken.astimezone()
+        values["standards"] = {name: each._on_axis(axis, self.unit, name) for name, each in self.standards.items()}
+        for name, value in values.items():
+            object.__setattr__(self, name, value)
+
+    @classmethod
+    def from_frames(
+        cls,
+        channels: Sequence[Channel],
+        axes: Sequence[ArrayLike],
+        frames: Sequence[ArrayLike],
+        exposure_s: Sequence[float] | None = None,
+        power_mw: Sequence[float] | None = None,
+        **facts: Any,
+    ) -> Self:
+        """From spectra in the order taken, each on its own axis. A last one of the first channel is the `repeat`."""
+        axis = np.unique(np.concatenate([np.asarray(each, float) for each in axes]))
+        rows = np.full((len(frames), len(axis)), np.nan)
+        for row, own_axis, frame in zip(rows, axes, frames, strict=True):
+            row[np.searchsorted(axis, own_axis)] = as_numbers("a frame", frame, np.shape(own_axis))
+        count = len(channels) - (len(channels) > 1 and channels[-1] == channels[0])
+        if count < len(channels):
+            if exposure_s is not None and exposure_s[-1] != exposure_s[0]:
+                raise Error("The first channel must be repeated at the exposure that it was first taken with.")
+            facts["repeat"] = rows[-1]
+        for name, values in (("exposure_s", exposure_s), ("power_mw", power_mw)):
+            facts[name] = None if values is None else values[:count]
+        return cls(tuple(channels[:count]), axis, rows[:count], **facts)
+
+    @property
+    def excitation_nm(self) -> np.ndarray:
+        """Of each channel; NaN where it is not fluorescence."""
+        return excitations(self.channels)
+
+    def _on_axis(self, axis: np.ndarray, unit: str, name: str) -> Self:
+        if self.unit != unit:
+            raise Error(f"The {name} standard has its axis in {self.unit}, and the site in {unit}.")
+        if np.array_equal(self.emission_nm, axis):
+            return self
+        return replace(self, emission_nm=axis, intensity=resample(self.emission_nm, self.intensity, axis), repeat=None)
+
+    def __repr__(self) -> str:
+        axis = f"{self.emission_nm[0]:g} to {self.emission_nm[-1]:g} {self.unit}"
+        return f"<measurement of {len(self.channels)} channels, {axis}, standards: {list(self.standards)}>"
+
+
+def as_channels(values: Iterable[Any]) -> tuple[Channel, ...]:
+    """Numbers, also those written as text, as floats; and all else as names."""
+    channels = tuple(_as_channel(value) for value in values)
+    if not channels or len(set(channels)) < len(channels):
+        raise Error(f"There must be at least one channel, and none twice. They are: {names(channels) or 'none'}.")
+    return channels
+
+
+def _as_channel(value: Any) -> Channel:
+    try:
+        number = round(float(value), 3)
+    except ValueError:
+        return str(value).strip()
+    return number if math.isfinite(number) and number > 0 else str(value)
+
+
+def name_of(channel: Channel) -> str:
+    return channel if isinstance(channel, str) else f"{channel:g}"
+
+
+def names(channels: Iterable[Channel], separator: str = ", ") -> str:
+    return separator.join(map(name_of, channels))
+
+
+def excitations(channels: Sequence[Channel]) -> np.ndarray:
+    return np.array([np.nan if isinstance(channel, str) else channel for channel in channels])
+
+
+def as_axis(values: ArrayLike) -> tuple[np.ndarray, np.ndarray | slice]:
+    """An axis in ascending order, and the index that brings spectra into that order."""
+    axis = as_numbers("emission_nm", values, (np.size(values),))
+    order: np.ndarray | slice = slice(None) if (axis[1:] > axis[:-1]).all() else np.argsort(axis)
+    axis = axis[order]
+    if len(axis) < 2 or not (axis[1:] > axis[:-1]).all():
+        raise Error("emission_nm must be two numbers or more, all different.")
+    return axis, order
+
+
+def as_numbers(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """`values` as float64 on the host. NaN passes, as not measured."""
+    try:
+        array = np.asarray(to_host(values), float)
+    except (TypeError, ValueError) as error:
+        raise Error(f"{name} must be an array of numbers ({error}).") from error
+    if array.shape != shape:
+        raise Error(f"{name} has the shape {array.shape}, and the channels and the axis call for {shape}.")
+    if infinite := np.count_nonzero(np.isinf(array)):
+        raise Error(f"{name} holds {infinite} infinite values. Mark what was not measured as NaN.")
+    return array
+
+
+def resample(axis: np.ndarray, spectra: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Spectra (row, axis) on another axis, linearly. NaN beyond a row's ends and inside its wide gaps."""
+    resampled = np.full((len(spectra), len(target)), np.nan)
+    for row, spectrum in zip(resampled, spectra, strict=True):
+        measured = ~np.isnan(spectrum)
+        x, y = axis[measured], spectrum[measured]
+        if len(x) < 2:
+            continue
+        # Axes that were stored in single precision, or printed, end a rounding error apart.
+        slack = 1e-6 * max(abs(x[0]), abs(x[-1]))
+        inside = (target >= x[0] - slack) & (target <= x[-1] + slack)
+        steps = np.diff(x)
+        around = np.minimum(np.r_[steps[1:], np.inf], np.r_[np.inf, steps[:-1]])
+        for gap in np.flatnonzero(steps > _WIDEST_GAP * np.maximum(around, np.median(steps))):
+            inside &= (target <= x[gap] + slack) | (target >= x[gap + 1] - slack)
+        row[inside] = np.interp(target[inside], x, y)
+    return resampled

@@ -1,0 +1,35 @@
+"""Where scattered excitation light, and not fluorescence, reaches the detector."""
+
+import numpy as np
+
+_WATER_RAMAN_PER_NM = 3400e-7
+
+
+def raman_nm(excitation_nm: np.ndarray) -> np.ndarray:
+    """The Raman line of water, 3400 / cm from the excitation."""
+    return 1 / (1 / excitation_nm - _WATER_RAMAN_PER_NM)
+
+
+def zones(excitation_nm: np.ndarray, emission_nm: np.ndarray, rayleigh_nm: float, raman_width_nm: float) -> np.ndarray:
+    """(channel, emission): all up to the Rayleigh line, its second order and the Raman line, by their half-widths.
+
+    A channel whose excitation is NaN has none.
+    """
+    excitation = excitation_nm[:, None]
+    rayleigh = (emission_nm < excitation + rayleigh_nm) | (np.abs(emission_nm - 2 * excitation) < rayleigh_nm)
+    return (rayleigh & (rayleigh_nm > 0)) | (np.abs(emission_nm - raman_nm(excitation)) < raman_width_nm)
+
+
+def zeroed(spectra: np.ndarray, scatter: np.ndarray) -> np.ndarray:
+    """The runs of exact zeros that reach into `scatter`, which is how other programs write their masks.
+
+    Where zeros are common elsewhere too, they are counts or clipped noise, and no mask.
+    """
+    zero = spectra == 0
+    if not (zero & scatter).any():
+        return np.zeros_like(zero)
+    breaks = ~zero & ~np.isnan(spectra)
+    breaks[:, 0] = True
+    run = breaks.cumsum().reshape(zero.shape)
+    masks = zero & np.isin(run, run[zero & scatter])
+    return masks & (np.count_nonzero(zero & ~masks) <= 0.01 * zero.size)
