@@ -1,0 +1,168 @@
+"""Every kind of input, as a slide-map."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpupath.device import Array
+from gpupath.errors import Error
+from gpupath.io.positions import read_positions
+from gpupath.io.recording import is_recording
+from gpupath.io.slides import MAX_TILES, Picture, describe_tile, open_picture, read_tile
+from gpupath.slide import conventions, folders
+from gpupath.slide.facts import Facts
+from gpupath.slide.registration import check_positions
+from gpupath.slide.scan import grid_indices
+from gpupath.slide.slidemap import SlideMap
+from gpupath.slide.stitching import from_picture, stitch
+from gpupath.slide.tiles import Images, TileCache, Tiles, as_pixels, is_image
+
+
+def read(source: Any, **facts: Any) -> SlideMap:
+    """A slide, ready to be read a region at a time. Options are `Facts`; `blank` may also be an array.
+
+    `source` is a folder of tiles or its list of positions; one image file of any size; a recording; a grey or RGB
+    array on either device; a sequence of such arrays with a `grid`; or `Tiles`.
+    """
+    given = {name: value for name, value in facts.items() if value is not None}
+    if isinstance(source, SlideMap):
+        return _unchanged(source, given)
+    is_path = isinstance(source, str | os.PathLike)
+    if is_path and is_recording(source):
+        from gpupath.slide.acquisition import from_recording
+
+        return from_recording(source, **given)
+    blank = given.pop("blank") if hasattr(given.get("blank"), "shape") else None
+    known = Facts.parse(given)
+    if known.blank:
+        blank = read_tile(known.blank, known.channels)
+
+    if isinstance(source, Tiles):
+        return _from_tiles(source if blank is None else replace(source, blank=blank), known)
+    if is_path and (Path(source).is_dir() or Path(source).suffix.lower() in folders.POSITION_ENDINGS):
+        return _from_folder(Path(source), known, blank)
+    if known.grid and not is_path:
+        return _from_list(source, known, blank)
+    if known.grid or known.positions:
+        raise Error("grid and positions are for a folder of tiles. For tiles in memory, use a grid or `Tiles`.")
+    path = Path(source) if is_path else None
+    picture = open_picture(path, known.series, known.channels) if path else Picture.of(_one_image(source))
+    return from_picture(picture, path, known, _pixel_um(known, picture.pixel_um, path), blank)
+
+
+def _unchanged(slide_map: SlideMap, given: dict[str, Any]) -> SlideMap:
+    asked = Facts.parse(given).model_dump(mode="json", include=set(given))
+    if differing := [name for name, value in asked.items() if value != slide_map.facts[name]]:
+        raise Error(f"The slide-map was read with another {differing[0]}. Give that option to `read`.")
+    return slide_map
+
+
+def _pixel_um(facts: Facts, stated: float | None, path: Path | None) -> float:
+    if pixel_um := facts.pixel_um or stated:
+        return pixel_um
+    raise Error(f"{path or 'An array'} does not give its pixel size. Give --pixel-um (pixel_um=), in microns.")
+
+
+def _one_image(source: Any) -> Array:
+    if not is_image(getattr(source, "shape", ())):
+        raise Error(
+            f"The slide is a {type(source).__name__} of the shape {getattr(source, 'shape', 'unknown')}. One image is "
+            "an array of (y, x) or (y, x, 3); several tiles need grid=(rows, columns), or `Tiles` with their positions."
+        )
+    # Floats are checked whole, so that an error gives the full count of NaN.
+    return as_pixels(source, "The image") if source.dtype.kind == "f" else source
+
+
+def _cache(tiles: Tiles) -> TileCache:
+    count = len(tiles.images)
+    if not 0 < count <= MAX_TILES:
+        raise Error(f"There are {count:,} tiles. A slide must have from 1 to {MAX_TILES:,}.")
+    return TileCache(tiles.images, tiles.names or [f"tile {n}" for n in range(count)], hashed=tiles.checksum is None)
+
+
+def _from_tiles(tiles: Tiles, facts: Facts) -> SlideMap:
+    pixel_um = _pixel_um(facts, None, tiles.path)
+    tiles = replace(tiles, positions_um=check_positions(tiles.positions_um, len(tiles.images), "positions_um"))
+    return stitch(tiles, _cache(tiles), facts, pixel_um)
+
+
+def _from_list(images: Images, facts: Facts, blank: Array | None) -> SlideMap:
+    rows, columns = facts.grid or (0, 0)
+    if len(images) != rows * columns:
+        raise Error(f"A grid of {rows} x {columns} has {rows * columns} tiles, and there are {len(images)}.")
+    return _from_grid(Tiles(images, np.empty((0, 2)), blank), facts, _pixel_um(facts, None, None))
+
+
+def _from_folder(path: Path, facts: Facts, blank: Array | None) -> SlideMap:
+    folder = path if path.is_dir() else path.parent
+    listed_in = facts.positions if path.is_dir() else path
+    listed_in = listed_in or (None if facts.grid else folders.find_positions(folder))
+    if listed_in and facts.grid:
+        raise Error("Give either positions or a grid, not both.")
+    positions = read_positions(listed_in) if listed_in else None
+    if listed_in and positions:
+        files = folders.listed_files(folder, positions, listed_in, facts.blank)
+    else:
+        files = folders.images_in(folder, facts.blank)
+    if blank is None and (own := folders.find_blank(folder)):
+        blank = read_tile(own, facts.channels)
+    stated_um, simulated = describe_tile(files[0])
+    pixel_um = _pixel_um(facts, (positions and positions.pixel_um) or stated_um, folder)
+    images = folders.TileFiles(files, facts.channels)
+    tiles = Tiles(images, np.empty((0, 2)), blank, [str(file) for file in files], simulated, path)
+
+    if positions:
+        cache = _cache(tiles)
+        centres = _centres(positions.yx, cache, facts, pixel_um) if positions.in_pixels else positions.yx
+        facts = facts.model_copy(update={"xy_stage": facts.xy_stage or positions.xy_stage})
+        return stitch(replace(tiles, positions_um=centres), cache, facts, pixel_um)
+    if named := folders.indices_in_names(files):
+        return _from_grid(tiles, facts, pixel_um, *named)
+    if not facts.grid and len(files) > 1:
+        raise Error(
+            f"{folder} has no list of positions, and its tiles' names give no row and column. "
+            "Give --positions FILE (positions=), or --grid ROWS COLUMNS (grid=)."
+        )
+    folders.check_count(folder, files, facts.grid or (1, 1))
+    return _from_grid(tiles, facts, pixel_um)
+
+
+def _centres(corners_px: np.ndarray, cache: TileCache, facts: Facts, pixel_um: float) -> np.ndarray:
+    """The stage at the centres of tiles whose first corners are given in pixels along the stage's axes."""
+    return (corners_px + np.divide(cache.shape[:2], 2) @ facts.convention.matrix.T) * pixel_um
+
+
+def _from_grid(
+    tiles: Tiles, facts: Facts, pixel_um: float, named: np.ndarray | None = None, stated: bool = False
+) -> SlideMap:
+    """Tiles in the order scanned, or with the indices in their names, of which the row may be `stated` or not."""
+    cache = _cache(tiles)
+    size = np.array(cache.shape[:2])
+    if named is not None and facts.grid:
+        counts = tuple((named.max(axis=0) + 1).tolist())
+        if facts.grid not in (counts, counts[::-1]) or (stated and facts.grid != counts):
+            raise Error(f"grid is {facts.grid}, and the names in {tiles.path} count {counts[0]} x {counts[1]} tiles.")
+        if counts[0] != counts[1] and not stated:
+            named, stated = named if facts.grid == counts else named[:, ::-1], True
+
+    def corners(meant: Facts, overlap: np.ndarray | float) -> np.ndarray:
+        if named is None:
+            indices = grid_indices(*(meant.grid or (1, 1)), meant.serpentine, meant.columns_first)
+        else:
+            indices = named[:, ::-1] if meant.columns_first and not stated else named
+        return indices @ meant.convention.matrix * size * (1 - overlap)
+
+    measured = conventions.measure_overlap(cache, corners(facts, 0)) if facts.overlap is None else None
+    overlap = facts.overlap or 0.0 if measured is None else measured
+
+    def layouts() -> Iterator[conventions.Layout]:
+        order = ["serpentine", "columns_first"] if named is None else [] if stated else ["columns_first"]
+        for changes in conventions.alternatives({name: getattr(facts, name) for name in [*order, "flip_y", "flip_x"]}):
+            yield changes, corners(facts.model_copy(update=changes), overlap)
+
+    centres = _centres(corners(facts, overlap) @ facts.convention.matrix.T, cache, facts, pixel_um)
+    return stitch(replace(tiles, positions_um=centres), cache, facts, pixel_um, layouts())

@@ -1,0 +1,150 @@
+"""Tiles, wherever they come from, and the cache that keeps a slide's memory bounded."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from gpupath import device
+from gpupath.device import CPU, Array, Device
+from gpupath.errors import Error
+from gpupath.pipeline import provenance
+
+_BAND_PX = 4096
+"""The cache holds this many rows across the whole slide, and the tiles that they cut."""
+_LEAST_BYTES = 2**27
+
+
+class Images(Protocol):
+    """A list of images, or anything that makes them on demand."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> Array:
+        """Grey or RGB, on either device. May block until the tile is there, and be called again, from any thread."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tiles:
+    """The tiles of one scan, all of one shape and type."""
+
+    images: Images
+    positions_um: np.ndarray
+    """(n, 2): the stage's y and x at each tile's centre."""
+    blank: Array | None = None
+    names: Sequence[str] | None = None
+    simulated: bool = False
+    path: Path | None = None
+    checksum: Callable[[], str] | None = None
+    """For a source that hashes its own tiles."""
+    doubts: Sequence[str] = ()
+    """What went wrong in the acquisition. Read only once every tile has been used."""
+
+
+def is_image(shape: tuple[int, ...]) -> bool:
+    """Whether this is the shape of one grey, RGB or RGBA image."""
+    return 0 not in shape and (len(shape) == 2 or (len(shape) == 3 and shape[2] in (1, 3, 4)))
+
+
+def as_pixels(image: Array, name: str) -> Array:
+    """`image` on its own device as contiguous (y, x, 1 or 3) values of uint8, uint16 or float32."""
+    place = device.of(image)
+    image = np.asarray(image) if place is CPU else image
+    if not is_image(image.shape) or image.dtype.kind not in "buif":
+        raise Error(f"{name} is {image.dtype} of the shape {image.shape}: it must be numbers, as (y, x) or (y, x, 3).")
+    if image.dtype.kind == "f" and (bad := image.size - int(place.xp.isfinite(image).sum())):
+        raise Error(f"{name} has {bad:,} values that are NaN or infinite.")
+    dtype = image.dtype.name if image.dtype.name in ("uint8", "uint16") else np.float32
+    return place.upload(image[..., None] if image.ndim == 2 else image[..., :3], dtype)
+
+
+class _Recent:
+    """The most recently used arrays, up to a size. Threads that want the same one wait for a single load."""
+
+    def __init__(self, load: Callable[[int], Array], count: int, limit_bytes: int) -> None:
+        self._load, self.limit_bytes, self._bytes = load, limit_bytes, 0
+        self._held: OrderedDict[int, Array] = OrderedDict()
+        self._lock, self._loading = threading.Lock(), [threading.Lock() for _ in range(count)]
+
+    def __contains__(self, index: int) -> bool:
+        return index in self._held
+
+    def __getitem__(self, index: int) -> Array:
+        with self._loading[index]:
+            with self._lock:
+                if index in self._held:
+                    self._held.move_to_end(index)
+                    return self._held[index]
+            array = self._load(index)
+            with self._lock:
+                self._held[index] = array
+                self._bytes += array.nbytes
+                while self._bytes > self.limit_bytes:
+                    self._bytes -= self._held.popitem(last=False)[1].nbytes
+            return array
+
+
+class TileCache:
+    """Tiles as `as_pixels` gives them, checked and hashed, each decoded and uploaded once while it is in use."""
+
+    def __init__(self, images: Images, names: Sequence[str], *, alike: bool = True, hashed: bool = True) -> None:
+        self.names = names
+        self._images, self._alike, self._hashed = images, alike, hashed
+        self._digests: dict[int, str | None] = {}
+        self._source = _Recent(self._load, len(names), _LEAST_BYTES)
+        self._uploaded: dict[Device, _Recent] = {}
+        self._lock = threading.Lock()
+        first = self._source[0]
+        self.shape: tuple[int, int, int] = first.shape
+        self.dtype: np.dtype = first.dtype
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, index: int) -> Array:
+        """A tile, on the device where its source put it."""
+        return self._source[index]
+
+    def span(self, width: int) -> None:
+        """Make room for a pass, in rows of blocks, over a slide of this width."""
+        height, tile_width, channels = self.shape
+        band = (_BAND_PX + height) * (width + (tile_width < width) * tile_width) * channels * self.dtype.itemsize
+        self._source.limit_bytes = max(_LEAST_BYTES, min(band, CPU.free_bytes() // 4))
+
+    def fetch(self, indices: Sequence[int], target: Device) -> list[Array]:
+        """These tiles on `target`. Those not yet read are decoded on all CPU threads."""
+        with self._lock:
+            if target not in self._uploaded:
+                limit = min(self._source.limit_bytes, target.free_bytes() // 4)
+                self._uploaded[target] = _Recent(lambda index: target.upload(self[index]), len(self), limit)
+        uploaded = self._uploaded[target]
+        CPU.map(self.__getitem__, [index for index in indices if index not in uploaded and index not in self._source])
+        return [
+            tile if index not in uploaded and device.of(tile := self[index]) is target else uploaded[index]
+            for index in indices
+        ]
+
+    def digests(self) -> list[str | None]:
+        """Each tile's checksum; None for one that was never on the host."""
+        CPU.map(lambda index: self[index].shape, [index for index in range(len(self)) if index not in self._digests])
+        return [self._digests[index] for index in range(len(self))]
+
+    def _load(self, index: int) -> Array:
+        tile = as_pixels(self._images[index], self.names[index])
+        if index and self._alike and (tile.shape, tile.dtype) != (self.shape, self.dtype):
+            raise Error(
+                f"{self.names[index]} is {describe(tile.shape)} {tile.dtype}, but {self.names[0]} is "
+                f"{describe(self.shape)} {self.dtype}. All tiles must be alike."
+            )
+        if index not in self._digests:
+            self._digests[index] = provenance.checksum(tile) if self._hashed and device.of(tile) is CPU else None
+        return tile
+
+
+def describe(shape: tuple[int, ...]) -> str:
+    """A tile's size, for messages."""
+    return f"{shape[0]} x {shape[1]} {'RGB' if shape[2] == 3 else 'grey'}"
