@@ -31,8 +31,8 @@ class Ambiguous(ValueError):
 def with_points(text: str, separator: str) -> str:
     """`text`, which is all numbers, rewritten with decimal points and no thousands marks.
 
-    The numbers settle which mark is which. If all are like 1,234 the `separator` of the file's cells does, where it can:
-    a spreadsheet writes semicolons because its decimal mark is the comma.
+    The numbers settle which mark is which. If all are like 1,234 the `separator` of the file's cells does, where it
+    can: a spreadsheet writes semicolons because its decimal mark is the comma.
     """
     present = [mark for mark in _MARKS if mark in text]
     if present != ["."] or separator == ";":

@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property
+from types import UnionType
+from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from gpupath.device import Array
 from gpupath.errors import Error
 from gpupath.io import hdf5
 from gpupath.io.files import PathLike
+from gpupath.io.summaries import card
 
 INDETERMINATE = "indeterminate"
 
@@ -88,6 +90,16 @@ class Result:
 
     def __repr__(self) -> str:
         return f"<{self.pipeline} result with {len(self.objects)} objects, {self.verdict}>"
+
+    def _repr_html_(self) -> str:
+        facts = {
+            "Probabilities": ", ".join(f"{name} {share:.2f}" for name, share in self.verdict.probabilities.items()),
+            "Objects": f"{len(self.objects):,}",
+            "Input": f"{self.provenance.get('input') or 'an array'}{_simulated(self.provenance.get('simulated'))}",
+            "Device": self.provenance.get("device", {}).get("hardware"),
+            "Time": f"{sum(self.timings.values()):.2f} s",
+        }
+        return card(f"{self.pipeline.capitalize()} result: {self.verdict}", facts, self.objects)
 
 
 @dataclass(eq=False, repr=False)
@@ -176,6 +188,17 @@ class Model:
         data = "simulated " * self.simulated
         return f"<{self.pipeline} model for {self.classes}, trained on {len(self.subjects)} {data}subjects>"
 
+    def _repr_html_(self) -> str:
+        facts = {
+            "Classes": ", ".join(self.classes),
+            "Trained on": f"{len(self.subjects):,} subjects{_simulated(self.simulated)}",
+            "Features": len(self.feature_names),
+            "Validation": self.validation,
+            "Created": self.provenance.get("created"),
+            "Identity": self.identity,
+        }
+        return card(f"{self.pipeline.capitalize()} model", facts)
+
 
 def load(path: PathLike) -> Model | Result:
     """Open a saved model or result."""
@@ -184,11 +207,11 @@ def load(path: PathLike) -> Model | Result:
         if kind not in ("model", "result"):
             found = f"a {kind}" if kind else "another program's file"
             raise Error(f"{path} is {found}, not a gpupath model or result.")
-        try:
-            tree = hdf5.read_tree(file)
-            return _model(tree) if kind == "model" else _result(tree)
-        except (TypeError, ValueError, AttributeError) as error:
-            raise Error(f"{path} is damaged: it does not hold a whole {kind} ({error}).") from error
+        return _built(Model if kind == "model" else Result, hdf5.read_tree(file), f"{path} is damaged: its {kind}")
+
+
+def _simulated(simulated: bool | None) -> str:
+    return " (simulated)" if simulated else ""
 
 
 def _tree(value: Any) -> Any:
@@ -197,15 +220,24 @@ def _tree(value: Any) -> Any:
     return {key: _tree(item) for key, item in value.items()} if isinstance(value, dict) else value
 
 
-def _result(tree: dict[str, Any]) -> Result:
-    verdict = tree.pop("verdict")
-    return Result(verdict=Verdict(reasons=tuple(verdict.pop("reasons")), **verdict), **tree)
+def _built(kind: Any, value: Any, where: str) -> Any:
+    """`value` as the annotated type `kind`, so that a damaged file is refused when it is opened and not when used."""
+    container, parts = get_origin(kind) or kind, get_args(kind)
+    if container is UnionType:
+        return None if value is None else _built(parts[0], value, where)
+    if is_dataclass(kind):
+        hints = _hints(kind)
+        if isinstance(value, dict) and value.keys() == hints.keys():
+            return container(**{name: _built(hints[name], item, f"{where}'s {name}") for name, item in value.items()})
+    elif container in (list, tuple):
+        if isinstance(value, list):
+            return container(_built(parts[0], item, where) for item in value)
+    elif container is dict:
+        if isinstance(value, dict):
+            return {key: _built(parts[1], item, where) for key, item in value.items()}
+    elif kind is Any or isinstance(value, int | float if kind is float else kind):
+        return value
+    raise Error(f"{where} lacks a part, or has one of the wrong kind.")
 
 
-def _model(tree: dict[str, Any]) -> Model:
-    validation = tree.pop("validation")
-    return Model(validation=validation and _validation(validation), **tree)
-
-
-def _validation(tree: dict[str, Any]) -> Validation:
-    return Validation(others={name: _validation(other) for name, other in tree.pop("others").items()}, **tree)
+_hints = cache(get_type_hints)

@@ -137,6 +137,8 @@ def select(path: Path, series: Series, position: int, channel: Choice, time: Cho
     return read
 
 
-def unnamed_axes(dimensions: int) -> str:
-    """The axes of a bare array."""
-    return "Q" * (dimensions - 2) + "YX"
+def unnamed_axes(shape: Sequence[int]) -> str:
+    """The axes of a bare array. A short last one may be colours."""
+    if len(shape) > 2 and shape[-1] <= _MOST_CHANNELS:
+        return "Q" * (len(shape) - 3) + "YXQ"
+    return "Q" * (len(shape) - 2) + "YX"

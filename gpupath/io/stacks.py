@@ -1,7 +1,7 @@
 """Z-stacks with their scale, from whatever a microscope wrote."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,9 +10,9 @@ import numpy as np
 import tifffile
 
 from gpupath.errors import Error
-from gpupath.io import hdf5
+from gpupath.io import containers, microscopes
 from gpupath.io.files import PathLike, numbered, parsing, whole
-from gpupath.io.series import Choice, Index, Series, choose_series, microns, select, unnamed_axes, with_axes
+from gpupath.io.series import Choice, Index, Series, choose_series, select, with_axes
 from gpupath.io.tiffs import ome_metadata, open_tiff
 
 
@@ -25,7 +25,7 @@ class Stack:
     spacing_um: tuple[float, float, float]
     """(z, y, x). A single plane with no stated depth is 1 um deep, so that its volumes read as areas."""
     bit_depth: int | None = None
-    """The sensor's, where the file states it."""
+    """The sensor's, where the file states one that is less than the width of the type."""
     simulated: bool = False
     path: Path | None = None
 
@@ -50,7 +50,11 @@ def read_stack(
         one = with_axes(path, one, axes)
         read = select(path, one, position, channel, time)
         spacing = _spacing(path, one, spacing_um)
-        return Stack(read(), spacing, one.bit_depth, one.simulated, path)
+        image = read()
+    # A depth that only repeats the width of the type, or that the values exceed, says nothing of the sensor.
+    bits = one.bit_depth if image.dtype.kind in "ui" else None
+    stated = bits and 0 < bits < 8 * image.itemsize and int(image.max()) < 2**bits
+    return Stack(image, spacing, bits if stated else None, one.simulated, path)
 
 
 def write_stack(
@@ -87,7 +91,7 @@ def open_series(path: Path) -> Iterator[list[Series]]:
 
 def _opener(path: Path) -> AbstractContextManager[list[Series]]:
     if path.is_dir():
-        return _open_slices(path)
+        return containers.open_zarr(path) if containers.is_zarr(path) else _open_slices(path)
     if opener := _OPENERS.get(path.suffix.lower()):
         return opener(path)
     raise Error(f"{path} is not a kind of image that gpupath reads. It reads folders, and {', '.join(_OPENERS)}.")
@@ -108,29 +112,18 @@ def _spacing(path: Path, series: Series, given: Sequence[float] | None) -> tuple
 
 
 @contextmanager
-def _open_hdf5(path: Path) -> Iterator[list[Series]]:
-    with hdf5.opened(path) as file:
-        if kind := hdf5.kind_of(file):
-            raise Error(f"{path} is a gpupath {kind}, not an image.")
-        found = []
-        for name, dataset in hdf5.datasets(file).items():
-            if dataset.ndim >= 2 and dataset.dtype.kind in "buif":
-                steps = np.ravel(dataset.attrs.get("element_size_um", ()))
-                z, y, x = map(microns, [None, None, None, *steps][-3:])
-                axes = "ZYX" if len(steps) == dataset.ndim == 3 and dataset.shape[-1] > 4 else None
-                shape, read = dataset.shape, dataset.__getitem__
-                found.append(Series(name, axes or unnamed_axes(len(shape)), shape, dataset.dtype, read, (z, y, x)))
-        yield found
-
-
-@contextmanager
 def _open_slices(folder: Path) -> Iterator[list[Series]]:
     files = numbered(folder, _OPENERS)
     with open_series(files[0]) as found:
         first = found[0]
 
     def read(index: Index) -> np.ndarray:
-        return np.stack([read_one(file, index[1:]) for file in np.ravel(np.array(files)[index[0]])])
+        chosen = files if isinstance(index[0], slice) else [files[index[0]]]
+        plane = read_one(chosen[0], index[1:])
+        planes = np.empty((len(chosen), *plane.shape), plane.dtype)
+        for number, file in enumerate(chosen):
+            planes[number] = read_one(file, index[1:]) if number else plane
+        return planes
 
     def read_one(file: Path, index: Index) -> np.ndarray:
         with open_series(file) as found:
@@ -141,7 +134,13 @@ def _open_slices(folder: Path) -> Iterator[list[Series]]:
     yield [replace(first, name=folder.name, axes="Z" + first.axes, shape=(len(files), *first.shape), read=read)]
 
 
-_OPENERS = {
+_OPENERS: dict[str, Callable[[Path], AbstractContextManager[list[Series]]]] = {
     **dict.fromkeys([".tif", ".tiff", ".btf", ".tf8", ".lsm"], open_tiff),
-    **dict.fromkeys([".h5", ".hdf5", ".hdf"], _open_hdf5),
+    ".czi": microscopes.open_czi,
+    ".nd2": microscopes.open_nd2,
+    ".lif": microscopes.open_lif,
+    **dict.fromkeys([".oib", ".oif"], microscopes.open_oib),
+    **dict.fromkeys([".h5", ".hdf5", ".hdf"], containers.open_hdf5),
+    ".npy": containers.open_npy,
+    **dict.fromkeys([".png", ".jpg", ".jpeg", ".bmp"], containers.open_picture),
 }
