@@ -94,7 +94,7 @@ def _hulls(labels: Array, directions: np.ndarray) -> tuple[np.ndarray, np.ndarra
     changes[-1, -1] = True  # so that there is always a run of background, to sort first
     edges = xp.flatnonzero(changes)  # waits for the device
     row, x = xp.divmod(edges, width + 1)
-    values = rows[row, xp.minimum(x, width - 1)] * (x < width)
+    values = xp.where(x < width, rows[row, xp.minimum(x, width - 1)], 0)
     runs = xp.argsort(values)
     values = values[runs]
     firsts = xp.flatnonzero(values[1:] != values[:-1]) + 1  # waits for the device
