@@ -1,0 +1,83 @@
+"""A recording that is still being made. Analysis reads it like any other, and waits for the frames that it needs."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+
+from gpupath.device import Array, Device
+from gpupath.device.base import Transfer
+from gpupath.errors import Error
+from gpupath.io.recording import Recorder, Recording
+
+
+class Arrival(Recording):
+    """With a `device`, the frames gather in an array there that no other specimen uses. Without, they are read back
+    from the disk."""
+
+    def __init__(self, recorder: Recorder, device: Device | None, ceiling: float) -> None:
+        header = recorder.header
+        self.path, self.header, self.count, self.reason = recorder.path, header, header.shape[0], ""
+        self.arrived = 0
+        self.last_frame_at = time.perf_counter()
+        """When the latest frame reached the ring."""
+        self.flags: Counter[str] = Counter()
+        """How many frames were `saturated` and how many `empty`."""
+        self._recorder = recorder
+        self._ceiling = ceiling
+        self._device = device
+        self._transfer: Transfer | None = None
+        self._changed = threading.Condition()
+        if device:
+            self._frames = device.xp.empty(header.shape, header.dtype)
+            device.synchronize()  # kernels may still be using this memory, and uploads do not queue behind them
+
+    def store(self, index: int, readings: Mapping[str, float], frame: np.ndarray) -> Transfer | None:
+        """Record a frame and start its upload. Analysis sees it only once it is recorded."""
+        if self._device:
+            self._transfer = self._device.begin_upload(frame, self._frames[index])
+        self._recorder.append(index, frame, readings)
+        least, most = (np.fmin, np.fmax) if frame.dtype.kind == "f" else (np.minimum, np.maximum)
+        low, high = least.reduce(frame, None), most.reduce(frame, None)
+        self.flags += Counter(saturated=int(high >= self._ceiling), empty=int(low == high))
+        with self._changed:
+            self.arrived += 1
+            self._changed.notify_all()
+        return self._transfer
+
+    def end(self, reason: str) -> None:
+        """No more frames will come. `reason` says why, if some are missing."""
+        if self._transfer:
+            self._transfer.synchronize()
+        with self._changed:
+            self.reason = reason or "the source had no more"
+            self._changed.notify_all()
+
+    def wait(self, count: int) -> None:
+        """Wait until `count` frames are in the recording and on the device."""
+        with self._changed:
+            self._changed.wait_for(lambda: self.arrived >= count or self.reason)
+        if self.arrived < count:
+            raise Error(f"incomplete, with {self.arrived} of {self.count} frames: {self.reason}")
+        if self._transfer:
+            self._transfer.synchronize()
+
+    def frame(self, index: int) -> Array:
+        if not 0 <= index < self.count:
+            raise IndexError(f"{self.path} has no frame {index}")
+        self.wait(index + 1)
+        return self._frames[index] if self._device else self._recorder.recording().frame(index)
+
+    def frames(self) -> Array:
+        self.wait(self.count)
+        return self._frames if self._device else self._recorder.recording().frames()
+
+    def readings(self) -> dict[str, np.ndarray]:
+        self.wait(self.count)
+        return self._recorder.recording().readings()
+
+    def checksum(self) -> str | None:
+        self.wait(self.count)
+        return self._recorder.recording().checksum()

@@ -1,0 +1,130 @@
+"""The rig file: where specimens come from, and how they are acquired."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from pydantic import Field
+
+from gpupath.errors import Error, suggestion
+from gpupath.io.files import PathLike
+from gpupath.io.manifest import PATH_COLUMNS
+from gpupath.io.recording import is_recording
+from gpupath.io.toml import read_toml
+from gpupath.live.folder import Watching
+from gpupath.live.instrument import Description
+from gpupath.live.micromanager import MicroManager
+from gpupath.live.replay import Replaying
+from gpupath.live.simulated import Behaviour
+from gpupath.live.visa import Visa
+from gpupath.options import Options, split
+from gpupath.pipeline import Pipeline
+from gpupath.pipeline.acquisition import Plan, beside
+
+T = TypeVar("T", bound=Options)
+
+_DRIVERS: dict[str, type[Description]] = {"visa": Visa, "micromanager": MicroManager}
+_SOURCES = {"instruments": ("scan", "simulation"), "folder": ("facts",), "replay": ()}
+"""Each source's table, and the others that go with it."""
+
+
+class _Tables(Options):
+    instruments: dict[str, dict[str, Any]] | None = Field(None, min_length=1, max_length=32)
+    scan: dict[str, Any] | None = None
+    simulation: dict[str, Any] | None = None
+    folder: dict[str, Any] | None = None
+    facts: dict[str, Any] | None = None
+    replay: dict[str, Any] | None = None
+    buffers: int = Field(8, ge=2, le=1024)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Instruments, and what they are to do."""
+
+    plan: Plan
+    instruments: dict[str, Description]
+    simulation: Options
+    behaviour: Behaviour
+
+
+@dataclass(frozen=True)
+class Rig:
+    """A rig file whose every key has been checked."""
+
+    path: Path
+    source: Setup | Watching | Replaying
+    facts: dict[str, Any] = field(default_factory=dict)
+    """How the files of a watched folder were acquired."""
+    buffers: int = 8
+    """The frames that the ring holds."""
+
+
+def read_rig(path: PathLike, steps: Pipeline) -> Rig:
+    """Read a rig file for a pipeline. A recording stands for a rig that replays it."""
+    path = Path(path).absolute()
+    if is_recording(path):
+        return Rig(path, Replaying(recordings=path.name))
+    values = read_toml(path, verbatim=["channel"])
+    with _within(path):
+        tables = _parse(_Tables, values)
+        given = tables.model_fields_set - {"buffers"}
+        sources = sorted(given & _SOURCES.keys())
+        if len(sources) != 1:
+            raise Error("A rig has exactly one of the tables `instruments`, `folder` and `replay`.")
+        for name in sorted(given - {sources[0], *_SOURCES[sources[0]]}):
+            raise Error(f"The table `{name}` has no meaning beside `{sources[0]}`.")
+    if tables.replay is not None:
+        with _within(path, "replay"):
+            return Rig(path, _parse(Replaying, tables.replay), buffers=tables.buffers)
+    if tables.folder is not None:
+        with _within(path, "folder"):
+            watching = _parse(Watching, tables.folder)
+        with _within(path, "facts"):
+            return Rig(path, watching, _facts(steps.Facts, tables.facts or {}, path.parent))
+    return Rig(path, _setup(path, tables, steps), buffers=tables.buffers)
+
+
+def _setup(path: Path, tables: _Tables, steps: Pipeline) -> Setup:
+    with _within(path, "scan"):
+        plan = _parse(steps.Plan, tables.scan or {})
+    instruments = {}
+    for name, table in (tables.instruments or {}).items():
+        with _within(path, f"instruments.{name}"):
+            keys = dict(table)
+            driver = str(keys.pop("driver", "visa")).lower()
+            if driver not in _DRIVERS:
+                raise Error(f"There is no driver {driver!r}. {suggestion(driver, _DRIVERS)}")
+            instruments[name] = _parse(_DRIVERS[driver], keys)
+    with _within(path, "simulation"):
+        behaviour, simulation = split(tables.simulation or {}, Behaviour, steps.Simulation)
+        return Setup(plan, instruments, _parse(steps.Simulation, simulation), _parse(Behaviour, behaviour))
+
+
+def _facts(kind: type[Options], table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    facts = {
+        name: str(beside(folder, value)) if name in PATH_COLUMNS and isinstance(value, str) else value
+        for name, value in table.items()
+    }
+    kind.parse(facts)
+    return facts
+
+
+def _parse(kind: type[T], table: Mapping[str, Any]) -> T:
+    """`kind.parse`, which here also names the nearest right key inside a list of tables."""
+    values = dict(table)
+    for name, items in values.items():
+        inner = get_args(kind.model_fields[name].annotation)[:1] if name in kind.model_fields else ()
+        if isinstance(items, list) and inner and isinstance(inner[0], type) and issubclass(inner[0], Options):
+            values[name] = [_parse(inner[0], item) if isinstance(item, dict) else item for item in items]
+    return kind.parse(values)
+
+
+@contextmanager
+def _within(path: Path, table: str = "") -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        raise Error(f"{path}{f', [{table}]' if table else ''}: {error}") from None

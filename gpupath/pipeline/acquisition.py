@@ -1,0 +1,141 @@
+"""What a pipeline tells `live`: the steps of a specimen, what its frames mean, and what simulated instruments see."""
+
+import json
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gpupath.errors import Error
+from gpupath.io.files import PathLike, whole
+from gpupath.io.recording import Header, Recording, read_recording
+from gpupath.options import Options
+
+Step: TypeAlias = Mapping[str, float | str]
+"""The value of each control for one frame, such as `{"z_um": 12.0}`."""
+
+Scene: TypeAlias = Callable[[Step], tuple[np.ndarray, Mapping[str, float]]]
+"""A simulated specimen: the frame and the readings that instruments give at a step, whose `target` is `specimen` or
+the name of a standard."""
+
+SPECIMEN = "specimen"
+MOST_FRAMES = 100_000
+
+
+class Requirement(NamedTuple):
+    """A standard that must have been measured before a specimen."""
+
+    steps: list[Step]
+    valid_s: float
+    """It is measured again when it is older."""
+    instruction: str | None
+    """What the operator is to do, unless the steps do it all."""
+
+
+class Plan(Options):
+    """How a specimen is acquired: the `scan` table of a rig file."""
+
+    pipeline: ClassVar[str]
+    frame_axes: ClassVar[int]
+    """2 for images, 1 for spectra."""
+    on_device: ClassVar[bool] = True
+    """Whether `specimen` takes frames that are on the device already."""
+
+    @abstractmethod
+    def steps(self, frame_shape: tuple[int, ...]) -> list[Step]:
+        """A step for each frame, in order."""
+
+    def standards(self) -> dict[str, Requirement]:
+        """The standards to measure, by name."""
+        return {}
+
+    def readings(self) -> tuple[str, ...]:
+        """The readings that some instrument must give with each frame."""
+        return ()
+
+    def files(self, folder: Path) -> dict[str, np.ndarray]:
+        """The content of the files that this plan names, relative to `folder`."""
+        return {}
+
+    @abstractmethod
+    def ceiling(self, dtype: DTypeLike) -> float:
+        """The value at which the detector saturates."""
+
+    @abstractmethod
+    def specimen(self, recording: Recording) -> Any:
+        """What `analyze` takes. Live, it is called before the first frame, and frames wait until they have arrived."""
+
+    @abstractmethod
+    def rehearsal(self, header: Header) -> Any:
+        """A small made-up specimen of this kind, whose analysis compiles the kernels and tries the model."""
+
+    @abstractmethod
+    def scene(self, simulation: Any, number: int, frame_shape: tuple[int, ...]) -> Scene:
+        """The `number`th simulated specimen under the pipeline's `Simulation`, of a subject that no study has."""
+
+    @classmethod
+    def open(cls, path: PathLike) -> tuple[Self, Recording]:
+        """A recording of this pipeline, and the plan that it was made by."""
+        recording = read_recording(path)
+        header = recording.header
+        if header.pipeline != cls.pipeline:
+            raise Error(f"{path} is a {header.pipeline} recording, and cannot be used by the {cls.pipeline} pipeline.")
+        if not recording.count:
+            raise Error(f"{path} is incomplete: it holds no frames. {recording.reason}".strip())
+        plan = cls.parse(header.plan)
+        if len(header.shape) != cls.frame_axes + 1 or len(plan.steps(header.shape[1:])) != header.shape[0]:
+            raise Error(f"{path} is damaged: its frames do not match its scan.")
+        return plan, recording
+
+
+def beside(folder: Path, name: str) -> Path:
+    """A path from a rig file in `folder`, written on any system."""
+    return folder / name.replace("\\", "/")
+
+
+def full_scale(bit_depth: int | None, dtype: DTypeLike) -> float:
+    """The largest value of a sensor: by its depth if that is known, or else by the type of its frames."""
+    if bit_depth:
+        return 2.0**bit_depth - 1
+    return float(np.iinfo(dtype).max) if np.dtype(dtype).kind in "ui" else np.inf  # type: ignore[type-var, arg-type]
+
+
+def write_simulated_rig(
+    folder: PathLike, plan: Plan, simulation: Mapping[str, Any], instruments: Mapping[str, Mapping[str, Any]]
+) -> Path:
+    """Write `rig.toml` for simulated instruments, with the light source and the holder that every such rig has."""
+    instruments = {
+        **instruments,
+        "light": {"on": "OUTP ON", "off": "OUTP OFF"},
+        "holder": {"set": "CONF:NUMBER {number};:CONF:TARGET {target}", "errors": "SYST:ERR?", "timeout_s": 300},
+    }
+    tables = {
+        "scan": plan.model_dump(mode="json", exclude_defaults=True),
+        **{f"instruments.{name}": {"resource": "simulated", **keys} for name, keys in instruments.items()},
+        "simulation": simulation,
+    }
+    lines = [
+        f"# Simulated instruments. Try: gpupath {plan.pipeline} live rig.toml --count 3 --out run",
+        "# For real ones, give each its VISA resource and its own commands, and remove the table `simulation`.",
+    ]
+    for title, table in tables.items():
+        lines += ["", f"[{title}]", *(f"{key} = {_toml(value)}" for key, value in table.items() if value is not None)]
+    path = Path(folder) / "rig.toml"
+    with whole(path) as draft:
+        draft.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return path
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, Mapping):
+        keys = {key: key if key.isidentifier() else _toml(key) for key, item in value.items() if item is not None}
+        return "{ " + ", ".join(f"{text} = {_toml(value[key])}" for key, text in keys.items()) + " }"
+    if isinstance(value, list | tuple):
+        items = [_toml(item) for item in value]
+        if any(isinstance(item, Mapping) for item in value):
+            return "[\n" + "".join(f"    {item},\n" for item in items) + "]"
+        return f"[{', '.join(items)}]"
+    return json.dumps(value, ensure_ascii=False)
