@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from gpupath.slide.tiles import TileCache
 Layout: TypeAlias = tuple[Mapping[str, bool], np.ndarray]
 """Options that differ from those given, and the tiles' corners under them."""
 
-_PAIRS_AN_AXIS = 8
+_PAIRS_AN_AXIS = 12
+_LEAST_MEASURED = 0.03
+"""Tiles that were meant to abut overlap by this much through the stage's errors alone."""
 _MEANINGS = {
     "flip_y": ("stage y is not flipped", "stage y is flipped"),
     "flip_x": ("stage x is not flipped", "stage x is flipped"),
@@ -37,61 +39,74 @@ def of_axes(stage_px: np.ndarray, given: Convention) -> Iterator[Layout]:
         yield changes, stage_px @ given._replace(**changes).matrix
 
 
-def support(tiles: TileCache, corners: np.ndarray) -> tuple[int, int]:
-    """Of a sample of neighbours, how many fit together, and how many plainly do not."""
+class Support(NamedTuple):
+    """How a sample of neighbours bears out a layout."""
 
-    def compare(pair: np.ndarray) -> Match:
-        offset = corners[pair[1]] - corners[pair[0]]
-        method = match if overlap_px(offset, tiles.shape) >= LEAST_OVERLAP_PX else match_seam
-        return method(tiles[pair[0]], tiles[pair[1]], offset)
+    fits: int
+    misfits: int
+    suspect: bool
+    """Along one axis, most that show anything do not fit."""
+    abutting: bool
+    """They meet at seams, which agree by chance more often than overlaps do, and fail when an object ends in the gap."""
 
-    matches = CPU.map(compare, np.concatenate(_sample(corners, tiles.shape)))
-    return sum(each.fits for each in matches), sum(each.telling and not each.fits for each in matches)
+    @property
+    def fails(self) -> bool:
+        return self.misfits > (3 * self.fits + 5 if self.abutting else max(self.fits, 2))
 
 
-def likely_cause(
-    tiles: TileCache, corners: np.ndarray, tally: tuple[int, int], layouts: Iterable[Layout]
-) -> str | None:
-    """The change of convention under which clearly more neighbours fit than at `corners`, whose `support` is `tally`."""
-    fits, misfits = tally
-    if 4 * misfits < max(fits + misfits, 1):
-        return None
-    pairs = np.concatenate(_sample(corners, tiles.shape))
-    # Seams agree by chance more often than overlaps do.
-    abutting = np.median(overlap_px(corners[pairs[:, 1]] - corners[pairs[:, 0]], tiles.shape)) < LEAST_OVERLAP_PX
-    best, most = None, fits + abutting
-    for changes, others in layouts:
-        fits, left = support(tiles, others)
-        if fits > most and 3 * left <= fits and left < misfits:
-            best, most = changes, fits
-            if not left and fits >= len(pairs) - 1:
-                break
+def support(tiles: TileCache, corners: np.ndarray) -> Support:
+    """Compare some of the neighbours that these corners make."""
+    pairs, axes = _sample(corners, tiles.shape)
+    offsets = corners[pairs[:, 1]] - corners[pairs[:, 0]]
+    abutting = overlap_px(offsets, tiles.shape) < LEAST_OVERLAP_PX
+
+    def compare(index: int) -> Match:
+        first, second = pairs[index]
+        return (match_seam if abutting[index] else match)(tiles[first], tiles[second], offsets[index])
+
+    matches = CPU.map(compare, range(len(pairs)))
+    fits = np.bincount(axes, [each.fits for each in matches], 2)
+    misfits = np.bincount(axes, [each.telling for each in matches], 2) - fits
+    return Support(int(fits.sum()), int(misfits.sum()), bool((misfits > fits).any()), 2 * abutting.sum() > len(pairs))
+
+
+def likely_cause(tiles: TileCache, given: Support, layouts: Iterable[Layout]) -> str | None:
+    """The change of convention under which clearly more neighbours fit than under the `given` one, if there is one."""
+    best, most = None, given.fits + given.abutting
+    for changes, corners in layouts if given.suspect else ():
+        other = support(tiles, corners)
+        if other.fits > most and not other.suspect and other.misfits < given.misfits:
+            best, most = changes, other.fits
     return best and " and ".join(f"{_MEANINGS[name][value]} ({name}={value})" for name, value in best.items())
 
 
-def measure_overlap(tiles: TileCache, corners: np.ndarray) -> np.ndarray | None:
-    """The share, along y and x, that neighbours repeat, from a wide search up to 45 %; None if they repeat nothing."""
+def measure_overlap(tiles: TileCache, corners: np.ndarray) -> np.ndarray:
+    """The share, along y and x, that neighbours repeat, from a wide search up to 45 %."""
     size = np.array(tiles.shape[:2])
-    shares = np.full(2, np.nan)
-    for axis, pairs in enumerate(_sample(corners, tiles.shape)):
+    pairs, axes = _sample(corners, tiles.shape, _PAIRS_AN_AXIS // 2)
 
-        def search(pair: np.ndarray, axis: int = axis) -> Match:
-            offset = corners[pair[1]] - corners[pair[0]]
-            offset[axis] = np.sign(offset[axis]) * 0.77 * size[axis]
-            return match(tiles[pair[0]], tiles[pair[1]], offset, round(0.22 * size[axis]))
+    def search(index: int) -> float:
+        (first, second), axis = pairs[index], axes[index]
+        offset = corners[second] - corners[first]
+        offset[axis] = np.sign(offset[axis]) * 0.77 * size[axis]
+        found = match(tiles[first], tiles[second], offset, round(0.22 * size[axis]))
+        return 1 - abs(found.offset[axis]) / size[axis] if found.fits else 0.0
 
-        found = [1 - abs(each.offset[axis]) / size[axis] for each in CPU.map(search, pairs) if each.fits]
-        if found and 3 * len(found) > len(pairs):
-            shares[axis] = np.median(found)
-    return None if np.isnan(shares).all() else np.where(np.isnan(shares), np.nanmax(shares), shares)
+    found, shares = np.array(CPU.map(search, range(len(pairs)))), np.zeros(2)
+    for axis in (0, 1):
+        clear = found[(axes == axis) & (found > _LEAST_MEASURED)]
+        if 4 * len(clear) > np.sum(axes == axis):
+            shares[axis] = np.median(clear)
+    return np.where(shares > 0, shares, shares.max())
 
 
-def _sample(corners: np.ndarray, shape: tuple[int, ...]) -> list[np.ndarray]:
-    """A few pairs from all over the slide: those one above the other, and those side by side."""
+def _sample(corners: np.ndarray, shape: tuple[int, ...], most: int = _PAIRS_AN_AXIS) -> tuple[np.ndarray, np.ndarray]:
+    """A few pairs from all over the slide, and for each 0 if one is above the other or 1 if they are side by side."""
     pairs = neighbours(corners, shape)
     axes = np.argmax(np.abs(corners[pairs[:, 1]] - corners[pairs[:, 0]]) / shape[:2], axis=1)
-    groups = [pairs[axes == axis] for axis in (0, 1)]
-    return [group[spread(len(group), _PAIRS_AN_AXIS)] for group in groups]
+    groups = (np.flatnonzero(axes == axis) for axis in (0, 1))
+    chosen = np.concatenate([group[spread(len(group), most)] for group in groups])
+    return pairs[chosen], axes[chosen]
 
 
 def spread(count: int, most: int) -> np.ndarray:

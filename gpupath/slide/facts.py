@@ -10,7 +10,7 @@ from gpupath.slide.scan import Convention
 
 
 class Facts(Options):
-    """How a slide was imaged. Pairs are in the order y, x."""
+    """How a slide was imaged, and how many cells are wanted of it. Pairs are in the order y, x."""
 
     pixel_um: PositiveFloat | None = None
     """The size of a pixel on the slide, where the files do not give it."""
@@ -19,7 +19,7 @@ class Facts(Options):
     blank: Path | None = None
     """An image of bare glass. By default, the folder's `blank.*`; with none, shading is estimated from the tiles."""
     grid: Annotated[tuple[PositiveInt, PositiveInt], NUMBERS] | None = None
-    """Rows and columns, for tiles that have no positions. Files are taken in the order of the numbers in their names."""
+    """Rows and columns, for tiles that have no positions. Files are taken in the order of their numbers."""
     overlap: Annotated[float, Field(ge=0, lt=0.9)] | None = None
     """The share of a tile that its neighbour in a grid repeats, such as 0.1. By default it is measured."""
     serpentine: bool = False
@@ -42,6 +42,10 @@ class Facts(Options):
     """Which image of a TIFF that holds several, from 0."""
     channels: Annotated[tuple[NonNegativeInt, ...], NUMBERS] | None = None
     """Of a TIFF with separate channels, the one to take as grey, or the three to take as red, green and blue."""
+    best: PositiveInt = 30
+    """How many of the best cells to visit."""
+    min_cells: PositiveInt = 10
+    """A slide with fewer suitable cells is indeterminate."""
 
     @property
     def convention(self) -> Convention:

@@ -19,6 +19,8 @@ _LEAST_SCORE = 6.0
 """In standard deviations of the scores at other shifts."""
 _LEAST_LEAD = 1.35
 """Over the best score outside the peak."""
+_SURE_LEAD = 3.0
+"""A match with less is checked further."""
 _FEATURE = 0.02
 """The contrast, as a share of the brightness, of something that should be recognised."""
 
@@ -60,19 +62,11 @@ def match(first: Array, second: Array, offset: np.ndarray, reach: int | None = N
     The score of a shift is the normalised correlation of band-passed pixels, over just those that the tiles then
     share, times the root of their number. Transforms are padded, so it is the score in real space at every shift.
     """
-    import cv2
-
     size, expected = np.array(first.shape[:2]), np.round(offset).astype(int)
     reach = reach or max(32, round(0.04 * size.max()))
-    low, high = np.maximum(expected, 0), np.minimum(expected + size, size)
-    thin = np.argmin(high - low)
-    spare = max(0, high[thin] - low[thin] - max(_DEEPEST_PX, 2 * reach)) // 2
-    low[thin], high[thin] = low[thin] + spare, high[thin] - spare
-    boxes = [np.clip([low - start - reach, high - start + reach], 0, size) for start in (0, expected)]
-    (a, a_contrast), (b, b_contrast) = (
-        _band_pass(_grey(tile[y0:y1, x0:x1])) for tile, ((y0, x0), (y1, x1)) in zip((first, second), boxes, strict=True)
-    )
-
+    strip = _shared(size, expected, max(_DEEPEST_PX, 2 * reach))
+    boxes = [np.clip(strip - start + [[-reach], [reach]], 0, size) for start in (0, expected)]
+    a, b = _tame(_detail(first, boxes[0])), _tame(_detail(second, boxes[1]))
     # At a lag, b[0, 0] lies on a[lag].
     centre = expected + boxes[1][0] - boxes[0][0]
     lags = [
@@ -81,49 +75,41 @@ def match(first: Array, second: Array, offset: np.ndarray, reach: int | None = N
     ]
     if min(map(len, lags)) <= 2 * _PEAK_RADIUS_PX + 1:
         return Match(False, False)
-    scores = _scores(a, b, lags)
-    _, best, _, (x, y) = cv2.minMaxLoc(scores)
-    others = scores.copy()
-    others[
-        max(y - _PEAK_RADIUS_PX, 0) : y + _PEAK_RADIUS_PX + 1, max(x - _PEAK_RADIUS_PX, 0) : x + _PEAK_RADIUS_PX + 1
-    ] = 0
-    lead = best / max(float(others.max()), 1e-6)
-    inside = 0 < y < len(lags[0]) - 1 and 0 < x < len(lags[1]) - 1
-    if inside and lead > _LEAST_LEAD and best > _LEAST_SCORE * 1.4826 * np.median(np.abs(scores[::2, ::2])):
-        lag = np.array([lags[0][y] + _vertex(scores[y - 1 : y + 2, x]), lags[1][x] + _vertex(scores[y, x - 1 : x + 2])])
-        return Match(True, True, tuple(expected + lag - centre), lead)
-
+    if peak := _peak(_scores(a, b, lags)):
+        place, lead = peak
+        found = expected - centre + (lags[0][0], lags[1][0]) + place
+        if lead > _SURE_LEAD or _confirmed(first, second, found):
+            return Match(True, True, tuple(found), lead)
     # What lies in the middle of the overlap is in both tiles, whatever the stage's error.
-    margin = (high - low) // 3 * (np.arange(2) == thin)
-    middles = [
-        np.array([low + margin, high - margin]) - start - box[0]
-        for start, box in zip((0, expected), boxes, strict=True)
-    ]
-    features = [
-        np.count_nonzero(contrast[y0:y1, x0:x1])
-        for contrast, ((y0, x0), (y1, x1)) in zip((a_contrast, b_contrast), middles, strict=True)
-    ]
+    middle = _shared(size, expected, max(np.ptp(strip, axis=0).min() // 3, 3))
+    features = _own_features(first, second, middle), _own_features(second, first, middle - expected)
     return Match(False, min(features) > 50 or max(features) > 200)
 
 
 def match_seam(first: Array, second: Array, offset: np.ndarray) -> Match:
     """Whether what reaches the edge of `first` goes on in `second`, for tiles that abut."""
-    import cv2
-
     across = int(np.argmax(np.abs(offset) / first.shape[:2]))
     slip = round(offset[1 - across])
     ends = (slice(-2, None), slice(2))[:: 1 if offset[across] > 0 else -1]
     profiles = []
-    for tile, end, start in zip((first, second), ends, (slip, -slip), strict=True):
-        along = slice(max(start, 0), tile.shape[1 - across] + min(start, 0))
-        line = _grey(tile[(end, along)[:: 1 - 2 * across]]).mean(axis=across)[None]
-        fine, broad = (cv2.GaussianBlur(line, (0, 0), sigma, sigmaY=0.1)[0] for sigma in (3, 40))
-        profiles.append((fine - broad) / max(abs(float(line.mean())), 1e-30))
+    for tiles, end, start in zip(((first, second), (second, first)), ends, (slip, -slip), strict=True):
+        along = slice(max(start, 0), first.shape[1 - across] + min(start, 0))
+        own, other = (_profile(_grey(tile[(end, along)[:: 1 - 2 * across]]).mean(axis=across)) for tile in tiles)
+        profiles.append(own * (np.abs(own - other) > 0.3 * np.abs(own)))  # dust is the same in both
     a, b = profiles
     if max(a.std(), b.std()) < _FEATURE or len(a) < 64:
         return Match(False, False)
-    best = np.correlate(np.pad(a, 12), b).max() / max(np.linalg.norm(a), np.linalg.norm(b)) ** 2
-    return Match(bool(best > 0.5), True)
+    best = np.correlate(np.pad(a, 12), b).max() / max(a @ a, b @ b)
+    return Match(bool(best > 0.45), True)
+
+
+def _shared(size: np.ndarray, offset: np.ndarray, deepest: int) -> np.ndarray:
+    """The first tile's part of an overlap, as its two corners; of one deeper than `deepest`, the middle."""
+    box = np.array([np.maximum(offset, 0), np.minimum(offset + size, size)])
+    thin = np.argmin(box[1] - box[0])
+    spare = max(0, box[1, thin] - box[0, thin] - deepest) // 2
+    box[:, thin] += (spare, -spare)
+    return box
 
 
 def _grey(part: Array) -> np.ndarray:
@@ -133,15 +119,62 @@ def _grey(part: Array) -> np.ndarray:
     return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) if pixels.shape[2] == 3 else pixels[..., 0]
 
 
-def _band_pass(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Detail with the shading taken out and strong edges tamed, lest one nucleus outvote the rest; and where it is."""
+def _profile(line: np.ndarray) -> np.ndarray:
     import cv2
 
-    smooth = cv2.GaussianBlur(grey, (5, 5), 1.0)
-    detail = (smooth - cv2.blur(smooth, (9, 9))) / np.float32(max(abs(cv2.mean(grey)[0]), 1e-30))
-    size = np.abs(detail)
-    noise = max(1.4826 * float(np.median(size[::3, ::3])), 1e-3)
-    return detail / (size + np.float32(4 * noise)), size > max(_FEATURE, min(5 * noise, 3 * _FEATURE))
+    fine, broad = (cv2.GaussianBlur(line[None], (0, 0), sigma, sigmaY=0.1)[0] for sigma in (3, 40))
+    return (fine - broad) / max(abs(float(line.mean())), 1e-30)
+
+
+def _detail(tile: Array, box: np.ndarray) -> np.ndarray:
+    """A box of a tile without its noise and its shading, as a share of its brightness."""
+    import cv2
+
+    (y0, x0), (y1, x1) = box.tolist()
+    smooth = cv2.GaussianBlur(_grey(tile[y0:y1, x0:x1]), (5, 5), 1.0)
+    return (smooth - cv2.blur(smooth, (9, 9))) / np.float32(max(abs(cv2.mean(smooth)[0]), 1e-30))
+
+
+def _noise(detail: np.ndarray) -> float:
+    return max(1.4826 * float(np.median(np.abs(detail[::3, ::3]))), 1e-3)
+
+
+def _tame(detail: np.ndarray) -> np.ndarray:
+    """Strong edges levelled off, lest one nucleus outvote everything else."""
+    return detail / (np.abs(detail) + np.float32(4 * _noise(detail)))
+
+
+def _own_features(tile: Array, other: Array, box: np.ndarray) -> int:
+    """How many pixels in a box of `tile` show something. What `other` has at the same pixels is dust on the optics."""
+    own = _detail(tile, box)
+    least = max(_FEATURE, min(5 * _noise(own), 3 * _FEATURE))
+    return int(np.count_nonzero(np.minimum(np.abs(own), np.abs(own - _detail(other, box))) > least))
+
+
+def _confirmed(first: Array, second: Array, offset: np.ndarray) -> bool:
+    """Whether what stands out in either tile is in the other too, and is not just dust on the optics.
+
+    One speck of dust can look like another, but then the tiles fit as well with their places exchanged.
+    """
+    whole = np.round(offset).astype(int)
+    box = _shared(np.array(first.shape[:2]), whole, _DEEPEST_PX)
+    a, b = _detail(first, box), _detail(second, box - whole)
+    exchanged = np.vdot(_detail(second, box), _detail(first, box - whole))
+    strong = np.maximum(np.abs(a), np.abs(b)) > max(_FEATURE, 4 * _noise(a))
+    agree = 2 * a[strong] @ b[strong] >= 0.4 * (a[strong] @ a[strong] + b[strong] @ b[strong])
+    return bool(agree and exchanged < 0.5 * np.vdot(a, b))
+
+
+def _peak(scores: np.ndarray) -> tuple[np.ndarray, float] | None:
+    """The place of the best score to a fraction of a pixel, and its lead, if it stands clear of all the others."""
+    y, x = np.unravel_index(scores.argmax(), scores.shape)
+    others = scores.copy()
+    others[tuple(slice(max(each - _PEAK_RADIUS_PX, 0), each + _PEAK_RADIUS_PX + 1) for each in (y, x))] = 0
+    lead = scores[y, x] / max(others.max(), 1e-6)
+    inside = 0 < y < scores.shape[0] - 1 and 0 < x < scores.shape[1] - 1
+    if not (inside and lead > _LEAST_LEAD and scores[y, x] > _LEAST_SCORE * _noise(scores)):
+        return None
+    return np.array([y + _vertex(scores[y - 1 : y + 2, x]), x + _vertex(scores[y, x - 1 : x + 2])]), float(lead)
 
 
 def _scores(a: np.ndarray, b: np.ndarray, lags: list[np.ndarray]) -> np.ndarray:

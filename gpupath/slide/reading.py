@@ -55,7 +55,7 @@ def read(source: Any, **facts: Any) -> SlideMap:
 
 
 def _unchanged(slide_map: SlideMap, given: dict[str, Any]) -> SlideMap:
-    asked = Facts.parse(given).model_dump(mode="json", include=set(given))
+    asked = Facts.parse(given).model_dump(mode="json", include=set(given) - {"best", "min_cells", "xy_stage"})
     if differing := [name for name, value in asked.items() if value != slide_map.facts[name]]:
         raise Error(f"The slide-map was read with another {differing[0]}. Give that option to `read`.")
     return slide_map
@@ -149,20 +149,20 @@ def _from_grid(
         if counts[0] != counts[1] and not stated:
             named, stated = named if facts.grid == counts else named[:, ::-1], True
 
-    def corners(meant: Facts, overlap: np.ndarray | float) -> np.ndarray:
+    def corners(meant: Facts) -> np.ndarray:
         if named is None:
             indices = grid_indices(*(meant.grid or (1, 1)), meant.serpentine, meant.columns_first)
         else:
             indices = named[:, ::-1] if meant.columns_first and not stated else named
-        return indices @ meant.convention.matrix * size * (1 - overlap)
-
-    measured = conventions.measure_overlap(cache, corners(facts, 0)) if facts.overlap is None else None
-    overlap = facts.overlap or 0.0 if measured is None else measured
+        abutting = indices @ meant.convention.matrix * size
+        return abutting * (
+            1 - (conventions.measure_overlap(cache, abutting) if facts.overlap is None else facts.overlap)
+        )
 
     def layouts() -> Iterator[conventions.Layout]:
         order = ["serpentine", "columns_first"] if named is None else [] if stated else ["columns_first"]
         for changes in conventions.alternatives({name: getattr(facts, name) for name in [*order, "flip_y", "flip_x"]}):
-            yield changes, corners(facts.model_copy(update=changes), overlap)
+            yield changes, corners(facts.model_copy(update=changes))
 
-    centres = _centres(corners(facts, overlap) @ facts.convention.matrix.T, cache, facts, pixel_um)
+    centres = _centres(corners(facts) @ facts.convention.matrix.T, cache, facts, pixel_um)
     return stitch(replace(tiles, positions_um=centres), cache, facts, pixel_um, layouts())

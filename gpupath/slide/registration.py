@@ -49,8 +49,8 @@ def register_tiles(tiles: Images, positions_px: np.ndarray) -> pd.DataFrame:
     corners = check_positions(positions_px, len(tiles), "positions_px")
     cache = TileCache(tiles, [f"Tile {index}" for index in range(len(tiles))], hashed=False)
     found = register(cache, corners)
-    tally = conventions.support(cache, corners) if found.misfits else (0, 0)
-    if cause := conventions.likely_cause(cache, corners, tally, conventions.of_axes(corners, Convention())):
+    layouts = conventions.of_axes(corners, Convention())
+    if found.misfits and (cause := conventions.likely_cause(cache, conventions.support(cache, corners), layouts)):
         raise Error(f"The tiles do not fit together at these positions. They do if {cause}.")
     return found.table()
 
@@ -72,8 +72,14 @@ def register(tiles: TileCache, corners: np.ndarray, refine: bool = True) -> Regi
     matches = CPU.map(lambda pair: match(tiles[pair[0]], tiles[pair[1]], corners[pair[1]] - corners[pair[0]]), pairs)
     fits, telling = (np.array([each[field] for each in matches], bool) for field in (0, 1))
     misfits = pairs[telling & ~fits]
+    tried, fitted, failed = (
+        np.bincount(each.ravel(), minlength=len(corners)) for each in (pairs, pairs[fits], misfits)
+    )
+    # A lone match among failures is more likely a coincidence than the truth.
+    unmatched = (failed > 1) & (2 * failed > tried) & (fitted < 2)
     status[pairs] = "empty"
-    status[np.bincount(misfits.ravel(), minlength=len(corners)) > 1] = "unmatched"
+    status[unmatched] = "unmatched"
+    fits &= ~unmatched[pairs].any(axis=1)
     if not fits.any():
         return Registration(corners, status, np.eye(2), corners, len(misfits))
 

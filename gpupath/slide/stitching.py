@@ -60,7 +60,7 @@ def stitch(
         boxes=np.stack([corners, corners + size], axis=-1).reshape(-1, 4),
         gain=gain,
         find_checksum=tiles.checksum or (lambda: _checksum(cache, tiles.positions_um)),
-        find_doubts=lambda: [*tiles.doubts, *_doubts(cache, nominal, found, others, table)],
+        find_doubts=lambda: [*tiles.doubts, *_doubts(cache, nominal, others, table)],
     )
 
 
@@ -139,16 +139,15 @@ def _check_layout(cache: TileCache, corners: np.ndarray) -> None:
 def _doubts(
     cache: TileCache,
     nominal: np.ndarray,
-    found: Registration,
     layouts: Iterable[conventions.Layout],
     table: pd.DataFrame,
 ) -> list[str]:
-    fits, misfits = conventions.support(cache, nominal)
-    if cause := conventions.likely_cause(cache, nominal, (fits, misfits), layouts):
+    support = conventions.support(cache, nominal)
+    if cause := conventions.likely_cause(cache, support, layouts):
         return [f"the stitch failed: the tiles fit together only if {cause}"]
-    if misfits > max(fits, 2) and (misfits > 3 * fits or found.misfits):
+    if support.fails:
         overlap = conventions.measure_overlap(cache, nominal)
-        hint = "check their order" if overlap is None else f"they overlap by about {overlap.mean():.0%}"
+        hint = f"they overlap by about {overlap.mean():.0%}" if overlap.any() else "check their order"
         return [f"the stitch failed: neighbouring tiles do not fit together ({hint}; check overlap and pixel_um)"]
     doubts = []
     for status, meaning in (("unmatched", "match none of their neighbours"), ("apart", "touch no other")):
