@@ -1,3 +1,5 @@
+import json
+
 import h5py
 import numpy as np
 import pandas as pd
@@ -55,3 +57,93 @@ def test_a_newer_format_is_refused_by_name(result, tmp_path):
         file.attrs["gpupath_format"] = 2
     with pytest.raises(gpupath.Error, match="result in format 2"):
         gpupath.load(tmp_path / "r.h5")
+
+
+@pytest.mark.parametrize("columns", [0, 1, 3000])
+def test_tables_of_any_width(result, tmp_path, rng, columns):
+    result.objects = pd.DataFrame({f"feature é {index}": rng.random(3) for index in range(columns)})
+    result.tables = {
+        name: pd.DataFrame({"class": ["a", ""], "n": [1, 2]}).set_index("class") for name in ("", ".", "/")
+    }
+    result.save(tmp_path / "r.h5")
+    loaded = gpupath.load(tmp_path / "r.h5")
+    pd.testing.assert_frame_equal(loaded.objects, result.objects)
+    for name, table in result.tables.items():
+        pd.testing.assert_frame_equal(loaded.tables[name], table)
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 200), (0, 90_000), (-1, 5)])
+def test_h5py_alone_reads_a_result(result, tmp_path, rng, low, high):
+    result.arrays["labels"] = labels = rng.integers(low, high, (7, 200, 230), np.int32)[:, ::-1]
+    result.save(tmp_path / "r.h5")
+    with h5py.File(tmp_path / "r.h5") as file:
+        assert json.loads(file["metadata"][()])["verdict"]["label"] == "indeterminate"
+        assert file["objects"]["id"].tolist() == [1, 70_000]
+        np.testing.assert_array_equal(file["arrays/labels"], labels)
+    np.testing.assert_array_equal(gpupath.load(tmp_path / "r.h5").arrays["labels"], labels, strict=True)
+
+
+def link(file, other):
+    file["arrays/labels"] = h5py.ExternalLink(other, "x")
+
+
+def storage(file, other):
+    file.create_dataset("arrays/labels", (4,), "u1", external=[(other, 0, 4)])
+
+
+def virtual(file, other):
+    layout = h5py.VirtualLayout((4,), "u1")
+    layout[:] = h5py.VirtualSource(other, "x", (4,))
+    file.create_virtual_dataset("arrays/labels", layout)
+
+
+def plug_in(file, other):
+    file.create_dataset("arrays/labels", (4,), "u1", compression=32001, allow_unknown_filter=True)
+
+
+def hollow(file, other):
+    file.create_dataset("arrays/labels", (2**30,), "u1", chunks=(1024,))
+
+
+def table(file, other):
+    del file["objects"]
+    file["objects"] = file["arrays/labels"] = [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (link, "in another file"),
+        (storage, "in another file"),
+        (virtual, "in another file"),
+        (plug_in, "plug-in for filter 32001"),
+        (hollow, "declares 1,073,741,824 bytes"),
+        (table, "result's objects lacks a part, or has one of the wrong kind"),
+    ],
+)
+def test_a_stranger_s_file_is_refused(result, tmp_path, change, message):
+    with h5py.File(tmp_path / "other.h5", "w") as other:
+        other["x"] = np.arange(4, dtype="u1")
+    result.save(tmp_path / "r.h5")
+    with h5py.File(tmp_path / "r.h5", "r+") as file:
+        del file["arrays/labels"]
+        change(file, str(tmp_path / "other.h5"))
+    with pytest.raises(gpupath.Error, match=message):
+        gpupath.load(tmp_path / "r.h5")
+
+
+def test_a_file_cut_short_is_refused(result, tmp_path):
+    result.save(path := tmp_path / "r.h5")
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(gpupath.Error, match="cut short"):
+        gpupath.load(path)
+
+
+def test_a_notebook_shows_names_as_text(result):
+    result.verdict, result.provenance = Verdict.of({"<b>": 0.9, "x": 0.1}), {"input": "<b>.tif", "simulated": True}
+    result.objects["<b>"] = "<b>"
+    model = Model("volume", ["<b>", "x"], [], {}, {}, None, ["s"], True, {}, {})
+    for html, count in [(result._repr_html_(), 6), (model._repr_html_(), 1)]:
+        assert "<b>" not in html
+        assert html.count("&lt;b&gt;") == count
+        assert "(simulated)" in html

@@ -1,0 +1,208 @@
+import struct
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gpupath import Error
+from gpupath.io.spectra import read_spectra
+
+AXIS = [400, 402.5, 405]
+EEM = [[1.5, 2, 3], [4, 5.25, -6]]
+"""At excitations of 330 and 340 nm."""
+
+WIDE = "emission_nm,330,340\n400,1.5,4\n402.5,2,5.25\n405,3,-6\n"
+BODY = WIDE.partition("\n")[2]
+GERMAN = BODY.replace(",", ";").replace(".", ",")
+JCAMP = "##TITLE= t\n##XUNITS= 1/CM\n##FIRSTX= 1\n##LASTX= 10\n##YFACTOR= 0.5\n##NPOINTS= 10\n##XYDATA= (X++(Y..Y))\n{}\n##END="
+
+MATRICES = {
+    "wide": WIDE,
+    "marked and spaced": "\ufeff" + WIDE.replace(",", " , ").replace("\n", "\r\n\r\n"),
+    "descending": "Wavelength,340,330\n405,-6,3\n402.5,5.25,2\n400,4,1.5",
+    "decimal commas": "Wellenlänge;330;340\n" + GERMAN,
+    "quoted decimal commas": '"","330","340"\n400,"1,5",4\n"402,5",2,"5,25"\n405,3,-6\n',
+    "title and margins": "Site 4,,,,\n2024,,,,\n,,,,\n,nm,ex330,340 nm,\n"
+    + BODY.replace("\n", ",\n").replace("40", ",40"),
+    "no corner": ",330,340\n" + BODY,
+    "no corner cell": "330 340\n" + BODY.replace(",", "   "),
+    "zero corner": "0,330,340\n" + BODY,
+    "nan corner": "NaN,330,340\n" + BODY,
+    "from R": '"","X330","X340"\n' + BODY,
+    "transposed": ",400,402.5,405\n330,1.5,2,3\n340,4,5.25,-6\n",
+    "long": "Emission (nm);Channel;Intensity\n405;340;-6\n400;330;1,5\n402,5;330;2\n405;330,0;3\n400;340;4\n402,5;340;5,25",
+    "hitachi": "Model:\tF-7000\nEX Slit:\t5.0 nm\n\nData Points\n\t330.000\t340.000\n" + BODY.replace(",", "\t "),
+    "aqualog": "Sample - Blank\t330\t340\nnm\tµA\t\n" + GERMAN.replace(";", "\t"),
+    "fluoromax": "Wavelength\tS1c\tS1c\nnm\tCPS\tCPS\n\t330\t340\n" + BODY.replace(",", "\t"),
+    "jasco": "NPOINTS,3,\nXYDATA,,\n,330,340\n" + BODY + "\n##### Extended Information\nSlit,5 nm\n",
+    "cary": "a_EX_330.00,,a_EX_340.00,,\n"
+    + "Wavelength (nm),Intensity (a.u.)," * 2
+    + "\n400,1.5,400,4,\n402.5,2,402.5,5.25,\n405,3,405,-6,\n\na_EX_330.00,\nStart (nm)   400.00\n",
+    "cary, scanning the excitation": "a_EM_400,,a_EM_402.5,,a_EM_405,\n"
+    + "Wavelength (nm),Intensity," * 3
+    + "\n330,1.5,330,2,330,3\n340,4,340,5.25,340,-6\n",
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="site.txt", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_spectra(tmp_path / name, **options)
+
+    return read
+
+
+@pytest.mark.parametrize("layout", MATRICES)
+def test_layouts_agree(read, layout):
+    spectra = read(MATRICES[layout])
+    assert (spectra.channels, spectra.axis.tolist(), spectra.intensity.tolist()) == ([330, 340], AXIS, EEM)
+    assert spectra.unit == "nm"
+
+
+@pytest.mark.parametrize(
+    ("title", "encoding"), [("励起波長ソ表", "cp932"), ("Длина волны", "cp1251"), ("é…", "cp1252")]
+)
+def test_a_header_in_any_encoding(read, title, encoding):
+    assert read(f'"{title}:","5.0 nm"\n"{title}",330,340\n{BODY}'.encode(encoding)).intensity.tolist() == EEM
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "400,1.5\n402.5,2\n405,3",
+        "Integration time,100\n400,1.5\n402.5,2\n405,3",
+        "Pixels: 3\n>>>>>Begin<<<<<\n400,00\t1,500\n402,50\t2,000\n405,00\t3,000\n>>>>>End<<<<<\n",
+        "  4.0E2   15E-1\n  4.025E2   2\n  4.05E2   3\n",
+        "400,0 1,5\n402,5 2\n405 3\n",
+        "Peaks\n1\t400\t402\t405\t3.0\nData Points\n400\t1.5\n402.5\t2\n405\t3\n",
+        "##TITLE= t\n##NPOINTS= 3\n##XYPOINTS= (XY..XY)\n400,00, 1,500\n402,50, 2,000\n405,00, 3,000\n##END=",
+        "##TITLE= t\n##NPOINTS= 3\n##XYPOINTS= (XY..XY)\n400,1.5; 402.5,2 $$ note\n405,3\n##END=",
+    ],
+)
+def test_one_spectrum(read, text):
+    spectra = read(text)
+    assert (spectra.channels, spectra.axis.tolist(), spectra.intensity.tolist()) == (["spectrum"], AXIS, EEM[:1])
+
+
+def test_names_units_and_gaps(read):
+    spectra = read("Wavenumber [cm-1];Dunkel;Réf;Leer\n1000;1 234,5;NA;\n1002;;2;\n")
+    assert (spectra.channels, spectra.unit) == (["Dunkel", "Réf", "Leer"], "1/cm")
+    np.testing.assert_array_equal(spectra.intensity, [[1234.5, np.nan], [np.nan, 2], [np.nan, np.nan]])
+    assert read("1,5,6\n2,7,8", unit="eV").channels == ["spectrum 1", "spectrum 2"]
+
+
+def test_a_square_matrix_needs_an_instrument_or_the_user(read):
+    square = "x,300,400\n300,1,2\n400,3,4\n"
+    with pytest.raises(Error, match="--rows"):
+        read(square)
+    for header, rows in [("", "excitation"), ('"LabSolutions RF"\n', None)]:
+        assert read(header + square, rows=rows).intensity.tolist() == [[1, 2], [3, 4]]
+    for header, rows in [("", "emission"), ("Model:,F-7100\n\n", None)]:
+        assert read(header + square, rows=rows).intensity.tolist() == [[1, 3], [2, 4]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("400\t1,234\n405\t2,345\n", "line 1: 1,234 could be a decimal or"),
+        ("400;987\n405;2.345\n", "line 2: 2.345 could be a decimal or"),
+        (WIDE.replace("5.25", "5.2S"), "line 3: '5.2S' is not a number"),
+        (WIDE.replace("402.5", "4O2.5"), "line 3 interrupts"),
+        (WIDE.replace("405,", "4O5,"), "line 4 interrupts"),
+        (WIDE + "reflectance,1,2\n", "line 5 interrupts"),
+        (WIDE + WIDE, "line 5 interrupts"),
+        (WIDE[:-4], "line 4 has 2 cells"),
+        (WIDE.replace("405", "400"), "more than one value at 400"),
+        (WIDE.replace("340", "330"), "channel 330.0 more than once"),
+        (WIDE.encode("utf-16"), "no table of numbers"),
+        (JCAMP.format("1 1 2 3"), "declares 10 points, and holds 3"),
+        (JCAMP.format("1AJT\n3D%Z"), "check value"),
+        ("", "no table of numbers"),
+    ],
+)
+def test_faults_are_named(read, text, message):
+    with pytest.raises(Error, match=message):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    "table", ["1 1 2 3 3 2\n6 1 0 -1 -2 -3", "1+1+2+3+3+2+1+0-1-2-3", "1ABCCBA@abc", "1AJT%jX", "1AJT%j\n5BjW\n10c"]
+)
+def test_jcamp_compression(read, table):
+    spectra = read(JCAMP.format(table))
+    assert (2 * spectra.intensity).tolist() == [[1, 2, 3, 3, 2, 1, 0, -1, -2, -3]]
+    assert (spectra.axis.tolist(), spectra.unit) == (list(range(1, 11)), "1/cm")
+
+
+def test_a_folder_has_a_file_a_channel_on_ragged_axes(tmp_path):
+    (tmp_path / "site_ex1000.txt").write_text("405,3\n410,4")
+    (tmp_path / "330 nm.csv").write_text("nm,counts\n400,1\n405,2")
+    (tmp_path / "reflectance_250.txt").write_text("400,5\n410,6")
+    spectra = read_spectra(tmp_path)
+    assert (spectra.channels, spectra.axis.tolist()) == ([330, 1000, "reflectance_250"], [400, 405, 410])
+    np.testing.assert_array_equal(spectra.intensity, [[1, 2, np.nan], [np.nan, 3, 4], [5, np.nan, 6]])
+
+
+def spe(version):
+    header, frames = bytearray(4100), np.float32(EEM)
+    for offset, form, *values in [(42, "H", 3), (656, "H", 1), (1446, "i", 2), (1992, "f", version)]:
+        struct.pack_into(f"<{form}", header, offset, *values)
+    if version < 3:
+        header[3098:3102] = [1, 4, 4, 1]
+        struct.pack_into("<2d", header, 3263, 397.5, 2.5)
+        return bytes(header) + frames.tobytes()
+    struct.pack_into("<Q", header, 678, 4100 + 2 * 20)
+    footer = (
+        '<SpeFormat><DataFormat><DataBlock stride="20"/></DataFormat><Wavelength>400,402.5,405</Wavelength></SpeFormat>'
+    )
+    return bytes(header) + b"".join(frame.tobytes() + b"its time" for frame in frames) + footer.encode()
+
+
+@pytest.mark.parametrize("version", [2.5, 3.0])
+def test_spe(read, version):
+    spectra = read(spe(version), "site.SPE")
+    assert (spectra.axis.tolist(), spectra.unit, spectra.intensity.tolist()) == (AXIS, "nm", EEM)
+    with pytest.raises(Error, match="cut short"):
+        read(spe(version)[:-1], "site.SPE")
+
+
+def test_spc(read):
+    pytest.importorskip("spc_io")
+    header = struct.pack("<BBBbIddIB", 0, 0x4B, 0, -128, 3, 405, 400, 1, 3).ljust(512, b"\0")
+    data = header + struct.pack("<Bb30x3f", 0, -128, 3, 2, 1.5)
+    spectra = read(data, "site.spc")
+    assert (spectra.axis.tolist(), spectra.unit, spectra.intensity.tolist()) == (AXIS, "nm", EEM[:1])
+    with pytest.raises(Error, match="cut short"):
+        read(data[:-1], "site.spc")
+
+
+@given(
+    values=st.lists(st.tuples(*[st.floats(allow_nan=False, allow_infinity=False)] * 2), min_size=2, max_size=5),
+    style=st.sampled_from([(",", "."), (";", ","), (";", "."), ("\t", "."), ("\t", ","), (" ", ".")]),
+)
+def test_any_numbers_come_back_exactly(tmp_path_factory, values, style):
+    rows = [(400.5 + index, *row) for index, row in enumerate(values)]
+    path = tmp_path_factory.getbasetemp() / "exact.txt"
+    path.write_text("\n".join(style[0].join(repr(value).replace(".", style[1]) for value in row) for row in rows))
+    np.testing.assert_array_equal(read_spectra(path).intensity.T, values)
+
+
+@settings(max_examples=300)
+@given(
+    text=st.sampled_from([*MATRICES.values(), JCAMP.format("1AJT%jX")]),
+    start=st.integers(0, 150),
+    length=st.integers(0, 20),
+    noise=st.binary(max_size=5) | st.text('0123456789.,;"\t\n -es#', max_size=12).map(str.encode),
+)
+def test_any_bytes_give_spectra_or_an_error(tmp_path_factory, text, start, length, noise):
+    path = tmp_path_factory.getbasetemp() / "fuzz.txt"
+    path.write_bytes(text.encode()[:start] + noise + text.encode()[start + length :])
+    try:
+        spectra = read_spectra(path)
+    except Error as error:
+        assert "fuzz.txt" in str(error)
+    else:
+        assert spectra.intensity.shape == (len(spectra.channels), len(spectra.axis))
+        assert (np.diff(spectra.axis) > 0).all()

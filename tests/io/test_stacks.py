@@ -1,0 +1,223 @@
+import sys
+
+import h5py
+import numpy as np
+import pytest
+import tifffile
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from gpupath import Error
+from gpupath.io.stacks import read_stack, write_stack
+
+SPACING = (2.0, 0.5, 0.5)
+
+
+def ramp(*shape, dtype=np.uint16):
+    return (np.arange(np.prod(shape)) % 251 + 1).reshape(shape).astype(dtype)
+
+
+def imagej(path, image, per_um=1.0, unit="um", axes="ZYX", **options):
+    metadata = {"axes": axes, "spacing": 2 * per_um, "unit": unit}
+    tifffile.imwrite(path, image, imagej=True, resolution=(2 / per_um, 2 / per_um), metadata=metadata, **options)
+    return path
+
+
+@pytest.mark.parametrize("shape", [(1, 8, 9), (3, 8, 9), (4, 8, 9), (7, 8, 3), (2, 8, 9, 3)])
+@pytest.mark.parametrize("compress", [False, True])
+def test_a_written_stack_comes_back(tmp_path, shape, compress):
+    write_stack(tmp_path / "s.ome.tif", ramp(*shape), (1, 1, 1), bit_depth=12, simulated=True, compress=compress)
+    stack = read_stack(tmp_path / "s.ome.tif")
+    np.testing.assert_array_equal(stack.image, ramp(*shape), strict=True)
+    assert (stack.spacing_um, stack.bit_depth, stack.simulated) == ((1, 1, 1), 12, True)
+
+
+def test_units_agree(tmp_path):
+    sizes = {f"PhysicalSize{axis}": 1000 * step for axis, step in zip("ZYX", SPACING, strict=True)}
+    units = {f"{name}Unit": "nm" for name in sizes}
+    tifffile.imwrite(tmp_path / "nm.ome.tif", ramp(5, 8, 9), metadata={"axes": "ZYX", **sizes, **units})
+    imagej(tmp_path / "um.tif", ramp(5, 8, 9), unit="\\u00B5m")
+    imagej(tmp_path / "cm.tif", ramp(5, 8, 9), 1e-4, "cm")
+    for path in tmp_path.iterdir():
+        stack = read_stack(path)
+        assert (stack.spacing_um, stack.simulated, stack.bit_depth) == (SPACING, False, None)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"resolution": (72, 72), "resolutionunit": "inch"},
+        {"imagej": True, "resolution": (2, 2), "metadata": {"axes": "ZYX", "unit": "um"}},
+        {"imagej": True, "metadata": {"axes": "ZYX", "unit": "pixel", "spacing": 1}},
+        {"ome": True, "metadata": {"axes": "ZYX", "PhysicalSizeX": 1, "PhysicalSizeY": 1, "PhysicalSizeZ": 1}},
+    ],
+)
+def test_a_scale_is_never_guessed(tmp_path, options):
+    tifffile.imwrite(tmp_path / "s.tif", ramp(5, 8, 9), **options)
+    with pytest.raises(Error, match="spacing_um"):
+        read_stack(tmp_path / "s.tif")
+    assert read_stack(tmp_path / "s.tif", SPACING).spacing_um == SPACING
+
+
+@pytest.mark.parametrize("spacing", [(1, 1), (1, 0, 1), (1, np.nan, 1), 0.5, "1 1 1"])
+def test_a_bad_spacing_is_refused(tmp_path, spacing):
+    with pytest.raises(Error, match="positive numbers for z, y, x"):
+        read_stack(imagej(tmp_path / "s.tif", ramp(5, 8, 9)), spacing)
+
+
+@pytest.mark.parametrize("planes", [3, 4])
+@pytest.mark.parametrize("options", [{"photometric": "minisblack"}, {"photometric": "rgb", "planarconfig": "separate"}])
+def test_three_or_four_unnamed_planes_are_ambiguous(tmp_path, planes, options):
+    tifffile.imwrite(tmp_path / "s.tif", ramp(planes, 8, 9), **options)
+    with pytest.raises(Error, match="--axes"):
+        read_stack(tmp_path / "s.tif", SPACING)
+    np.testing.assert_array_equal(read_stack(tmp_path / "s.tif", SPACING, axes="zyx").image, ramp(planes, 8, 9))
+    assert read_stack(tmp_path / "s.tif", SPACING, channel=1, axes="CYX").image.shape == (1, 8, 9)
+    with pytest.raises(Error, match="a letter for each dimension"):
+        read_stack(tmp_path / "s.tif", SPACING, axes="ZZX")
+
+
+@pytest.mark.parametrize("name", ["tile.tif", "tile.png"])
+def test_colour_stays_colour_unless_a_channel_is_chosen(tmp_path, name):
+    image = ramp(8, 9, 3, dtype=np.uint8)
+    Image.fromarray(image).save(tmp_path / name)
+    stack = read_stack(tmp_path / name, (0.5, 0.5))
+    np.testing.assert_array_equal(stack.image, image[None])
+    assert stack.spacing_um == (1, 0.5, 0.5)
+    np.testing.assert_array_equal(read_stack(tmp_path / name, SPACING, "Green").image[0], image[..., 1])
+
+
+@pytest.mark.parametrize("dtype", [">u2", "<i2", ">f4", "i1"])
+def test_values_keep_their_type_in_native_order(tmp_path, dtype):
+    tifffile.imwrite(tmp_path / "s.tif", ramp(5, 8, 9, dtype=dtype))
+    np.save(tmp_path / "s.npy", ramp(5, 8, 9, dtype=dtype))
+    for path in tmp_path.iterdir():
+        expected = ramp(5, 8, 9, dtype=np.dtype(dtype).newbyteorder("="))
+        np.testing.assert_array_equal(read_stack(path, SPACING).image, expected, strict=True)
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_the_user_chooses_series_channel_and_time(tmp_path, compression):
+    path, data = tmp_path / "s.ome.tif", ramp(2, 5, 3, 8, 9)
+    with tifffile.TiffWriter(path, byteorder=">") as file:
+        for name, image in {"left": data, "right": data + 1}.items():
+            metadata = {"axes": "TZCYX", "Name": name, "Channel": {"Name": ["CARS", "SHG", "TPEF"]}}
+            file.write(image, photometric="minisblack", compression=compression, metadata=metadata)
+    with pytest.raises(Error, match=r"--series.*0 \(left\), 1 \(right\)"):
+        read_stack(path, SPACING)
+    with pytest.raises(Error, match=r"--channel.*0 \(CARS\), 1 \(SHG\), 2 \(TPEF\)"):
+        read_stack(path, SPACING, series="right")
+    with pytest.raises(Error, match=r"no time -1.*0 to 1"):
+        read_stack(path, SPACING, "shg", "right", -1)
+    np.testing.assert_array_equal(read_stack(path, SPACING, "shg", "1", 1).image, data[1, :, 1] + 1)
+
+
+def test_imagej_with_one_page_entry_gives_all_planes(tmp_path):
+    data = ramp(6, 2, 8, 9)
+    path = imagej(tmp_path / "s.tif", data, axes="ZCYX", truncate=True)
+    np.testing.assert_array_equal(read_stack(path, channel=1).image, data[:, 1])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"imagej": True, "truncate": True, "metadata": {"axes": "ZYX"}},
+        {"imagej": True, "metadata": {"axes": "ZYX"}},
+        {"imagej": True, "compression": "zlib", "metadata": {"axes": "ZYX"}},
+        {"ome": True, "metadata": {"axes": "ZYX"}},
+        {"ome": True, "compression": "zlib", "metadata": {"axes": "ZYX"}},
+        {},
+        {"compression": "lzw"},
+        {"metadata": None},
+        {"metadata": None, "compression": "zlib"},
+    ],
+)
+def test_a_file_cut_anywhere_is_whole_or_refused(tmp_path, options):
+    path, image = tmp_path / "cut.tif", ramp(7, 8, 9)
+    tifffile.imwrite(path, image, **options)
+    data = path.read_bytes()
+    for length in range(0, len(data), 23):
+        path.write_bytes(data[:length])
+        try:
+            np.testing.assert_array_equal(read_stack(path, SPACING).image, image)
+        except Error as error:
+            assert "cut.tif" in str(error)
+            assert "--axes" not in str(error)
+
+
+@pytest.mark.parametrize("ending", ["tif", "png"])
+def test_slices_are_in_numeric_order_and_a_gap_is_an_error(tmp_path, ending):
+    image = ramp(12, 8, 9)
+    for number, plane in enumerate(image, 1):
+        Image.fromarray(plane).save(tmp_path / f"case4_z{number}.{ending}")
+    (tmp_path / f"._case4_z1.{ending}").write_text("a Mac's shadow file")
+    np.testing.assert_array_equal(read_stack(tmp_path, SPACING).image, image)
+    Image.fromarray(image[0, :5]).save(tmp_path / f"case4_z7.{ending}")
+    with pytest.raises(Error, match=r"z7.* is not one uint16 image of the shape"):
+        read_stack(tmp_path, SPACING)
+    (tmp_path / f"case4_z7.{ending}").rename(tmp_path / f"case5_z7.{ending}")
+    with pytest.raises(Error, match="must differ in one number"):
+        read_stack(tmp_path, SPACING)
+    (tmp_path / f"case5_z7.{ending}").unlink()
+    with pytest.raises(Error, match="no slice 7"):
+        read_stack(tmp_path, SPACING)
+
+
+def test_hdf5_is_scaled_by_element_size_um(tmp_path):
+    with h5py.File(tmp_path / "s.h5", "w") as file:
+        file["t0/raw"], file["label"] = ramp(3, 8, 9), np.zeros((3, 8, 9))
+        file["t0/raw"].attrs["element_size_um"] = np.float32([0.3, 0.1, 0.1])
+    with pytest.raises(Error, match=r"0 \(label\), 1 \(t0/raw\)"):
+        read_stack(tmp_path / "s.h5")
+    stack = read_stack(tmp_path / "s.h5", series="t0/raw")
+    np.testing.assert_array_equal(stack.image, ramp(3, 8, 9))
+    assert stack.spacing_um == pytest.approx((0.3, 0.1, 0.1))
+
+
+def ome_zarr(path, version, **options):
+    zarr = pytest.importorskip("zarr")
+    axes = [{"name": "c", "type": "channel"}, *({"name": a, "type": "space", "unit": "nanometer"} for a in "zyx")]
+    level = {"path": "0", "coordinateTransformations": [{"type": "scale", "scale": [1, 2000, 500, 500]}]}
+    header = {"multiscales": [{"axes": axes, "datasets": [level]}], "omero": {"channels": [{"label": a} for a in "ab"]}}
+    group = zarr.open_group(path, mode="w", zarr_format=version)
+    group.attrs.update({"ome": header} if version == 3 else header)
+    group.create_array("0", data=ramp(2, 3, 8, 9), **options)
+    return path
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_ome_zarr(tmp_path, version):
+    stack = read_stack(ome_zarr(tmp_path / "s.ome.zarr", version), channel="b")
+    np.testing.assert_array_equal(stack.image, ramp(2, 3, 8, 9)[1])
+    assert stack.spacing_um == SPACING
+
+
+def test_nothing_is_unpickled(tmp_path):
+    np.save(tmp_path / "s.npy", np.full((5, 5), None))
+    with pytest.raises(Error, match="Python objects"):
+        read_stack(tmp_path / "s.npy", SPACING)
+    pickle = pytest.importorskip("numcodecs").Pickle()
+    with pytest.raises(Error, match="pickle"):
+        read_stack(ome_zarr(tmp_path / "s.zarr", 2, filters=[pickle]), channel=0)
+
+
+@pytest.mark.parametrize("library", ["czifile", "nd2", "liffile", "oiffile"])
+def test_a_missing_library_gives_the_command_that_installs_it(tmp_path, monkeypatch, library):
+    monkeypatch.setitem(sys.modules, library, None)
+    (path := tmp_path / f"s.{library[:3]}").touch()
+    with pytest.raises(Error, match=f"`pip install {library}`"):
+        read_stack(path)
+
+
+@given(place=st.integers(0, 2000), noise=st.binary(min_size=1, max_size=4))
+def test_a_damaged_tiff_gives_a_stack_or_an_error(tmp_path_factory, place, noise):
+    path = imagej(tmp_path_factory.getbasetemp() / "damaged.tif", ramp(5, 4, 5))
+    data = bytearray(path.read_bytes())
+    place %= len(data)
+    data[place : place + len(noise)] = noise
+    path.write_bytes(data)
+    try:
+        assert read_stack(path, SPACING).image.ndim >= 3
+    except Error as error:
+        assert "damaged.tif" in str(error)
