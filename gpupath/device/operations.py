@@ -4,10 +4,16 @@ from importlib import import_module
 from typing import Any
 
 _NDIMAGE = {"cpu": "scipy.ndimage", "cuda": "cupyx.scipy.ndimage"}
+_OPENCV = {**_NDIMAGE, "cpu": "gpupath.device.opencv"}
 
 PROVIDERS: dict[str, dict[str, str]] = {
     "gaussian_filter": _NDIMAGE,
     "label": _NDIMAGE,
+    "maximum_filter": _OPENCV,
+    "minimum_filter": _OPENCV,
+    "rgb2lab": {"cpu": "skimage.color", "cuda": "cucim.skimage.color"},
+    "sobel": _OPENCV,
+    "take": {**_OPENCV, "cuda": "cupy"},
 }
 
 
