@@ -1,5 +1,6 @@
 """Progress of long work, on stderr. Silent unless the caller turns it on, as the command line does."""
 
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -8,12 +9,13 @@ from typing import TypeVar
 T = TypeVar("T")
 
 _shown: ContextVar[bool] = ContextVar("progress", default=False)
+_one_bar = threading.Lock()
 
 
 @contextmanager
-def shown(on: bool = True) -> Iterator[None]:
+def shown() -> Iterator[None]:
     """Show progress bars inside this block."""
-    token = _shown.set(on)
+    token = _shown.set(True)
     try:
         yield
     finally:
@@ -22,12 +24,12 @@ def shown(on: bool = True) -> Iterator[None]:
 
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     """Yield `items`, under a bar with the time left if progress is shown. Only the outermost loop gets one."""
-    if not _shown.get():
+    if not _shown.get() or _one_bar.locked():
         yield from items
         return
     from rich.console import Console
     from rich.progress import track as bar
 
     console = Console(stderr=True)
-    with shown(False):
+    with _one_bar:
         yield from bar(items, description, total, console=console, transient=True, disable=not console.is_terminal)

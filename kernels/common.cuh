@@ -62,3 +62,20 @@ __device__ __forceinline__ T warp_sum(T value) {
     for (int distance = 16; distance > 0; distance /= 2) value += __shfl_xor_sync(FULL_WARP, value, distance);
     return value;
 }
+
+// Lock-free union-find. Links only ever point to a smaller index, so the roots do not depend on the threads' order.
+__device__ __forceinline__ int root_of(View<int, 1> parents, int node) {
+    for (int above; (above = *(volatile int*)&parents(node)) != node;) node = above;
+    return node;
+}
+
+__device__ __forceinline__ void link(View<int, 1> parents, int a, int b) {
+    while (true) {
+        a = root_of(parents, a), b = root_of(parents, b);
+        if (a == b) return;
+        const int high = max(a, b), low = min(a, b);
+        const int before = atomicMin(&parents(high), low);
+        if (before == high) return;
+        a = before, b = low;  // another thread linked `high` first: join what it was linked to
+    }
+}

@@ -1,25 +1,8 @@
-// Connected pieces by lock-free union-find; components.py describes the steps. A thread takes a voxel. Links only
-// ever point to a smaller index, so the roots do not depend on the order in which threads run.
+// Connected pieces by lock-free union-find; components.py describes the steps. A thread takes a voxel.
 #include "common.cuh"
 
 __device__ __forceinline__ View<const int, 1> flattened(View<const int, 3> values) {
     return {values.data, {values.shape[0] * values.shape[1] * values.shape[2]}};
-}
-
-__device__ __forceinline__ int root_of(View<int, 1> parents, int voxel) {
-    for (int above; (above = *(volatile int*)&parents(voxel)) != voxel;) voxel = above;
-    return voxel;
-}
-
-__device__ __forceinline__ void link(View<int, 1> parents, int a, int b) {
-    while (true) {
-        a = root_of(parents, a), b = root_of(parents, b);
-        if (a == b) return;
-        const int high = max(a, b), low = min(a, b);
-        const int before = atomicMin(&parents(high), low);
-        if (before == high) return;
-        a = before, b = low;  // another thread linked `high` first: join what it was linked to
-    }
 }
 
 // The lanes of this warp at which a run of equal values starts. Lane 0 always does.

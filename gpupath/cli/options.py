@@ -1,7 +1,6 @@
 """Command-line options derived from the classes that define them."""
 
 import inspect
-import tomllib
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -11,8 +10,7 @@ from cyclopts import Group, Parameter
 from pydantic.fields import FieldInfo
 
 from gpupath.device import DeviceName
-from gpupath.errors import Error
-from gpupath.io.tables import read_text
+from gpupath.io.toml import read_toml
 from gpupath.options import Options, split
 
 DeviceOption = Annotated[DeviceName, Parameter(help="Where to compute. Only auto falls back to the CPU.")]
@@ -34,7 +32,9 @@ def with_options(**groups: type[Options]) -> Callable[[Command], Command]:
     def extend(command: Command) -> Command:
         @wraps(command)
         def extended(*args: Any, settings: Path | None = None, **given: Any) -> int | None:
-            return command(*args, **{**(_read_settings(settings, groups) if settings else {}), **given})
+            saved = read_toml(settings) if settings else {}
+            split(saved, *groups.values())
+            return command(*args, **{**saved, **given})
 
         parameters = [p for p in inspect.signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
         parameters.append(_keyword("settings", _SettingsFile))
@@ -62,12 +62,3 @@ def _option(name: str, field: FieldInfo, group: Group) -> inspect.Parameter:
     negative = f"--no-{name.replace('_', '-')}" if field.default is True else ()
     option = Parameter(help=text, group=group, consume_multiple=any_length, negative=negative, show_default=False)
     return _keyword(name, Annotated[field.annotation | None, option])  # type: ignore[operator]
-
-
-def _read_settings(path: Path, groups: dict[str, type[Options]]) -> dict[str, Any]:
-    try:
-        values = {key.lower().replace("-", "_"): value for key, value in tomllib.loads(read_text(path)).items()}
-    except tomllib.TOMLDecodeError as error:
-        raise Error(f"{path} is not valid TOML: {error}.") from error
-    split(values, *groups.values())
-    return values

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from cyclopts import App, Parameter
 
 from gpupath import PIPELINES, pipeline
+from gpupath.cli.live import live_command
 from gpupath.cli.options import Command, DeviceOption, JsonOption, ModelOption, OverwriteOption, with_options
 from gpupath.io.files import check_writable
 from gpupath.pipeline import Pipeline
@@ -101,6 +102,6 @@ def __getattr__(name: str) -> App:
     if name not in PIPELINES:
         raise AttributeError(name)
     app = App(name=name, help=PIPELINES[name])
-    for order, command in enumerate([_simulate, _analyze, _train, _evaluate]):
+    for order, command in enumerate([_simulate, _analyze, _train, _evaluate, live_command]):
         app.command(command(pipeline.get(name)), sort_key=order)
     return app

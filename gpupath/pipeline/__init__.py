@@ -14,6 +14,7 @@ from gpupath.io.files import PathLike
 from gpupath.io.manifest import Row
 from gpupath.io.records import Model, Result, Validation
 from gpupath.options import Options
+from gpupath.pipeline.acquisition import Plan
 
 ModelLike: TypeAlias = Model | PathLike
 
@@ -33,6 +34,8 @@ class Pipeline(Protocol):
     Training: type[Options]
     """How a model is fitted and validated."""
     Simulation: type[Options]
+    Plan: type[Plan]
+    """How a specimen is acquired live: the `[scan]` table of a rig file."""
 
     def read(self, path: PathLike, **facts: Any) -> Any:
         """A specimen, on the host."""
