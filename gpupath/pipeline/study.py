@@ -25,9 +25,12 @@ class Grouping(Options):
     """Take each row that names no subject as a subject of its own."""
 
 
-def study_rows(manifest: PathLike | Sequence[Row], needs: Collection[str], row_subjects: bool) -> list[Row]:
+def study_rows(
+    pipeline: str, manifest: PathLike | Sequence[Row], needs: Collection[str], row_subjects: bool
+) -> list[Row]:
     """The rows of a study, checked before any is measured. Each has a subject, and the columns in `needs`."""
-    rows = read_manifest(manifest) if isinstance(manifest, str | os.PathLike) else list(manifest)
+    facts = get(pipeline).Facts.model_fields
+    rows = read_manifest(manifest, facts) if isinstance(manifest, str | os.PathLike) else list(manifest)
     if row_subjects:
         rows = [replace(row, subject=row.subject or str(row.path)) for row in rows]
     for row in rows:
