@@ -19,7 +19,7 @@ from gpupath.io.files import PathLike, parsing, read_text, whole
 from gpupath.io.outlines import Outline
 from gpupath.io.series import choose_series, select, with_axes
 from gpupath.io.stacks import open_series, write_stack
-from gpupath.io.tables import flags, numbers, read_table, write_table
+from gpupath.io.tables import flags, numbers, read_table, spellings, write_table
 
 _LARGEST = np.iinfo(np.int32).max
 
@@ -107,12 +107,9 @@ def read_outlines(path: PathLike) -> Outlines:
     with parsing(path, "GeoJSON"):
         root = json.loads(text)
         features = root if isinstance(root, list) else root.get("features", [root])
-        spellings: dict[str, str] = {}
-        outlines = []
-        for number, feature in enumerate(features, 1):
-            outline = _outline(feature, f"{path}, feature {number}")
-            label = outline.label and spellings.setdefault(outline.label.casefold(), outline.label)
-            outlines.append(replace(outline, label=label))
+        found = [_outline(feature, f"{path}, feature {number}") for number, feature in enumerate(features, 1)]
+        labels = spellings(outline.label for outline in found)
+        outlines = [replace(outline, label=labels.get(outline.label or "")) for outline in found]
         return Outlines(outlines, isinstance(root, dict) and root.get("complete") is True)
 
 

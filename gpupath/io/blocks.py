@@ -15,7 +15,7 @@ from gpupath.io.traces import MAX_VALUES
 # A row of numbers starts with one, and has a second cell. Empty rows do not end a block.
 _ROW = r'[ \t,;"]*+[-+]?\.?\d[\d.]*+(?:[eE][-+]?\d++)?"?[ \t,;]'
 _START = re.compile(rf"\n{_ROW}")
-_END = re.compile(rf'\n(?!{_ROW}|[ \t,;"]*+\n)')
+_END = re.compile(rf'\n(?![0-9])(?!{_ROW}|[ \t,;"]*+\n)')
 _SPACES = " "
 """The separator of a table whose cells are set apart by any number of spaces."""
 
@@ -43,13 +43,18 @@ def read_block(text: str, path: Path) -> Block:
     while start := _START.search(text, end):
         stop = _END.search(text, start.end())
         end = stop.start() if stop else len(text)
-        runs.append((start.start() + 1, end))
+        last = text.rfind("\n", 0, end)
+        # Only its first digit kept the last line in the run, and it may be a date.
+        runs.append((start.start() + 1, end if _START.match(text, last) else last))
     if not runs:
         raise Error(f"{path} holds no table of numbers. It needs a column of wavelengths, and one for each spectrum.")
     first, end = max(runs, key=lambda run: run[1] - run[0])
     body = text[first:end].rstrip("\n")
     separator = _separator(body[-4000:].rstrip(' \t,;"\n').rpartition("\n")[2])
-    values = parse_rows(body, separator, path, text.count("\n", 0, first))
+    top, _, rest = body.partition("\n")
+    if (below := _START.search(body)) and _indent(top, separator) > _indent(body[below.start() + 1 :], separator):
+        first, body = first + len(top) + 1, rest  # a row of titles with an empty corner
+    values = _parse_rows(body, separator, path, text.count("\n", 0, first))
 
     # The line under the block is looked at too: it may be a row whose first cell is mistyped.
     for place in [end + 1, *(start for start, _ in runs if start != first)]:
@@ -61,7 +66,7 @@ def read_block(text: str, path: Path) -> Block:
     return Block(values, text[: first - 1], separator)
 
 
-def parse_rows(body: str, separator: str, path: Path, first_line: int) -> np.ndarray:
+def _parse_rows(body: str, separator: str, path: Path, first_line: int) -> np.ndarray:
     """Rows of numbers as (row, column), without the empty columns at the right."""
     inner = separator
     if separator != "," or '"' in body:
@@ -74,10 +79,20 @@ def parse_rows(body: str, separator: str, path: Path, first_line: int) -> np.nda
             raise Error(f"{path}, line {line}: {error}.") from None
     lines = body.split("\n")
     try:
-        trimmed = [line.rstrip(inner) for line in lines] if lines[0].endswith(inner) else lines
-        return np.loadtxt(trimmed, delimiter=None if inner == _SPACES else inner, comments=None, ndmin=2)
+        if inner == _SPACES:
+            return np.loadtxt(lines, comments=None, ndmin=2)
+        return np.loadtxt(_filled(lines, inner), delimiter=inner, comments=None, ndmin=2)
     except ValueError:
         return _parse_cells(lines, inner, path, first_line)
+
+
+def _filled(lines: list[str], separator: str) -> list[str]:
+    """Mend, for NumPy's fast reader, the gaps that the first row shows: a margin, and unmeasured columns."""
+    if lines[0].endswith(separator):
+        lines = [line.rstrip(separator) for line in lines]
+    if 2 * separator in lines[0]:
+        lines = [line.replace(2 * separator, f"{separator}nan{separator}") for line in lines]
+    return lines
 
 
 def _parse_cells(lines: Sequence[str], separator: str, path: Path, first_line: int) -> np.ndarray:
@@ -101,6 +116,12 @@ def _parse_cells(lines: Sequence[str], separator: str, path: Path, first_line: i
             except ValueError:
                 raise Error(f"{path}, line {line}: {cell.strip()[:40]!r} is not a number.") from None
     return values
+
+
+def _indent(row: str, separator: str) -> int:
+    """How many empty cells a row starts with."""
+    start = row[:1000]
+    return 0 if separator == _SPACES else start.removesuffix(start.lstrip(' \t,;"')).count(separator[0])
 
 
 def _separator(row: str) -> str:

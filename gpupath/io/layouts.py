@@ -7,8 +7,8 @@ import numpy as np
 
 from gpupath.errors import Error
 from gpupath.io.blocks import Block, read_block
-from gpupath.io.tables import as_table, column_name, numbers, split_cells
-from gpupath.io.traces import Channel, Rows, Traces, channel_of, emission_of, unit_of, unnamed
+from gpupath.io.tables import as_table, column_name, numbers, spellings, split_cells
+from gpupath.io.traces import SHORTEST_NM, Channel, Rows, Traces, channel_of, emission_of, unit_of, unnamed
 
 _EXCITATION = re.compile(r"(?:channel|excitation|exc?)(?:_wavelength)?(?:_nm)?")
 _EMISSION = re.compile(r"(?:emission|em)(?:_wavelength)?(?:_nm)?")
@@ -65,39 +65,46 @@ def _long(text: str, path: Path, channel: str, axis: str, value: str) -> list[Tr
     if (table[channel] == "").any():
         raise Error(f"{path}, line {(table[channel] == '').idxmax()}: {channel} is empty.")
     positions, values = numbers(table, axis, path).to_numpy(), numbers(table, value, path, blanks=True).to_numpy()
-    channels = table[channel].astype(object).map({name: channel_of(name) for name in table[channel].unique()})
+    channels = (
+        table[channel]
+        .astype(object)
+        .map({name: channel_of(usual) for name, usual in spellings(table[channel].tolist()).items()})
+    )
     groups = channels.groupby(channels, sort=False).indices
     unit = unit_of(axis.replace("_1_cm", " 1/cm").replace("_cm_1", " 1/cm"))
     return [Traces([name], positions[rows], values[None, rows], unit) for name, rows in groups.items()]
 
 
 def _titled(block: Block) -> tuple[np.ndarray, list[str], list[str]]:
-    """The numbers without empty margins, a title for each column, and the cells of the line above the titles."""
-    values = block.values
-    margin = int(np.isnan(values).all(axis=0).argmin())
-    values = values[:, margin:]
-    nearest, above = (_trimmed(cells[margin:]) for cells in block.titles(2))
-    width, corner = values.shape[1], values[0, 0]
-    first_is_titles = np.isnan(corner) or (
-        corner == 0 and len(values) > 1 and min(values[1, 0], *values[0, 1:2]) >= 100
-    )
-    if first_is_titles:
-        corner_title = nearest[0] if nearest and _AXIS.fullmatch(column_name(nearest[0])) else ""
-        return values[1:], [corner_title, *("" if np.isnan(nm) else repr(nm) for nm in values[0, 1:].tolist())], []
-    if nearest and _UNIT_CELL.fullmatch(nearest[0]) and len(above) == width and not above[0].endswith(":"):
-        nearest, above = [f"{above[0]} {nearest[0]}", *above[1:]], []
-    if len(nearest) == width - 1 > 1 and isinstance(channel_of(nearest[0]), float):
-        nearest = ["", *nearest]
-    if (
-        len(nearest) > width
-        and block.separator != " "
-        and all(nearest[1:])
-        and _AXIS.fullmatch(column_name(nearest[0]))
-    ):
-        values = np.pad(values, [(0, 0), (0, len(nearest) - width)], constant_values=np.nan)
-    # Above two columns, a line such as `Integration time,100` is a setting and no title.
-    setting = len(nearest) == 2 and nearest[1][:1].isdigit() and nearest[0] and not _AXIS.match(column_name(nearest[0]))
-    return values, nearest if len(nearest) == values.shape[1] and not setting else [""] * width, above
+    """The numbers without an empty margin, a title for each column, and the cells of the line above the titles."""
+    margin = int(np.isnan(block.values).all(axis=0).argmin()) if np.isnan(block.values[0, 0]) else 0
+    values = block.values[:, margin:]
+    titles, above = (_trimmed(cells[margin:]) for cells in block.titles(2))
+    width = values.shape[1]
+    if _starts_with_titles(values):
+        return values[1:], ["", *map(repr, values[0, 1:].tolist())], []
+    if not titles:
+        return values, [""] * width, []
+    corner = column_name(titles[0])
+    if _UNIT_CELL.fullmatch(titles[0]) and len(above) == width and not above[0].endswith(":"):
+        titles, above = [f"{above[0]} {titles[0]}", *above[1:]], []
+    elif not corner and above and _UNIT_CELL.fullmatch(above[0]):
+        titles[0] = above[0]
+    elif len(titles) == width - 1 > 1 and isinstance(channel_of(titles[0]), float):
+        titles = ["", *titles]
+    elif len(titles) == 2 and titles[1][:1].isdigit() and corner and not _AXIS.match(corner):
+        titles = []  # a setting, such as `Integration time,100`
+    elif len(titles) > width and block.separator != " " and (not corner or _AXIS.fullmatch(corner)):
+        values = np.pad(values, [(0, 0), (0, len(titles) - width)], constant_values=np.nan)
+    fits = len(titles) == values.shape[1] or (1 < len(titles) < width and (not corner or _AXIS.fullmatch(corner)))
+    return values, titles + [""] * (width - len(titles)) if fits else [""] * width, above
+
+
+def _starts_with_titles(values: np.ndarray) -> bool:
+    """Whether the first row holds wavelengths, with nothing in its corner or with a 0 there, as MATLAB writes it."""
+    if min(values.shape) < 2:
+        return False
+    return bool(np.isnan(values[0, 0]) or (values[0, 0] == 0 and min(values[0, 1], values[1, 0]) >= SHORTEST_NM))
 
 
 def _trimmed(cells: list[str]) -> list[str]:
@@ -134,7 +141,7 @@ def _rows_of(path: Path, block: Block, corner: str, down: np.ndarray, across: np
     name = column_name(corner)
     if _EXCITATION.fullmatch(name):
         return "excitation"
-    if _EMISSION.fullmatch(name) or name.endswith("_nm") or len(across) == 1:
+    if _EMISSION.fullmatch(name) or name.rpartition("_")[2] == "nm" or len(across) == 1:
         return "emission"
     # Light is emitted at longer wavelengths than those that excite it.
     starts_later, ends_later = np.sign(down.min() - across.min()), np.sign(down.max() - across.max())

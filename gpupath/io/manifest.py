@@ -1,15 +1,13 @@
 """A manifest: a CSV with one specimen a row."""
 
 import re
-import unicodedata
-from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpupath.errors import Error
 from gpupath.io.files import PathLike, read_text
-from gpupath.io.tables import split_cells
+from gpupath.io.tables import spellings, split_cells
 
 PATH_COLUMNS = ("annotations", "nuclei", "blank", "positions", "standards")
 """Besides `path`, the columns that name a file, relative to the manifest."""
@@ -59,13 +57,3 @@ def read_manifest(path: PathLike, facts: Collection[str] = ()) -> list[Row]:
         return Row(locate(name), name, label, subject, locate(annotations) if annotations else None, others)
 
     return [row(cells) for cells in specimens]
-
-
-def spellings(names: Iterable[str | None]) -> dict[str, str]:
-    """For each name, the commonest of the spellings that differ from it only in letter case or spacing."""
-    commonest: dict[str, str] = {}
-    chosen = {}
-    for name, _ in Counter(filter(None, names)).most_common():
-        tidy = " ".join(unicodedata.normalize("NFC", name).split())
-        chosen[name] = commonest.setdefault(tidy.casefold(), tidy)
-    return chosen

@@ -1,6 +1,7 @@
 """One image of a file as its header describes it, and the choice of a z-stack from it. Readers supply the first."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -60,8 +61,8 @@ def choose(path: Path, option: str, choice: Choice, count: int, names: Sequence[
     """The position that `choice` names among `count`. Where there are several, none is taken for granted."""
     names = names if len(names) == count else ()
     text = str(0 if choice is None and count == 1 else choice).strip().casefold()
-    if text.isdecimal() and len(text) < 10 and int(text) < count:
-        return int(text)
+    if (number := re.fullmatch(r"(\d{1,9})(?:[.,]0+)?", text)) and int(number[1]) < count:
+        return int(number[1])
     matches = [index for index, name in enumerate(names) if name.strip().casefold() == text]
     if choice is not None and len(matches) == 1:
         return matches[0]

@@ -100,11 +100,11 @@ def _merge(path: Path, parts: list[Traces]) -> tuple[list[Channel], np.ndarray, 
 def _ascending(path: Path, part: Traces) -> tuple[np.ndarray, np.ndarray]:
     axis = part.axis
     if len(axis) < 2 or not np.isfinite(axis).all():
-        raise Error(f"{path} needs two or more points in each spectrum, and a wavelength for every one.")
+        raise Error(f"{path}: the channel {part.channels[0]!r} needs two or more points, each with its wavelength.")
     if (axis[1:] > axis[:-1]).all():
         return axis, part.values
     order = np.argsort(axis)
     axis = axis[order]
     if (repeated := axis[1:] == axis[:-1]).any():
-        raise Error(f"{path} has more than one value at {axis[1:][repeated][0]:g} in a spectrum.")
+        raise Error(f"{path} has more than one value at {axis[1:][repeated][0]:g} for {part.channels[0]!r}.")
     return axis, part.values[:, order]

@@ -15,6 +15,9 @@ from gpupath.io.files import PathLike, numbered, parsing, whole
 from gpupath.io.series import Choice, Index, Series, choose_series, select, with_axes
 from gpupath.io.tiffs import ome_metadata, open_tiff
 
+_SAMPLE_STEP = 997
+"""A prime, so that a sample of the voxels falls in every column."""
+
 
 @dataclass(frozen=True, eq=False)
 class Stack:
@@ -53,7 +56,7 @@ def read_stack(
         image = read()
     # A depth that only repeats the width of the type, or that the values exceed, says nothing of the sensor.
     bits = one.bit_depth if image.dtype.kind in "ui" else None
-    stated = bits and 0 < bits < 8 * image.itemsize and int(image.max()) < 2**bits
+    stated = bits and 0 < bits < 8 * image.itemsize and int(image.ravel()[::_SAMPLE_STEP].max()) < 2**bits
     return Stack(image, spacing, bits if stated else None, one.simulated, path)
 
 

@@ -3,7 +3,9 @@
 import csv
 import math
 import re
-from collections.abc import Collection, Iterator, Sequence
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from io import StringIO
 from itertools import islice
@@ -75,6 +77,16 @@ def split_cells(text: str, path: PathLike, required: Collection[str], optional: 
 def column_name(cell: str) -> str:
     """`Spacing (µm)` as `spacing_um`."""
     return re.sub(r"[\W_]+", "_", cell.casefold().replace("μ", "u")).strip("_")
+
+
+def spellings(names: Iterable[str | None]) -> dict[str, str]:
+    """For each name, the commonest of the spellings that differ from it only in letter case or spacing."""
+    commonest: dict[str, str] = {}
+    chosen = {}
+    for name, _ in Counter(filter(None, names)).most_common():
+        tidy = " ".join(unicodedata.normalize("NFC", name).split())
+        chosen[name] = commonest.setdefault(unicodedata.normalize("NFKC", tidy).casefold(), tidy)
+    return chosen
 
 
 def numbers(table: pd.DataFrame, column: str, path: PathLike, blanks: bool = False) -> pd.Series:

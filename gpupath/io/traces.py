@@ -13,7 +13,9 @@ Channel: TypeAlias = float | str
 
 Rows: TypeAlias = Literal["emission", "excitation"]
 
-_SHORTEST_NM = 100
+SHORTEST_NM = 100
+"""A smaller number above a column is a count or a name, and no wavelength."""
+
 _WAVELENGTH = re.compile(
     r"(?:x|(?:.*[\W_])?(?:exc?|excitation|(?P<emission>em|emission))[\W_]*|.*[_ -](?=[\d.,]+ ?nm))?"
     r"(?P<nm>\d+(?:[.,]\d*)?(?:e\+?\d\d?)?) ?(?:nm)?",
@@ -41,7 +43,7 @@ def channel_of(name: str) -> Channel:
     """The excitation that a name such as 330, `330 nm`, `ex330` or `site_EX_330.00` stands for; or else the name."""
     match = _WAVELENGTH.fullmatch(name) if len(name) < 300 else None
     nm = float(match["nm"].replace(",", ".")) if match and not match["emission"] else 0
-    return nm if nm >= _SHORTEST_NM else name
+    return nm if nm >= SHORTEST_NM else name
 
 
 def emission_of(name: str) -> float | None:

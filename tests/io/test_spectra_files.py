@@ -15,7 +15,15 @@ EEM = [[1.5, 2, 3], [4, 5.25, -6]]
 WIDE = "emission_nm,330,340\n400,1.5,4\n402.5,2,5.25\n405,3,-6\n"
 BODY = WIDE.partition("\n")[2]
 GERMAN = BODY.replace(",", ";").replace(".", ",")
-JCAMP = "##TITLE= t\n##XUNITS= 1/CM\n##FIRSTX= 1\n##LASTX= 10\n##YFACTOR= 0.5\n##NPOINTS= 10\n##XYDATA= (X++(Y..Y))\n{}\n##END="
+JCAMP = """##TITLE= t
+##XUNITS= 1/CM
+##FIRSTX= 1
+##LASTX= 10
+##YFACTOR= 0.5
+##NPOINTS= 10
+##XYDATA= (X++(Y..Y))
+{}
+##END="""
 
 MATRICES = {
     "wide": WIDE,
@@ -25,13 +33,15 @@ MATRICES = {
     "quoted decimal commas": '"","330","340"\n400,"1,5",4\n"402,5",2,"5,25"\n405,3,-6\n',
     "title and margins": "Site 4,,,,\n2024,,,,\n,,,,\n,nm,ex330,340 nm,\n"
     + BODY.replace("\n", ",\n").replace("40", ",40"),
+    "dated": f"2024-05-01\n{WIDE}\n2024-05-01 exported",
     "no corner": ",330,340\n" + BODY,
     "no corner cell": "330 340\n" + BODY.replace(",", "   "),
     "zero corner": "0,330,340\n" + BODY,
     "nan corner": "NaN,330,340\n" + BODY,
     "from R": '"","X330","X340"\n' + BODY,
     "transposed": ",400,402.5,405\n330,1.5,2,3\n340,4,5.25,-6\n",
-    "long": "Emission (nm);Channel;Intensity\n405;340;-6\n400;330;1,5\n402,5;330;2\n405;330,0;3\n400;340;4\n402,5;340;5,25",
+    "long": "Emission (nm);Channel;Intensity\n"
+    "405;340;-6\n400;330;1,5\n402,5;330;2\n405;330,0;3\n400;340;4\n402,5;340;5,25",
     "hitachi": "Model:\tF-7000\nEX Slit:\t5.0 nm\n\nData Points\n\t330.000\t340.000\n" + BODY.replace(",", "\t "),
     "aqualog": "Sample - Blank\t330\t340\nnm\tµA\t\n" + GERMAN.replace(";", "\t"),
     "fluoromax": "Wavelength\tS1c\tS1c\nnm\tCPS\tCPS\n\t330\t340\n" + BODY.replace(",", "\t"),
@@ -90,6 +100,7 @@ def test_names_units_and_gaps(read):
     spectra = read("Wavenumber [cm-1];Dunkel;Réf;Leer\n1000;1 234,5;NA;\n1002;;2;\n")
     assert (spectra.channels, spectra.unit) == (["Dunkel", "Réf", "Leer"], "1/cm")
     np.testing.assert_array_equal(spectra.intensity, [[1234.5, np.nan], [np.nan, 2], [np.nan, np.nan]])
+    assert read(",330,reflectance\n400,1,2\n405,3,4").channels == [330, "reflectance"]
     assert read("1,5,6\n2,7,8", unit="eV").channels == ["spectrum 1", "spectrum 2"]
 
 
@@ -109,8 +120,8 @@ def test_a_square_matrix_needs_an_instrument_or_the_user(read):
         ("400\t1,234\n405\t2,345\n", "line 1: 1,234 could be a decimal or"),
         ("400;987\n405;2.345\n", "line 2: 2.345 could be a decimal or"),
         (WIDE.replace("5.25", "5.2S"), "line 3: '5.2S' is not a number"),
-        (WIDE.replace("402.5", "4O2.5"), "line 3 interrupts"),
-        (WIDE.replace("405,", "4O5,"), "line 4 interrupts"),
+        (WIDE.replace("402.5", "4O2.5"), "line 3: '4O2.5' is not a number"),
+        (WIDE.replace("405,", "4O5,"), "line 4: '4O5' is not a number"),
         (WIDE + "reflectance,1,2\n", "line 5 interrupts"),
         (WIDE + WIDE, "line 5 interrupts"),
         (WIDE[:-4], "line 4 has 2 cells"),
