@@ -106,9 +106,14 @@ class Recording:
         """Each reading, a value a frame."""
         return dict(zip(self.header.readings, self._readings[: self.count].T, strict=True))
 
-    def checksum(self) -> str | None:
-        """XXH3 of the frames, taken as they arrived. An incomplete recording has none."""
-        return self._checksum if self.complete else None
+    def checksum(self) -> str:
+        """XXH3 of the frames' bytes. That of a complete recording was taken as they arrived."""
+        if self.complete:
+            return self._checksum
+        digest = xxhash.xxh3_128()
+        for index in range(self.count):
+            digest.update(self.frame(index).data)
+        return digest.hexdigest()
 
     def read_into(self, frames: np.ndarray, index: int) -> np.ndarray:
         """Fill a contiguous array with one frame or more, from this one on."""

@@ -78,6 +78,6 @@ class Arrival(Recording):
         self.wait(self.count)
         return self._recorder.recording().readings()
 
-    def checksum(self) -> str | None:
+    def checksum(self) -> str:
         self.wait(self.count)
         return self._recorder.recording().checksum()

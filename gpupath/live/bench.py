@@ -86,7 +86,7 @@ class Bench:
 
     def _check(self, path: Path, needed: Collection[str]) -> tuple[str, ...]:
         """Refuse a scan that the instruments cannot or must not do, before anything moves. Gives the readings."""
-        steps = [{"number": 1, "target": SPECIMEN}, *self._steps]
+        steps: list[Step] = [{"number": 1, "target": SPECIMEN}, *self._steps]
         for name, requirement in self._requirements.items():
             steps += [{"target": name}, *requirement.steps]
             if requirement.instruction and not (self._operator or self._has_holder):

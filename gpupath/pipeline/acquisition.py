@@ -100,11 +100,11 @@ def full_scale(bit_depth: int | None, dtype: DTypeLike) -> float:
     """The largest value of a sensor: by its depth if that is known, or else by the type of its frames."""
     if bit_depth:
         return 2.0**bit_depth - 1
-    return float(np.iinfo(dtype).max) if np.dtype(dtype).kind in "ui" else np.inf  # type: ignore[type-var, arg-type]
+    return float(np.iinfo(dtype).max) if np.dtype(dtype).kind in "ui" else np.inf
 
 
 def write_simulated_rig(
-    folder: PathLike, plan: Plan, simulation: Mapping[str, Any], instruments: Mapping[str, Mapping[str, Any]]
+    folder: PathLike, plan: Plan, simulation: Mapping[str, Any], instruments: Mapping[str, Any]
 ) -> Path:
     """Write `rig.toml` for simulated instruments, with the light source and the holder that every such rig has."""
     instruments = {

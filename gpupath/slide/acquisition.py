@@ -85,7 +85,7 @@ class Plan(acquisition.Plan):
             header.standards["blank"].frames[0] if "blank" in header.standards else header.files.get("blank"),
             simulated=header.simulated,
             path=recording.path,
-            checksum=recording.checksum if recording.complete else None,
+            checksum=recording.checksum,
             doubts=recording.doubts,
         )
         return read(tiles, **self.model_dump(include=_FACTS) | facts)
@@ -95,8 +95,8 @@ class Plan(acquisition.Plan):
             read(Tiles([np.ones(header.shape[1:], header.dtype)], np.zeros((1, 2)), blank), pixel_um=self.pixel_um)
         drawn_um = float(np.clip(self.pixel_um, 0.2, 2))
         side = round(160 / drawn_um)
-        small = Simulation(objects=4, pixel_um=drawn_um, tile_shape=(side, side), overlap=min(self.overlap, 0.5))
-        tiles, _ = simulated_slide(small)
+        small = {"objects": 4, "pixel_um": drawn_um, "tile_shape": (side, side), "overlap": min(self.overlap, 0.5)}
+        tiles, _ = simulated_slide(Simulation.parse(small))
         images = [_as_frame(tiles.images[n], header.shape[1:]).astype(header.dtype) for n in range(len(tiles.images))]
         return read(Tiles(images, tiles.positions_um * self.pixel_um / drawn_um), pixel_um=self.pixel_um)
 

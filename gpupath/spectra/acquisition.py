@@ -158,7 +158,8 @@ class Plan(acquisition.Plan):
     ) -> Measurement:
         """Channels that an incomplete recording lacks are there, as not measured."""
         sequence, pixels = self._sequence(target), header.shape[1]
-        axis = np.array(self.emission_nm) if len(self.emission_nm) == pixels else np.linspace(*self.emission_nm, pixels)
+        axis = np.array(self.emission_nm)
+        axis = axis if len(axis) == pixels else np.linspace(axis[0], axis[1], pixels)
         rows, power = np.full((len(sequence), pixels), np.nan), np.full(len(sequence), np.nan)
         rows[: len(frames)] = frames
         if self.power:

@@ -57,7 +57,8 @@ def test_a_recording_reads_back_and_needs_only_h5py(tmp_path, rng, shape, dtype)
 def test_nine_frames_of_ten_are_incomplete(tmp_path):
     recording = read_recording(record(tmp_path / "a.raw.h5", np.ones((10, 4), np.uint8), 9))
     assert recording.doubts == ("incomplete: 9 of 10 frames were recorded",) and recording.reason == "The link failed."
-    assert recording.frames().shape == (9, 4) and recording.checksum() is None
+    assert recording.frames().shape == (9, 4)
+    assert recording.checksum() == read_recording(record(tmp_path / "b.raw.h5", np.ones((9, 4), np.uint8))).checksum()
     with pytest.raises(IndexError):
         recording.frame(9)
 

@@ -1,7 +1,7 @@
 import pytest
+from live import toy
 
 from gpupath import live
-from live import toy
 
 
 @pytest.fixture(autouse=True)

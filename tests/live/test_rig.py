@@ -4,12 +4,12 @@ import socket
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from live import toy
 
 from gpupath import Error, pipeline
 from gpupath.live.rig import read_rig
 from gpupath.live.simulated import SimulatedRig
 from gpupath.live.visa import Visa
-from live import toy
 
 
 def edited(tmp_path, old, new):

@@ -9,12 +9,12 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from live import toy
 
 import gpupath
 from gpupath import Error, live
 from gpupath.device import to_host
 from gpupath.io.recording import Recorder, read_recording
-from live import toy
 
 QUICK = {"timeout_s": 0.25}
 

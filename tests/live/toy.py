@@ -24,6 +24,10 @@ class Facts(Options):
     pass
 
 
+class Training(Options):
+    pass
+
+
 class Simulation(Options):
     seed: int = 0
 

@@ -1,0 +1,136 @@
+"""The three pipelines, from the rig that `simulate` writes."""
+
+import re
+import shutil
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+
+import gpupath
+from gpupath import Error, live, pipeline
+from gpupath.io.recording import read_recording
+
+SIZES = {
+    "volume": {"subjects": 3, "shape": (24, 64, 64), "spacing_um": (1.5, 1.0, 1.0)},
+    "slide": {"subjects": 3, "objects": 16, "pixel_um": 1.0, "tile_shape": (200, 256)},
+    "spectra": {"subjects": 24},
+}
+
+
+@pytest.fixture(scope="module")
+def studies(tmp_path_factory):
+    made = {}
+
+    def study(name):
+        """A simulated study's folder, with a model and a live run of two specimens in it."""
+        if name not in made:
+            steps, folder = pipeline.get(name), tmp_path_factory.mktemp(name)
+            steps.train(steps.simulate(folder, **SIZES[name]), "cpu").save(folder / "model.h5")
+            made[name] = folder, run(name, folder / "rig.toml", folder / "run", folder / "model.h5", count=2)
+        return made[name]
+
+    return study
+
+
+def run(name, rig, out, model=None, device="cpu", count=1):
+    outcomes = list(live.run(name, rig, out, model, device, count))
+    assert [each.error for each in outcomes] == [None] * count
+    return outcomes
+
+
+def edited(folder, pattern, replacement):
+    text, edits = re.subn(pattern, replacement, (folder / "rig.toml").read_text(), count=1)
+    assert edits
+    (folder / "edited.toml").write_text(text)
+    return folder / "edited.toml"
+
+
+def assert_same(one, other):
+    assert one.verdict == other.verdict and len(one.objects)
+    assert one.provenance["checksum"] == other.provenance["checksum"]
+    pd.testing.assert_frame_equal(one.objects, other.objects, check_exact=True)
+
+
+@pytest.mark.parametrize("name", SIZES)
+def test_live_replay_and_analyze_agree(studies, name, tmp_path):
+    folder, outcomes = studies(name)
+    model = folder / "model.h5"
+    for outcome in outcomes:
+        assert outcome.result.provenance["simulated"] and outcome.result.verdict.simulated_model
+        assert_same(outcome.result, pipeline.get(name).analyze(outcome.recording, model, "cpu"))
+        assert gpupath.load(folder / "run" / f"{outcome.name}.result.h5").verdict == outcome.result.verdict
+    assert not outcomes[0].result.objects.equals(outcomes[1].result.objects)
+    assert_same(outcomes[1].result, run(name, outcomes[1].recording, tmp_path, model)[0].result)
+
+
+@pytest.mark.parametrize("name", SIZES)
+def test_live_and_analyze_agree_on_a_gpu(studies, name, gpu, tmp_path):
+    folder, outcomes = studies(name)
+    (outcome,) = run(name, outcomes[0].recording, tmp_path, folder / "model.h5", "cuda")
+    assert_same(outcome.result, pipeline.get(name).analyze(outcome.recording, folder / "model.h5", "cuda"))
+
+
+@pytest.mark.parametrize("name", SIZES)
+def test_a_recording_that_lacks_its_last_frame_gets_no_class(studies, name, tmp_path):
+    folder, outcomes = studies(name)
+    short = shutil.copy(outcomes[0].recording, tmp_path)
+    with h5py.File(short, "r+") as file:
+        planned = len(file["frames"])
+        file["count"][()] = planned - 1
+    verdict = pipeline.get(name).analyze(short, folder / "model.h5", "cpu").verdict
+    assert verdict.label == "indeterminate"
+    assert f"incomplete: {planned - 1} of {planned} frames were recorded" in verdict.reasons
+
+
+def test_another_pipelines_recording_or_model_is_refused(studies, tmp_path):
+    folder, outcomes = studies("spectra")
+    with pytest.raises(Error, match="is a spectra recording"):
+        gpupath.volume.analyze(outcomes[0].recording)
+    with pytest.raises(Error, match="is a spectra model"):
+        run("volume", studies("volume")[0] / "rig.toml", tmp_path, folder / "model.h5")
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern", "replacement"),
+    [
+        ("volume", r"planes = \d+", "planes = 1"),
+        ("spectra", r"(?s)channels = \[.*?\n\]", "channels = [{channel = 999, exposure_ms = 1}]"),
+    ],
+)
+def test_a_model_that_does_not_suit_the_rig_is_refused_before_any_frame(studies, tmp_path, name, pattern, replacement):
+    folder, _ = studies(name)
+    with pytest.raises(Error, match="could not be analysed"):
+        live.Session(name, edited(folder, pattern, replacement), tmp_path, folder / "model.h5", "cpu")
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_live_stack_is_the_simulators_own(studies):
+    from gpupath.volume.simulator import CLASSES, simulate_subject
+
+    truth = simulate_subject(gpupath.volume.Simulation(**SIZES["volume"]), CLASSES[0], 1001)
+    stack = gpupath.volume.read(studies("volume")[1][0].recording)
+    np.testing.assert_array_equal(stack.image, truth.image)
+    assert (stack.spacing_um, stack.bit_depth) == (truth.spacing_um, 12)
+
+
+def test_a_live_site_is_the_simulators_own_with_its_standards(studies):
+    from gpupath.spectra.simulator import Visit
+
+    visit = Visit((0, 1, 1))
+    truth, site = visit.site("SN").measurement, gpupath.spectra.read(studies("spectra")[1][0].recording)
+    assert site.channels == truth.channels and site.separations_mm == truth.separations_mm
+    for name in ("intensity", "repeat", "power_mw", "exposure_s"):
+        np.testing.assert_allclose(getattr(site, name), getattr(truth, name))
+    for name, standard in visit.standards.items():
+        np.testing.assert_allclose(site.standards[name].intensity, standard.intensity)
+
+
+def test_a_live_scan_covers_its_rectangle_and_is_registered(studies):
+    _, outcomes = studies("slide")
+    slide_map = gpupath.slide.read(outcomes[0].recording)
+    plan = read_recording(outcomes[0].recording).header.plan
+    first, last = slide_map.to_stage(0, 0), slide_map.to_stage(*slide_map.shape)
+    assert np.less_equal(first, plan["corner_um"]).all() and np.greater_equal(last, plan["opposite_um"]).all()
+    assert slide_map.tiles.registered.any() and not slide_map.doubts
