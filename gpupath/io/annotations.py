@@ -75,8 +75,13 @@ def write_label_image(
     path: PathLike, labels: np.ndarray, spacing_um: Sequence[float], *, simulated: bool = False, overwrite: bool = False
 ) -> None:
     """Write (y, x) or (z, y, x) labels as a compressed OME-TIFF, in 16 bits if every id fits."""
-    stored = labels.astype(np.uint16 if labels.max() < 2**16 else np.uint32)
+    stored = labels.astype(label_type(labels))
     write_stack(path, stored, spacing_um, simulated=simulated, compress=True, overwrite=overwrite)
+
+
+def label_type(ids: np.ndarray) -> type[np.unsignedinteger]:
+    """16 bits, which every viewer opens, unless an id needs more."""
+    return np.uint16 if ids.max(initial=0) < 2**16 else np.uint32
 
 
 def read_points(path: PathLike, shape: Sequence[int] | None = None) -> Points:
