@@ -1,0 +1,87 @@
+"""From scored candidates to a label image: the best of those that overlap is kept, and its outline is drawn."""
+
+from functools import cache
+
+import numpy as np
+
+from gpupath.device import Array, Device
+from gpupath.errors import Error
+from gpupath.kernels import compiled, outlines, rays
+from gpupath.volume.candidates import Candidates, directions
+
+_APART = 0.7
+"""Two nuclei are distinct if their centres are this share of their summed radii apart, along the line between them."""
+
+
+def winners(candidates: Candidates, scores: np.ndarray, least: float = 0.0) -> np.ndarray:
+    """The rows that score above `least` and overlap no better winner, best first."""
+    rows = np.flatnonzero(scores > least)
+    rows = rows[np.argsort(candidates.frames[rows, 2, 3], kind="stable")]
+    frames, order = candidates.frames[rows], np.argsort(-scores[rows], kind="stable")
+    reach = np.linalg.norm(frames[:, :, :3], axis=2)
+    x, margin = frames[:, 2, 3], _APART * (reach[:, 2] + reach[:, 2].max(initial=0))
+    beaten = np.zeros(len(rows), bool)
+    near = np.searchsorted(x, x[:, None] + [-1, 1] * margin[:, None])
+    _suppress(order, near, frames[:, :, 3].copy(), reach, np.linalg.inv(frames[:, :, :3]), _APART, beaten)
+    return rows[order[~beaten[order]]]
+
+
+@compiled
+def _suppress(
+    order: np.ndarray,
+    near: np.ndarray,
+    centres: np.ndarray,
+    reach: np.ndarray,
+    inverses: np.ndarray,
+    apart,
+    beaten: np.ndarray,
+) -> None:
+    for best in order:
+        if beaten[best]:
+            continue
+        for other in range(near[best, 0], near[best, 1]):
+            y = centres[other, 1] - centres[best, 1]
+            if other == best or abs(y) > reach[best, 1] + reach[other, 1]:
+                continue
+            z, x, radii = centres[other, 0] - centres[best, 0], centres[other, 2] - centres[best, 2], 0.0
+            for row in (best, other):
+                square = 1e-12
+                for k in range(3):
+                    square += (inverses[row, k, 0] * z + inverses[row, k, 1] * y + inverses[row, k, 2] * x) ** 2
+                radii += 1 / np.sqrt(square)
+            beaten[other] |= apart * radii > 1
+
+
+@cache
+def _relief_to_polynomial(flat: bool) -> np.ndarray:
+    """(term, ray): the least-squares fit that smooths a relief to its coarsest lobes."""
+    terms = (directions(rays.RAYS, flat)[:, None, :3] ** np.array(outlines.POWERS)).prod(axis=2)
+    return np.linalg.pinv(terms, 1e-6)
+
+
+def outline_frames(candidates: Candidates, rows: np.ndarray) -> np.ndarray:
+    """The frames of these rows as they are drawn."""
+    frames = candidates.frames[rows]
+    frames[:, 0, :3] *= candidates.glow[rows, None]
+    return frames
+
+
+def draw(on: Device, candidates: Candidates, rows: np.ndarray) -> Array:
+    """An int32 label image (z, y, x) on a device, in which `rows[i]` has the id i + 1."""
+    if len(rows) >= 1 << outlines.ID_BITS:
+        raise Error(
+            f"There are {len(rows):,} nuclei, and the limit is {(1 << outlines.ID_BITS) - 1:,}. Crop the stack."
+        )
+    shape, frames = candidates.grid.shape, outline_frames(candidates, rows)
+    axes, centres = frames[:, :, :3], frames[:, :, 3]
+    inverses = np.linalg.inv(axes)
+    to_ball = np.concatenate([inverses, -np.einsum("nij,nj->ni", inverses, centres)[..., None]], axis=2)
+    polynomials = np.einsum("nr,tr->nt", candidates.relief[rows], _relief_to_polynomial(candidates.grid.flat))
+    reach = (1 + outlines.LARGEST_RELIEF) * np.linalg.norm(axes, axis=2)
+    boxes = np.hstack([np.ceil(centres - reach).clip(0, shape), np.floor(centres + reach + 1).clip(0, shape)])
+    labels = on.xp.zeros(shape, np.int32)
+    if len(rows):
+        forms = on.upload(np.hstack([to_ball.reshape(-1, 12), polynomials]))
+        on.launch(outlines.paint_outlines, forms, on.upload(boxes, np.int32), labels)
+        labels &= (1 << outlines.ID_BITS) - 1
+    return labels

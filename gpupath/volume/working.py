@@ -1,0 +1,96 @@
+"""The stack at the resolution at which nuclei are looked for, which follows their diameter and not the voxel's size."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpupath import device
+from gpupath.device import Array
+from gpupath.errors import Error
+from gpupath.volume.prepare import Spacing, grey
+
+_VOXELS_ACROSS = 10
+"""Voxels are binned as long as at least this many span a nucleus."""
+_FEWEST_ACROSS = 3
+_SMOOTHING = 1 / 7
+"""The Gaussian's sigma, in radii."""
+
+
+class Grid(NamedTuple):
+    """How the working image lies on the stack."""
+
+    shape: tuple[int, int, int]
+    """The stack's."""
+    bins: np.ndarray
+    """The stack's voxels in a working voxel, along z, y and x."""
+    scale: np.ndarray
+    """The nominal radius in working voxels, along z, y and x."""
+
+    @classmethod
+    def of(cls, shape: tuple[int, ...], spacing_um: Spacing, diameter_um: float) -> "Grid":
+        across = diameter_um / np.array(spacing_um)
+        if across[1:].min() < _FEWEST_ACROSS:
+            raise Error(
+                f"A nucleus of {diameter_um:g} um would be {across[1:].min():.2g} pixels wide, and at least "
+                f"{_FEWEST_ACROSS} are needed. Check diameter_um and spacing_um."
+            )
+        bins = (across / _VOXELS_ACROSS).clip(1, shape[:3]).astype(int)
+        if shape[0] - 1 < across[0] / 2:  # too thin to show the top or the bottom of a nucleus
+            bins[0] = shape[0]
+        return cls((shape[0], shape[1], shape[2]), bins, across / 2 / bins)
+
+    @property
+    def flat(self) -> bool:
+        """The working image is a single plane."""
+        return bool(self.shape[0] // self.bins[0] == 1)
+
+    @property
+    def sigma(self) -> np.ndarray:
+        """The smoothing, in working voxels. Within a plane it is never so slight that noise could not be told by it."""
+        return np.maximum(_SMOOTHING * self.scale, [0, 0.5, 0.5]) * [not self.flat, 1, 1]
+
+    def to_voxels(self, frames: np.ndarray) -> np.ndarray:
+        """Frames (see `kernels.rays`) from radii to the stack's voxels. Flat ones pass through all of its planes."""
+        frames = frames * (self.scale * self.bins)[:, None]
+        frames[:, :, 3] += (self.bins - 1) / 2
+        if self.flat:
+            frames[:, 0, 0] = 100 * self.shape[0]
+        return frames
+
+
+def shrink(prepared: Array, grid: Grid) -> Array:
+    """The mean of each bin. A last bin that is not whole is left out."""
+    for axis, size in enumerate(grid.bins.tolist()):
+        if size > 1:
+            end = prepared.shape[axis] // size * size
+            parts = [prepared[(slice(None),) * axis + (slice(first, end, size),)] for first in range(size)]
+            prepared = parts[0] + parts[1]
+            for part in parts[2:]:
+                prepared += part
+    return prepared / np.float32(grid.bins.prod())
+
+
+def enlarge(labels: Array, grid: Grid) -> Array:
+    """Working labels at the stack's size."""
+    xp = device.of(labels).xp
+    for axis in (2, 1, 0):
+        if grid.bins[axis] > 1:
+            source = np.minimum(np.arange(grid.shape[axis]) // grid.bins[axis], labels.shape[axis] - 1)
+            labels = xp.take(labels, xp.asarray(source), axis=axis)
+    return labels
+
+
+def smooth(binned: Array, grid: Grid, bright: bool) -> tuple[Array, Array]:
+    """The smoothed grey image, negated if nuclei are dark, and at each voxel an estimate of the noise left in it."""
+    on = device.of(binned)
+    signal = grey(binned) if bright else -grey(binned)
+    smoothed = on.ops.gaussian_filter(signal, grid.sigma.tolist(), mode="nearest", truncate=3.0)
+    # Of white noise, the filter leaves the variance `kept`, and takes out the variance `1 - 2 * centre + kept`.
+    taps = [np.exp(-0.5 * (np.arange(-12, 13) / max(sigma, 0.01)) ** 2) for sigma in grid.sigma]
+    centre = math.prod(1 / each.sum() for each in taps)
+    kept = math.prod((each**2).sum() / each.sum() ** 2 for each in taps)
+    noise = signal - smoothed
+    on.xp.abs(noise, out=noise)
+    noise *= np.float32(math.sqrt(math.pi / 2 * kept / (1 - 2 * centre + kept)))
+    return smoothed, noise
