@@ -75,7 +75,7 @@ def beside_scikit_image(seed, quick):
     offsets = corners[None] - corners[:, None]
 
     def peer():
-        for i, j in np.argwhere((offsets.min(axis=2) == 0) & (0 < offsets.max(axis=2)) & (offsets.max(axis=2) < 1280)):
+        for i, j in np.argwhere((offsets.min(axis=2) == 0) & (offsets.max(axis=2) > 0) & (offsets.max(axis=2) < 1280)):
             y, x = offsets[i, j].astype(int)
             first = tiles.images[i][y:, x:].mean(axis=2)
             second = tiles.images[j][: first.shape[0], : first.shape[1]].mean(axis=2)

@@ -11,13 +11,12 @@ import numpy as np
 from gpupath.errors import Error
 from gpupath.io.files import PathLike, parsing, whole
 from gpupath.io.slides import MAX_TILES
-from gpupath.io.tables import numbers, read_table, read_text
+from gpupath.io.tables import column_name, numbers, read_table, read_text
 
 DEFAULT_STAGE = "XYStage"
 
 _LARGEST = 1e9
 _NAME_COLUMNS = ("file", "filename", "file_name", "path", "name", "tile", "image")
-_COORDINATE = r"\b{axis}[ _-]*[(\[]?(um|µm|μm|mm|px)\b[)\]]?"
 _FIJI = re.compile(r"(?P<name>[^;]+);[^;]*;\s*\((?P<x>[^,]+),(?P<y>[^,]+)(,[^,]+)?\)")
 _MIST = re.compile(r"file:(?P<name>[^;]+);[^;]*;\s*position:\s*\((?P<x>[^,]+),(?P<y>[^,]+)\);.*")
 _PWS_COMMANDS = re.compile(r"-(?:[AZ]?PFS|ESC)-", re.IGNORECASE)
@@ -98,17 +97,18 @@ def write_position_list(
 
 
 def _table(path: PathLike, text: str) -> Positions:
-    y, x = (re.search(_COORDINATE.format(axis=axis), text.lower()) for axis in "yx")
-    if not (y and x and y[1] == x[1]):
+    words = f"_{column_name(text)}_"
+    unit = next((unit for unit in ("um", "mm", "px") if f"_x_{unit}_" in words and f"_y_{unit}_" in words), None)
+    if unit is None:
         raise Error(f"{path} needs columns that state their unit: x_um and y_um, x_mm and y_mm, or x_px and y_px.")
-    columns = [re.sub(r"[\s-]+", "_", found[0]) for found in (y, x)]
-    table = read_table(path, columns, [*_NAME_COLUMNS, "pixel_um"])
-    yx = np.column_stack([numbers(table, column, path) for column in columns]) * (1000 if y[1] == "mm" else 1)
+    columns = [f"y_{unit}", f"x_{unit}"]
+    table = read_table(path, columns, ["file", "pixel_um"])
+    yx = np.column_stack([numbers(table, column, path) for column in columns]) * (1000 if unit == "mm" else 1)
     name = next((name for name in _NAME_COLUMNS if name in table), None)
     sizes = set(numbers(table[table["pixel_um"] != ""], "pixel_um", path)) if "pixel_um" in table else set()
     if len(sizes) > 1 or not all(0 < size < _LARGEST for size in sizes):
         raise Error(f"{path}: pixel_um must be the same positive number on every row.")
-    return Positions(yx, y[1] == "px", files=table[name].tolist() if name else (), pixel_um=max(sizes, default=None))
+    return Positions(yx, unit == "px", files=table[name].tolist() if name else (), pixel_um=max(sizes, default=None))
 
 
 def _stitcher(path: PathLike, text: str) -> Positions:

@@ -79,7 +79,7 @@ def read_tile(path: Path, channels: Sequence[int] | None = None) -> np.ndarray:
                 _check_page(path, page)
                 CPU.require(page.nbytes, f"Reading {path}")
                 pixels = page.asarray(squeeze=False, maxworkers=1)[:, 0]
-                return _colours(page, np.moveaxis(pixels, 0, 2).reshape(*pixels.shape[1:3], -1))
+                return _as_shown(page)(np.moveaxis(pixels, 0, 2).reshape(*pixels.shape[1:3], -1))
     picture = open_picture(path, channels=channels)
     CPU.require(3 * math.prod(picture.shape), f"Reading {path}")
     return picture.read(0, picture.shape[0], 0, picture.shape[1])
@@ -153,11 +153,12 @@ def _open_tiff(path: Path, series: int | None, channels: Sequence[int] | None) -
         page = pages[0].keyframe
         per_page = 1 if _is_colour(page) and "Q" not in header.axes and not channels else page.samplesperpixel
         chosen = _choose_planes(path, header, len(pages) * per_page, channels)
+        show = _as_shown(page)
         planes = [(_Plane(path, pages[plane // per_page]), plane % per_page) for plane in chosen]
 
     def read(*box: int) -> np.ndarray:
         if per_page == len(planes) == 1:
-            return _colours(page, planes[0][0].read(*box))
+            return show(planes[0][0].read(*box))
         picked = np.stack([plane.read(*box)[..., sample] for plane, sample in planes], axis=-1)
         return picked if len(planes) == 3 else picked[..., 0]
 
@@ -212,13 +213,14 @@ def _check_page(path: Path, page: Any) -> None:
         raise Error(f"{path} is cut short: some of its pixels are missing.")
 
 
-def _colours(page: tifffile.TiffPage, samples: np.ndarray) -> np.ndarray:
-    """Grey or RGB, from a page's (y, x, sample) values."""
-    if samples.shape[2] >= 3:
-        return samples[..., :3]
+def _as_shown(page: tifffile.TiffPage) -> Callable[[np.ndarray], np.ndarray]:
+    """The function from a page's (y, x, sample) values to grey or RGB."""
     if page.photometric == tifffile.PHOTOMETRIC.PALETTE:
-        return page.colormap.T[samples[..., 0]]
-    return ~samples[..., 0] if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE else samples[..., 0]
+        palette = np.transpose(page.colormap)
+        return lambda samples: palette[samples[..., 0]]
+    if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE:
+        return lambda samples: ~samples[..., 0]
+    return lambda samples: samples[..., :3] if samples.shape[2] >= 3 else samples[..., 0]
 
 
 class _Plane:

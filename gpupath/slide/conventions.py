@@ -47,7 +47,7 @@ class Support(NamedTuple):
     suspect: bool
     """Along one axis, most that show anything do not fit."""
     abutting: bool
-    """They meet at seams, which agree by chance more often than overlaps do, and fail when an object ends in the gap."""
+    """Seams agree by chance more often than overlaps do, and fail when an object ends in the gap."""
 
     @property
     def fails(self) -> bool:

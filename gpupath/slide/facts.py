@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from gpupath.options import NUMBERS, Options
 from gpupath.slide.scan import Convention
@@ -46,6 +46,12 @@ class Facts(Options):
     """How many of the best cells to visit."""
     min_cells: PositiveInt = 10
     """A slide with fewer suitable cells is indeterminate."""
+
+    @field_validator("positions", "blank")
+    @classmethod
+    def _absolute(cls, path: Path | None) -> Path | None:
+        """So that a result can find them again from any folder."""
+        return path and path.absolute()
 
     @property
     def convention(self) -> Convention:

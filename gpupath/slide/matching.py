@@ -19,7 +19,7 @@ _LEAST_SCORE = 6.0
 """In standard deviations of the scores at other shifts."""
 _LEAST_LEAD = 1.35
 """Over the best score outside the peak."""
-_SURE_LEAD = 3.0
+_SURE_LEAD = 6.0
 """A match with less is checked further."""
 _FEATURE = 0.02
 """The contrast, as a share of the brightness, of something that should be recognised."""

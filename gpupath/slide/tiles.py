@@ -65,21 +65,21 @@ def as_pixels(image: Array, name: str) -> Array:
 class _Recent:
     """The most recently used arrays, up to a size. Threads that want the same one wait for a single load."""
 
-    def __init__(self, load: Callable[[int], Array], count: int, limit_bytes: int) -> None:
-        self._load, self.limit_bytes, self._bytes = load, limit_bytes, 0
+    def __init__(self, count: int, limit_bytes: int) -> None:
+        self.limit_bytes, self._bytes = limit_bytes, 0
         self._held: OrderedDict[int, Array] = OrderedDict()
         self._lock, self._loading = threading.Lock(), [threading.Lock() for _ in range(count)]
 
     def __contains__(self, index: int) -> bool:
         return index in self._held
 
-    def __getitem__(self, index: int) -> Array:
+    def get(self, index: int, load: Callable[[int], Array]) -> Array:
         with self._loading[index]:
             with self._lock:
                 if index in self._held:
                     self._held.move_to_end(index)
                     return self._held[index]
-            array = self._load(index)
+            array = load(index)
             with self._lock:
                 self._held[index] = array
                 self._bytes += array.nbytes
@@ -95,10 +95,10 @@ class TileCache:
         self.names = names
         self._images, self._alike, self._hashed = images, alike, hashed
         self._digests: dict[int, str | None] = {}
-        self._source = _Recent(self._load, len(names), _LEAST_BYTES)
+        self._source = _Recent(len(names), _LEAST_BYTES)
         self._uploaded: dict[Device, _Recent] = {}
         self._lock = threading.Lock()
-        first = self._source[0]
+        first = self[0]
         self.shape: tuple[int, int, int] = first.shape
         self.dtype: np.dtype = first.dtype
 
@@ -107,7 +107,7 @@ class TileCache:
 
     def __getitem__(self, index: int) -> Array:
         """A tile, on the device where its source put it."""
-        return self._source[index]
+        return self._source.get(int(index), self._load)
 
     def span(self, width: int) -> None:
         """Make room for a pass, in rows of blocks, over a slide of this width."""
@@ -119,14 +119,15 @@ class TileCache:
         """These tiles on `target`. Those not yet read are decoded on all CPU threads."""
         with self._lock:
             if target not in self._uploaded:
-                limit = min(self._source.limit_bytes, target.free_bytes() // 4)
-                self._uploaded[target] = _Recent(lambda index: target.upload(self[index]), len(self), limit)
+                self._uploaded[target] = _Recent(len(self), min(self._source.limit_bytes, target.free_bytes() // 4))
         uploaded = self._uploaded[target]
-        CPU.map(self.__getitem__, [index for index in indices if index not in uploaded and index not in self._source])
-        return [
-            tile if index not in uploaded and device.of(tile := self[index]) is target else uploaded[index]
-            for index in indices
-        ]
+        wanted = [index for index in indices if index not in uploaded]
+        read = dict(zip(wanted, CPU.map(self.__getitem__, wanted), strict=True))
+
+        def upload(index: int) -> Array:
+            return target.upload(read[index] if index in read else self[index])
+
+        return [read[i] if i in read and device.of(read[i]) is target else uploaded.get(i, upload) for i in indices]
 
     def digests(self) -> list[str | None]:
         """Each tile's checksum; None for one that was never on the host."""
