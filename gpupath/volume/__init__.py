@@ -1,0 +1,34 @@
+"""From a label-free z-stack to its nuclei, their shape and arrangement, and the tumour type."""
+
+from gpupath.volume.acquisition import Plan
+from gpupath.volume.analysis import analyze, revise, self_check
+from gpupath.volume.clustering import supervoxels
+from gpupath.volume.entropy import local_entropy
+from gpupath.volume.features import measure_nuclei
+from gpupath.volume.nuclei import find_nuclei
+from gpupath.volume.settings import NAME, Facts, Settings, Simulation, Training
+from gpupath.volume.simulator import simulate
+from gpupath.volume.specimen import read
+from gpupath.volume.tissue import simulate_stack
+from gpupath.volume.training import evaluate, train
+
+__all__ = [
+    "NAME",
+    "Facts",
+    "Plan",
+    "Settings",
+    "Simulation",
+    "Training",
+    "analyze",
+    "evaluate",
+    "find_nuclei",
+    "local_entropy",
+    "measure_nuclei",
+    "read",
+    "revise",
+    "self_check",
+    "simulate",
+    "simulate_stack",
+    "supervoxels",
+    "train",
+]

@@ -1,0 +1,81 @@
+"""A stack from wherever it comes: a file, a recording, an array or a result."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from gpupath.device import Array
+from gpupath.errors import Error
+from gpupath.io.files import PathLike
+from gpupath.io.recording import is_recording
+from gpupath.io.records import Result
+from gpupath.io.stacks import Stack, read_stack
+from gpupath.volume.prepare import voxel_size
+from gpupath.volume.settings import NAME, Facts
+
+_OF_FILES = ("channel", "series", "time", "axes")
+
+
+@dataclass(frozen=True, eq=False)
+class Specimen(Stack):
+    """A stack that may be on the device already, with what else is known of it."""
+
+    checksum: str | None = None
+    """Of the image, where it has been taken already."""
+    doubts: tuple[str, ...] = ()
+    """Reasons to give no class that the pixels do not show, such as a recording that was cut short."""
+
+
+def read(path: PathLike, **facts: Any) -> Stack:
+    """Read a stack from a file, a folder of numbered slices or a `.raw.h5` recording.
+
+    The keywords are those of `Facts`: `spacing_um` (z, y, x), `channel`, `series`, `time`, `axes` and `bit_depth`.
+    """
+    given = Facts.parse(facts)
+    if is_recording(path):
+        from gpupath.volume.acquisition import from_recording
+
+        return from_recording(path, **given.model_dump(exclude_none=True))
+    stack = read_stack(path, given.spacing_um, given.channel, given.series, given.time, given.axes)
+    return replace(stack, bit_depth=given.bit_depth or stack.bit_depth)
+
+
+def specimen_of(source: PathLike | Stack | Array, facts: Mapping[str, Any]) -> Specimen:
+    """`source` with its image as (z, y, x) or (z, y, x, 3), and with the `facts` applied."""
+    if isinstance(source, str | os.PathLike):
+        source, facts = read(source, **facts), {}
+    given = Facts.parse(facts)
+    for name in _OF_FILES:
+        if getattr(given, name) is not None:
+            raise Error(f"{name} chooses from a file. An array must be (y, x), (z, y, x) or (z, y, x, 3) already.")
+    known = vars(source) if isinstance(source, Stack) else {"image": source}
+    image, spacing_um = known["image"], given.spacing_um or known.get("spacing_um")
+    shape = getattr(image, "shape", ())
+    if not (len(shape) in (2, 3) or shape[3:] == (3,)) or 0 in shape:
+        found = f"an array of the shape {shape}" if shape else f"a {type(image).__name__}"
+        raise Error(f"The stack is {found}. Give a path, or an array that is (y, x), (z, y, x) or (z, y, x, 3).")
+    if spacing_um is None:
+        raise Error("An array has no voxel size. Give spacing_um=(z, y, x), in microns.")
+    image = image[None] if len(shape) == 2 else image
+    bit_depth = given.bit_depth or known.get("bit_depth")
+    return Specimen(
+        **known | {"image": image, "spacing_um": voxel_size(spacing_um, len(image)), "bit_depth": bit_depth}
+    )
+
+
+def specimen_in(result: Result) -> Specimen:
+    """The stack that `result` was made from."""
+    if result.pipeline != NAME:
+        raise Error(f"This is a {result.pipeline} result, and cannot be used by the {NAME} pipeline.")
+    facts, origin = result.facts, result.provenance
+    return Specimen(
+        result.arrays["image"],
+        tuple(facts["spacing_um"]),
+        facts["bit_depth"],
+        origin["simulated"],
+        origin["input"] and Path(origin["input"]),
+        origin["checksum"],
+        tuple(facts["doubts"]),
+    )

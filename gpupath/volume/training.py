@@ -1,0 +1,192 @@
+"""Training a model on a manifest, and testing one on new subjects."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpupath import progress
+from gpupath.device import choose
+from gpupath.errors import Error
+from gpupath.io.files import PathLike
+from gpupath.io.manifest import Row, read_manifest
+from gpupath.io.records import Model, Validation
+from gpupath.learn import folds
+from gpupath.learn.classifier import Classifier
+from gpupath.learn.folds import Fold
+from gpupath.learn.validation import class_indices, score
+from gpupath.options import split
+from gpupath.pipeline import Measure, ModelLike
+from gpupath.pipeline.analysis import open_model
+from gpupath.pipeline.study import Grouping, in_process, new_model, refuse_repeats, refuse_seen, study_rows
+from gpupath.volume.classifier import judge, require_features
+from gpupath.volume.features import FEATURES, statistic_names
+from gpupath.volume.selector import Selector
+from gpupath.volume.settings import NAME, Facts, Settings, Training
+from gpupath.volume.teaching import Lesson, lesson
+from gpupath.volume.validation import (
+    Measured,
+    calls,
+    labels_and_subjects,
+    learn,
+    require_usable,
+    validate,
+    with_baseline,
+)
+
+_CLASSIFIERS = ("classifier", "baseline")
+"""Their names in a model's parameters. A model of single planes has no baseline."""
+_DENSITY_BINS = 48
+
+
+def train(
+    study: PathLike | Sequence[Row], device: str = "auto", measure: Measure | None = None, **options: Any
+) -> Model:
+    """Fit a model to a manifest, and validate it on subjects that are left out.
+
+    Rows with a `label` teach the tumour type, and rows with `annotations` teach the nucleus selector. A fold's selector
+    never sees the annotations of the subjects that it is tested on. With no labels at all, the model is a selector
+    alone. Options are those of `Settings`, `Facts` and `Training`.
+    """
+    given_settings, facts, given_training = split(options, Settings, Facts, Training)
+    settings, training, where = Settings.parse(given_settings), Training.parse(given_training), choose(device).device
+    _check_general(facts)
+    rows = _training_rows(study, training.row_subjects)
+    labelled = [row for row in rows if row.label]
+    labels, subjects = labels_and_subjects(labelled)
+    if labelled:
+        folds.require_subjects(labels, subjects)
+    annotated = [row for row in rows if row.annotations]
+    lessons = [lesson(row, settings, facts, where) for row in progress.track(annotated, "Reading annotations")]
+    model_of = partial(new_model, NAME, settings=settings, training=training, device=device)
+
+    @cache
+    def selector_model(taught: tuple[int, ...]) -> Model:
+        own = [lessons[index] for index in taught]
+        parameters = {"selector": Selector.fit([each.examples for each in own]).to_tree()} if own else {}
+        return model_of(classes=[], feature_names=[], parameters=parameters, validation=None, **_origin(own))
+
+    @cache
+    def measured(taught: tuple[int, ...]) -> list[Measured]:
+        model = selector_model(taught) if taught else None
+        results = (measure or in_process(NAME, device))(labelled, model, given_settings | facts)
+        return [Measured.of(row, result) for row, result in zip(labelled, results, strict=True)]
+
+    def teachers(fold: Fold) -> tuple[int, ...]:
+        return tuple(index for index, each in enumerate(lessons) if each.row.subject not in subjects[fold.test])
+
+    everyone = tuple(range(len(lessons)))
+    if not labelled:
+        return selector_model(everyone)
+    stacks = measured(everyone)
+    sources: list[Measured | Lesson] = [*stacks, *lessons]
+    refuse_repeats(*zip(*((each.row.name, each.row.subject, each.checksum) for each in sources), strict=True))
+    require_usable(stacks)
+
+    # Each different selector means finding every stack's nuclei again, which only a few folds can afford.
+    protocol, splits = (
+        "one subject of each class left out",
+        folds.leave_pair_out(labels, subjects, training.max_pairings),
+    )
+    if splits is None or len(set(map(teachers, splits))) > training.folds:
+        protocol, splits = "whole subjects left out", folds.grouped(labels, subjects, training.folds)
+    protocol += f", {len(splits)} folds" + ", each with its own selector" * bool(lessons)
+    validation = validate(protocol, splits, lambda fold: measured(teachers(fold)), settings.margin)
+
+    fitted = [learn(stacks, dimensions, where).to_tree() for dimensions in stacks[0].nuclei]
+    return model_of(
+        classes=validation.classes,
+        feature_names=statistic_names(max(stacks[0].nuclei)),
+        parameters=selector_model(everyone).parameters | dict(zip(_CLASSIFIERS, fitted, strict=False)),
+        validation=validation,
+        tables=_tables(stacks, validation),
+        **_origin(sources),
+    )
+
+
+def evaluate(
+    study: PathLike | Sequence[Row],
+    model: ModelLike,
+    device: str = "auto",
+    measure: Measure | None = None,
+    **options: Any,
+) -> Validation:
+    """Test a model on subjects that it was not trained on. Options are those of `Facts`, and `row_subjects`."""
+    facts, grouping = split(options, Facts, Grouping)
+    _check_general(facts)
+    model = open_model(model, NAME)
+    if not model.classes:
+        raise Error("This model is a nucleus selector alone: it names no classes, so there is nothing to evaluate.")
+    rows = study_rows(NAME, study, ["label"], Grouping.parse(grouping).row_subjects)
+    labels, subjects = labels_and_subjects(rows)
+    class_indices(labels, model.classes)
+    refuse_seen(model, subjects.tolist())
+
+    # Measured without the classifiers, so that each of the two then raises its own doubts.
+    results = (measure or in_process(NAME, device))(rows, replace(model, classes=[]), facts)
+    stacks = [Measured.of(row, result) for row, result in zip(rows, results, strict=True)]
+    checksums = [each.checksum for each in stacks]
+    refuse_seen(model, (), checksums)
+    refuse_repeats([row.name for row in rows], subjects.tolist(), checksums)
+    for each in stacks:
+        require_features(model, max(each.nuclei), each.row.name)
+
+    def tested(name: str, dimensions: int) -> Validation:
+        classifier, margin = Classifier.from_tree(model.parameters[name]), model.settings["margin"]
+        verdicts = [judge(classifier, each.statistics[dimensions], each.reasons, margin) for each in stacks]
+        protocol = f"{len(set(subjects))} new subjects"
+        return score(protocol, model.classes, labels, subjects, *calls(verdicts, model.classes))
+
+    return with_baseline(*map(tested, _CLASSIFIERS, stacks[0].nuclei))
+
+
+def _check_general(facts: Mapping[str, Any]) -> None:
+    if Facts.parse(facts).nuclei:
+        raise Error("One label image cannot serve every stack. Name each stack's in the manifest's column `nuclei`.")
+
+
+def _training_rows(study: PathLike | Sequence[Row], row_subjects: bool) -> list[Row]:
+    """The rows, each of which teaches something. A selector alone is not validated, and so needs no subjects."""
+    rows = read_manifest(study, Facts.model_fields) if isinstance(study, str | os.PathLike) else study
+    for row in rows:
+        if not (row.label or row.annotations):
+            raise Error(f"{row.name} has nothing in the manifest's columns `label` and `annotations`.")
+    return study_rows(NAME, rows, [], row_subjects or not any(row.label for row in rows))
+
+
+def _origin(sources: Sequence[Measured | Lesson]) -> dict[str, Any]:
+    return {
+        "subjects": [each.row.subject for each in sources],
+        "checksums": [each.checksum for each in sources],
+        "simulated": any(each.simulated for each in sources),
+    }
+
+
+def _tables(stacks: Sequence[Measured], validation: Validation) -> dict[str, pd.DataFrame]:
+    """`specimens`: the statistics and mean held-out probabilities of those learned from. `left_out`: the others."""
+    shares = validation.predictions.groupby("case")[[f"p_{name}" for name in validation.classes]].mean()
+    specimens = pd.DataFrame({"label": each.row.label, **each.statistics[max(each.nuclei)]} for each in stacks)
+    left_out = [(each.row.name, "; ".join(each.reasons)) for each in stacks if each.reasons]
+    return {
+        "specimens": specimens.join(shares)[[not each.reasons for each in stacks]].reset_index(drop=True),
+        "left_out": pd.DataFrame(left_out, columns=["path", "reasons"], dtype=str),
+        "densities": _densities([each for each in stacks if not each.reasons]),
+    }
+
+
+def _densities(stacks: Sequence[Measured]) -> pd.DataFrame:
+    """A histogram of each feature over the nuclei of each class, in 3 and in 2 dimensions."""
+    parts = []
+    for dimensions in stacks[0].nuclei:
+        pooled = pd.concat([each.nuclei[dimensions].assign(label=each.row.label) for each in stacks]).dropna()
+        for feature in FEATURES[dimensions] if len(pooled) else ():
+            edges = np.histogram_bin_edges(pooled[feature], _DENSITY_BINS, pooled[feature].quantile([0.002, 0.998]))
+            for label, values in pooled.groupby("label")[feature]:
+                density = np.histogram(values, edges)[0] / (len(values) * np.diff(edges))
+                key = {"dimensions": dimensions, "feature": feature, "label": label}
+                parts.append(pd.DataFrame({**key, "value": (edges[1:] + edges[:-1]) / 2, "density": density}))
+    return pd.concat(parts, ignore_index=True)
