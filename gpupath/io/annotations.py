@@ -152,7 +152,10 @@ def _outline(feature: dict[str, Any], where: str) -> Outline:
 def _feature(outline: Outline) -> dict[str, Any]:
     pieces = [[_closed(ring)[:, ::-1].tolist() for ring in polygon] for polygon in outline.polygons]
     single = len(pieces) == 1
-    geometry = {"type": "Polygon" if single else "MultiPolygon", "coordinates": pieces[0] if single else pieces}
+    geometry: dict[str, Any] = {
+        "type": "Polygon" if single else "MultiPolygon",
+        "coordinates": pieces[0] if single else pieces,
+    }
     if outline.plane:
         geometry["plane"] = {"c": -1, "z": int(outline.plane), "t": 0}
     properties: dict[str, Any] = {"objectType": "annotation"}

@@ -50,7 +50,7 @@ def read_block(text: str, path: Path) -> Block:
         raise Error(f"{path} holds no table of numbers. It needs a column of wavelengths, and one for each spectrum.")
     first, end = max(runs, key=lambda run: run[1] - run[0])
     body = text[first:end].rstrip("\n")
-    separator = _separator(body[-4000:].rstrip(' \t,;"\n').rpartition("\n")[2])
+    separator = _separator(text, first + len(body.rstrip(' \t,;"\n')))
     top, _, rest = body.partition("\n")
     if (below := _START.search(body)) and _indent(top, separator) > _indent(body[below.start() + 1 :], separator):
         first, body = first + len(top) + 1, rest  # a row of titles with an empty corner
@@ -124,7 +124,9 @@ def _indent(row: str, separator: str) -> int:
     return 0 if separator == _SPACES else start.removesuffix(start.lstrip(' \t,;"')).count(separator[0])
 
 
-def _separator(row: str) -> str:
+def _separator(text: str, place: int) -> str:
+    """That of the row of numbers around `place`."""
+    row = text[text.rfind("\n", 0, place) + 1 : text.find("\n", place)]
     row = re.sub(r'"[^"]*"', "0", row).strip(" ")
     if ";" in row or "\t" in row:
         return ";" if ";" in row else "\t"

@@ -8,7 +8,10 @@ import numpy as np
 
 from gpupath.errors import Error
 from gpupath.io.numerals import with_points
-from gpupath.io.traces import MAX_VALUES, Traces, unit_of, unnamed
+from gpupath.io.traces import Traces, unit_of, unnamed
+
+_MAX_POINTS = 2**22
+"""Fewer than in other files, as a few bytes can ask for any number of repeats."""
 
 # In a compressed table, a letter stands for the first digit of a value, of a difference, or of a repeat count.
 _VALUE = {letter: str(digit) for digit, letter in enumerate("ihgfedcba@ABCDEFGHI", -9)}
@@ -29,8 +32,8 @@ def read_jcamp(text: str, path: Path) -> list[Traces]:
     blocks = [block for block in blocks if "XYDATA" in block or "XYPOINTS" in block]
     if not blocks:
         raise Error(f"{path} holds no spectrum: it has no ##XYDATA or ##XYPOINTS.")
-    if not 0 < sum(abs(int(block["NPOINTS"])) for block in blocks) <= MAX_VALUES:
-        raise Error(f"{path} must declare from 1 to {MAX_VALUES:,} points.")
+    if not 0 < sum(abs(int(block["NPOINTS"])) for block in blocks) <= _MAX_POINTS:
+        raise Error(f"{path} must declare from 1 to {_MAX_POINTS:,} points.")
     titles = [(block.get("SAMPLEDESCRIPTION") or block.get("TITLE", "")).lower() for block in blocks]
     names = titles if len(set(filter(None, titles))) == len(blocks) > 1 else unnamed(len(blocks))
     return [Traces([name], *_spectrum(block, path)) for name, block in zip(names, blocks, strict=True)]

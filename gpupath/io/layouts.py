@@ -13,6 +13,8 @@ from gpupath.io.traces import SHORTEST_NM, Channel, Rows, Traces, channel_of, em
 _EXCITATION = re.compile(r"(?:channel|excitation|exc?)(?:_wavelength)?(?:_nm)?")
 _EMISSION = re.compile(r"(?:emission|em)(?:_wavelength)?(?:_nm)?")
 _AXIS = re.compile(rf"{_EMISSION.pattern}|(?:wavelength|wavenumber|wave|lambda|wl|raman_shift|nm)(?:_\w*)?")
+_COUNTERS = ("", "index", "no", "pixel", "unnamed_0")
+"""The titles of a first column that only numbers the rows."""
 _UNIT_CELL = re.compile(r"[\[(]?(?:nm|1/cm|cm-1)[\])]?")
 _LONG_HEADER = re.compile(r"^.*(?:channel|exc?(?:itation)?)(?![a-z]).*$", re.MULTILINE)
 _INSTRUMENTS: dict[Rows, re.Pattern[str]] = {
@@ -26,7 +28,11 @@ def read_layout(text: str, path: Path, rows: Rows | None) -> list[Traces]:
     if columns := _long_columns(text):
         return _long(text, path, *columns)
     block = read_block(text, path)
+    if ">Begin Processed" in block.above and ">End Processed" not in text[len(block.above) :]:  # Ocean Optics
+        raise Error(f"{path} is cut short: the line that ends its data is missing.")
     values, titles, names_above = _titled(block)
+    if len(titles) > 2 and column_name(titles[0]) in _COUNTERS and _AXIS.fullmatch(column_name(titles[1])):
+        values, titles = values[:, 1:], titles[1:]
     if values.shape[1] < 2 or not len(values):
         raise Error(f"{path} needs a column of wavelengths, and one for each spectrum.")
     stated = re.search(r"XUNITS.*", block.above)
@@ -40,11 +46,11 @@ def read_layout(text: str, path: Path, rows: Rows | None) -> list[Traces]:
         channel_of(title) if title else name for title, name in zip(titles[1:], unnamed(len(spectra)), strict=True)
     ]
     if (emissions := _emissions(titles[1:])) is not None:
-        return [Traces(axis.tolist(), emissions, spectra.T, unit)]
+        return [Traces(_excitations(axis), emissions, spectra.T, unit)]
     if unit == "nm" and all(isinstance(channel, float) for channel in channels):
         across = np.array(channels)
         if (rows or _rows_of(path, block, titles[0], axis, across)) == "excitation":
-            return [Traces(axis.tolist(), across, spectra.T)]
+            return [Traces(_excitations(axis), across, spectra.T)]
     return [Traces(channels, axis, spectra, unit)]
 
 
@@ -79,7 +85,7 @@ def _titled(block: Block) -> tuple[np.ndarray, list[str], list[str]]:
     """The numbers without an empty margin, a title for each column, and the cells of the line above the titles."""
     margin = int(np.isnan(block.values).all(axis=0).argmin()) if np.isnan(block.values[0, 0]) else 0
     values = block.values[:, margin:]
-    titles, above = (_trimmed(cells[margin:]) for cells in block.titles(2))
+    titles, above, third = (_trimmed(cells[margin:]) for cells in block.titles(3))
     width = values.shape[1]
     if _starts_with_titles(values):
         return values[1:], ["", *map(repr, values[0, 1:].tolist())], []
@@ -89,7 +95,9 @@ def _titled(block: Block) -> tuple[np.ndarray, list[str], list[str]]:
     if _UNIT_CELL.fullmatch(titles[0]) and len(above) == width and not above[0].endswith(":"):
         titles, above = [f"{above[0]} {titles[0]}", *above[1:]], []
     elif not corner and above and _UNIT_CELL.fullmatch(above[0]):
-        titles[0] = above[0]
+        # Origin, in which Horiba's software runs, writes names, units and comments. Either may be the excitations.
+        named = len(third) == width and not isinstance(channel_of(titles[1]), float)
+        titles = [above[0], *(third if named else titles)[1:]]
     elif len(titles) == width - 1 > 1 and isinstance(channel_of(titles[0]), float):
         titles = ["", *titles]
     elif len(titles) == 2 and titles[1][:1].isdigit() and corner and not _AXIS.match(corner):
@@ -121,13 +129,17 @@ def _pairs(values: np.ndarray, titles: list[str], above: list[str], unit: str) -
     if (axes == axes[0]).all():
         emissions = _emissions(names)
         if emissions is not None:
-            return [Traces(axes[0].tolist(), emissions, spectra.T, unit)]
+            return [Traces(_excitations(axes[0]), emissions, spectra.T, unit)]
         return [Traces(list(map(channel_of, names)) or unnamed(count), axes[0], spectra, unit)]
     channels: list[Channel] = list(map(channel_of, names)) or unnamed(count)
     return [
         Traces([channel], axis[~np.isnan(axis)], spectrum[None, ~np.isnan(axis)], unit)
         for channel, axis, spectrum in zip(channels, axes, spectra, strict=True)
     ]
+
+
+def _excitations(column: np.ndarray) -> list[Channel]:
+    return [nm if SHORTEST_NM <= nm < np.inf else f"{nm:g}" for nm in column.tolist()]
 
 
 def _emissions(names: list[str]) -> np.ndarray | None:

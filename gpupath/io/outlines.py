@@ -31,10 +31,10 @@ class Outline:
         import cv2
 
         # At twice the size, each border pixel stands for one corner of an original pixel.
-        count, pieces = cv2.connectedComponents(np.uint8(mask != 0).repeat(2, 0).repeat(2, 1), connectivity=4)
+        count, pieces = cv2.connectedComponents((mask != 0).view(np.uint8).repeat(2, 0).repeat(2, 1), connectivity=4)
         polygons = []
         for piece in range(1, count):
-            contours, _ = cv2.findContours(np.uint8(pieces == piece), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+            contours, _ = cv2.findContours((pieces == piece).view(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
             rings = [(contour.reshape(-1, 2)[:, ::-1] + 1) // 2 + np.asarray(origin) for contour in contours]
             polygons.append([ring[(ring != np.roll(ring, 1, axis=0)).any(axis=1)] for ring in rings])
         return cls(polygons, **fields)

@@ -1,7 +1,9 @@
 """Pyramidal OME-TIFF, written a tile at a time."""
 
 import math
+import os
 from collections.abc import Callable, Iterator
+from itertools import product
 from tempfile import TemporaryFile
 from typing import IO
 
@@ -45,7 +47,7 @@ def write_pyramid(
     ):
         first = {"subifds": count, "metadata": ome_metadata("YXS" if colours > 1 else "YX", [pixel_um] * 2, simulated)}
         for level in range(count + 1):
-            halves = _Halves(spill, math.ceil(height / TILE), math.ceil(width / TILE), colours, dtype)
+            halves = _Halves(spill, math.ceil(width / TILE))
             file.write(
                 halves.keep(tiles, labels),
                 shape=(height, width, colours) if colours > 1 else (height, width),
@@ -57,7 +59,7 @@ def write_pyramid(
                 resolution=(1e4 / pixel_um / 2**level,) * 2,
                 resolutionunit="CENTIMETER",
                 buffersize=_BUFFER_BYTES,
-                **({"subfiletype": 1, "metadata": None} if level else first),  # type: ignore[arg-type]
+                **({"subfiletype": 1, "metadata": None} if level else first),
             )
             tiles, height, width = halves.joined(), math.ceil(height / 2), math.ceil(width / 2)
 
@@ -70,38 +72,37 @@ def _first_level(
         for x in range(0, width, _STRIP):
             rows, columns = min(TILE, height - y), min(_STRIP, width - x)
             strip = region(y, y + rows, x, x + columns).reshape(rows, columns, colours).astype(dtype, copy=False)
-            strip = np.pad(strip, [(0, -rows % TILE), (0, -columns % TILE), (0, 0)], "edge")
-            yield from np.split(strip, strip.shape[1] // TILE, axis=1)
+            yield from np.split(strip, range(TILE, columns, TILE), axis=1)
 
 
 class _Halves:
     """The tiles of one level at half their size, at the end of a file."""
 
-    def __init__(self, file: IO[bytes], rows: int, columns: int, colours: int, dtype: DTypeLike) -> None:
-        self._file, self._start, self._grid = file, file.seek(0, 2), (rows, columns)
-        self._half = np.dtype((dtype, (TILE // 2, TILE // 2, colours)))
+    def __init__(self, file: IO[bytes], columns: int) -> None:
+        self._file, self._columns = file, columns
+        self._offsets: list[int] = []
 
     def keep(self, tiles: Iterator[np.ndarray], labels: bool) -> Iterator[np.ndarray]:
         """Pass `tiles` on, keeping each at half its size."""
-        import cv2
-
-        for number, tile in enumerate(tiles):
-            half = tile[::2, ::2] if labels else cv2.resize(tile, (TILE // 2,) * 2, interpolation=cv2.INTER_AREA)
-            self._file.seek(self._start + number * self._half.itemsize)
-            self._file.write(half.tobytes())
+        for tile in tiles:
+            self._offsets.append(self._file.seek(0, os.SEEK_END))
+            np.save(self._file, np.ascontiguousarray(tile[::2, ::2]) if labels else _averaged(tile))
             yield tile
 
     def joined(self) -> Iterator[np.ndarray]:
-        """The tiles of the next level, each of four halves."""
-        rows, columns = self._grid
-        for row in range(0, rows, 2):
-            for column in range(0, columns, 2):
-                yield np.vstack([np.hstack([self._read(r, c) for c in (column, column + 1)]) for r in (row, row + 1)])
+        """The tiles of the next level, each of up to four halves."""
+        grid = np.reshape(self._offsets, (-1, self._columns))
+        for row, column in product(range(0, len(grid), 2), range(0, self._columns, 2)):
+            offsets = grid[row : row + 2, column : column + 2].tolist()
+            yield np.vstack([np.hstack(list(map(self._read, pair))) for pair in offsets])
 
-    def _read(self, row: int, column: int) -> np.ndarray:
-        """One half. Beyond the image it is the nearest one's edge, so that a mean there takes in nothing foreign."""
-        rows, columns = self._grid
-        number = min(row, rows - 1) * columns + min(column, columns - 1)
-        self._file.seek(self._start + number * self._half.itemsize)
-        (half,) = np.frombuffer(self._file.read(self._half.itemsize), self._half)
-        return np.broadcast_to(half[-(row == rows) :, -(column == columns) :], half.shape)
+    def _read(self, offset: int) -> np.ndarray:
+        self._file.seek(offset)
+        return np.load(self._file)
+
+
+def _averaged(tile: np.ndarray) -> np.ndarray:
+    import cv2
+
+    even = cv2.copyMakeBorder(tile, 0, len(tile) % 2, 0, tile.shape[1] % 2, cv2.BORDER_REPLICATE)
+    return np.atleast_3d(cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))

@@ -226,7 +226,7 @@ def _built(kind: Any, value: Any, where: str) -> Any:
     if container is UnionType:
         return None if value is None else _built(parts[0], value, where)
     if is_dataclass(kind):
-        hints = _hints(kind)
+        hints = _hints(container)
         if isinstance(value, dict) and value.keys() == hints.keys():
             return container(**{name: _built(hints[name], item, f"{where}'s {name}") for name, item in value.items()})
     elif container in (list, tuple):

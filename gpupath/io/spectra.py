@@ -76,8 +76,6 @@ def _named_after(file: Path, parts: list[Traces]) -> list[Traces]:
 def _merge(path: Path, parts: list[Traces]) -> tuple[list[Channel], np.ndarray, np.ndarray]:
     """Put every spectrum on the union of the axes."""
     channels = [channel for part in parts for channel in part.channels]
-    if not all(isinstance(channel, str) or 0 < channel < np.inf for channel in channels):
-        raise Error(f"{path} has a row whose excitation is missing or not positive.")
     if len(set(channels)) < len(channels):
         raise Error(f"{path} has the channel {Counter(channels).most_common(1)[0][0]!r} more than once.")
     ordered = [_ascending(path, part) for part in parts]

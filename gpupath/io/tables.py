@@ -15,12 +15,13 @@ import numpy as np
 import pandas as pd
 
 from gpupath.errors import Error
-from gpupath.io.files import PathLike, read_text, whole
+from gpupath.io.files import PathLike, read_text, require_memory, whole
 from gpupath.io.numerals import Ambiguous, is_number, number, with_points
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 200
 """How far down a header is looked for."""
+_CELL_BYTES = 24
 _FORMULA = tuple("=+-@\t\r")
 
 
@@ -59,6 +60,7 @@ def split_cells(text: str, path: PathLike, required: Collection[str], optional: 
     _, header = next(lines)
     names = [column_name(cell) for cell in header]
     _check_names(names, path, required, optional)
+    require_memory(_CELL_BYTES * len(names) * text.count("\n"), f"Reading {path}")
 
     def rows() -> Iterator[tuple[int, list[str]]]:
         width = len(names)

@@ -1,5 +1,6 @@
-"""TIFF and its dialects: OME, ImageJ, Micro-Manager and Zeiss LSM."""
+"""TIFF and its dialects: OME, ImageJ and Zeiss LSM."""
 
+import logging
 import math
 import struct
 from collections.abc import Iterator, Sequence
@@ -21,11 +22,14 @@ SIMULATED = "Simulated by gpupath"
 _AXES = {**{axis: axis for axis in "ZYXCTSP"}, "R": "P", "M": "P", "E": "C"}
 _NO_SPACING = (None, None, None)
 
+# What tifffile logs of a damaged file is an error here, and need not reach the terminal twice.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
+
 
 @contextmanager
 def open_tiff(path: Path) -> Iterator[list[Series]]:
     """The images of a TIFF file."""
-    with tifffile.TiffFile(path) as file:
+    with _opened(path) as file:
         found = file.series[:1] if file.is_lsm else file.series  # the second of an LSM file is its thumbnails
         _refuse_cut(path, file, found)
         is_ome = found[0].kind == "ome"
@@ -53,10 +57,23 @@ def ome_metadata(axes: str, spacing_um: Sequence[float], simulated: bool) -> dic
     return metadata | ({"Description": SIMULATED} if simulated else {})
 
 
+@contextmanager
+def _opened(path: Path) -> Iterator[tifffile.TiffFile]:
+    # Micro-Manager's files are OME-TIFF too, and read as such they carry their scale.
+    with tifffile.TiffFile(path, is_mmstack=False) as file:
+        forms = {(series.kind, series.axes, series.shape) for series in file.series}
+        if len(file.series) < 2 or forms not in [{("shaped", axes, file.series[0].shape)} for axes in ("YX", "YXS")]:
+            yield file
+            return
+    # A script that appends a plane at a time leaves each as an image of its own.
+    with tifffile.TiffFile(path, is_shaped=False) as file:
+        yield file
+
+
 def _axes(file: tifffile.TiffFile, series: tifffile.TiffPageSeries) -> str:
     axes = "".join(_AXES.get(axis, "Q") for axis in series.axes)
     # Told nothing, tifffile stores an array of three or four planes as separate colours.
-    guessed = series.kind == "shaped" and "axes" not in file.shaped_metadata[0] and not axes.endswith("S")
+    guessed = series.kind == "shaped" and "axes" not in (file.shaped_metadata or [{}])[0] and not axes.endswith("S")
     return axes.replace("S", "Q") if guessed else axes
 
 
@@ -66,7 +83,7 @@ def _refuse_cut(path: Path, file: tifffile.TiffFile, found: Sequence[tifffile.Ti
         raise Error(f"{path} is damaged or cut short: it holds no image.")
     if found[0].kind not in ("generic", "uniform", "shaped") or (found[0].dataoffset and found[0].kind == "shaped"):
         return
-    file.filehandle.seek(file.pages.next_page_offset)
+    file.filehandle.seek(file.pages.next_page_offset or 0)
     (next_page,) = struct.unpack(file.tiff.offsetformat, file.filehandle.read(file.tiff.offsetsize))
     declared = (file.imagej_metadata or {}).get("images", 0)
     if next_page or declared > len(file.pages) or (file.is_shaped and found[0].kind != "shaped"):
@@ -85,8 +102,7 @@ def _read(path: Path, file: tifffile.TiffFile, series: tifffile.TiffPageSeries, 
     outer = next(n for n in range(len(index) + 1) if math.prod(series.shape[n:]) == series.keyframe.size)
     numbers = np.arange(len(series)).reshape(series.shape[:outer])[index[:outer]]
     for number in numbers.ravel().tolist():
-        page = series[number]
-        if page is None or max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > _size(page):
+        if not _is_whole(series[number]):
             raise Error(f"{path} is incomplete or cut short: plane {number} is missing.")
     if whole:
         return series.asarray()
@@ -94,8 +110,11 @@ def _read(path: Path, file: tifffile.TiffFile, series: tifffile.TiffPageSeries, 
     return planes.reshape(numbers.shape + series.shape[outer:])[(..., *index[outer:])]
 
 
-def _size(page: tifffile.TiffPage | tifffile.TiffFrame) -> int:
-    return page.parent.filehandle.size
+def _is_whole(page: Any) -> bool:
+    """For strips that are absent, tifffile gives zeros."""
+    if page is None or not any(page.databytecounts) or len(page.dataoffsets) < math.prod(page.keyframe.chunked):
+        return False
+    return bool(max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) <= page.parent.filehandle.size)
 
 
 def _ome(file: tifffile.TiffFile, image: ElementTree.Element) -> dict[str, Any]:
@@ -118,14 +137,6 @@ def _header(file: tifffile.TiffFile) -> dict[str, Any]:
             "spacing_um": tuple(microns(lsm.get(f"VoxelSize{axis}"), "m") for axis in "ZYX"),
             "channels": lsm.get("ChannelColors", {}).get("ColorNames", ()),
             "bit_depth": 12 if lsm.get("DataType") == 2 else None,
-        }
-    if file.is_mmstack:
-        summary = (file.micromanager_metadata or {})["Summary"]
-        pixel = microns(summary.get("PixelSize_um"))
-        return {
-            "spacing_um": (microns(summary.get("z-step_um")), pixel, pixel),
-            "channels": summary.get("ChNames", ()),
-            "bit_depth": summary.get("BitDepth") or None,
         }
     bits = file.pages.first.bitspersample
     return {"spacing_um": _imagej_spacing(file), "bit_depth": bits if bits % 8 else None}

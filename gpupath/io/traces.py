@@ -22,6 +22,7 @@ _WAVELENGTH = re.compile(
     re.IGNORECASE,
 )
 _UNITS = {
+    "nm": re.compile(r"(?<![a-z])nm(?![a-z])", re.IGNORECASE),
     "1/cm": re.compile(r"1/cm|cm ?\^?[-−⁻][1¹]|wavenumber|raman.shift", re.IGNORECASE),
     "um": re.compile(r"(?<![a-z])[uµ]m(?![a-z])|micro(?:n|met)", re.IGNORECASE),
     "eV": re.compile(r"(?<![a-z])ev(?![a-z])", re.IGNORECASE),

@@ -41,7 +41,8 @@ CALLS = {
     "read_label_image('huge.tif')": "from 1 to 2,147,483,647 voxels",
     "load('hollow.h5')": "far more than the file holds",
     "read_manifest('huge.csv')": "The limit for such a file is 1,073,741,824",
-    "read_spectra('repeats.jdx')": "from 1 to 67,108,864 points",
+    "read_manifest('wide.csv')": "bytes of cpu memory",
+    "read_spectra('repeats.jdx')": "from 1 to 4,194,304 points",
     "read_spectra('scattered.csv')": "over 67,108,864 values",
     "read_spectra('ragged.csv')": "The limit is 67,108,864 values",
     "result.save('kept.h5', overwrite=True)": "kept.h5 could not be written: File too large",
@@ -68,6 +69,7 @@ def capped(tmp_path_factory):
     rows = (f"c{index // 2},{index},1\n" for index in range(12_000))
     (folder / "scattered.csv").write_text("channel,emission,intensity\n" + "".join(rows))
     (folder / "ragged.csv").write_text("1,2\n" * 10**4 + "1," * 10**4 + "1")
+    (folder / "wide.csv").write_text("path" + "," * 10**5 + "\na" * 10**6)
     (folder / "kept.h5").write_text("precious")
     before = set(folder.iterdir())
     command = [sys.executable, "-c", CAPPED]

@@ -39,6 +39,8 @@ MATRICES = {
     "zero corner": "0,330,340\n" + BODY,
     "nan corner": "NaN,330,340\n" + BODY,
     "from R": '"","X330","X340"\n' + BODY,
+    "from pandas": ",Wavelength,330,340\n0,400,1.5,4\n1,402.5,2,5.25\n2,405,3,-6\n",
+    "from Origin": "Wavelength\t330\t340\nnm\tCPS\tCPS\n\tsite 4\tsite 4\n" + BODY.replace(",", "\t"),
     "transposed": ",400,402.5,405\n330,1.5,2,3\n340,4,5.25,-6\n",
     "long": "Emission (nm);Channel;Intensity\n"
     "405;340;-6\n400;330;1,5\n402,5;330;2\n405;330,0;3\n400;340;4\n402,5;340;5,25",
@@ -124,6 +126,7 @@ def test_a_square_matrix_needs_an_instrument_or_the_user(read):
         (WIDE.replace("405,", "4O5,"), "line 4: '4O5' is not a number"),
         (WIDE + "reflectance,1,2\n", "line 5 interrupts"),
         (WIDE + WIDE, "line 5 interrupts"),
+        (">>>>>Begin Processed Spectral Data<<<<<\n400\t1\n405\t2", "cut short"),
         (WIDE[:-4], "line 4 has 2 cells"),
         (WIDE.replace("405", "400"), "more than one value at 400"),
         (WIDE.replace("340", "330"), "channel 330.0 more than once"),

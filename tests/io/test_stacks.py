@@ -113,6 +113,12 @@ def test_the_user_chooses_series_channel_and_time(tmp_path, compression):
     np.testing.assert_array_equal(read_stack(path, SPACING, "shg", "1", 1).image, data[1, :, 1] + 1)
 
 
+def test_planes_appended_one_by_one_are_a_stack(tmp_path):
+    for plane in ramp(6, 8, 9):
+        tifffile.imwrite(tmp_path / "s.tif", plane, append=True)
+    np.testing.assert_array_equal(read_stack(tmp_path / "s.tif", SPACING).image, ramp(6, 8, 9))
+
+
 def test_imagej_with_one_page_entry_gives_all_planes(tmp_path):
     data = ramp(6, 2, 8, 9)
     path = imagej(tmp_path / "s.tif", data, axes="ZCYX", truncate=True)
