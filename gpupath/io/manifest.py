@@ -1,13 +1,15 @@
 """A manifest: a CSV with one specimen a row."""
 
 import re
-from collections.abc import Collection
+import sys
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from gpupath.errors import Error
 from gpupath.io.files import PathLike, read_text
-from gpupath.io.tables import spellings, split_cells
+from gpupath.io.tables import Cells, spellings, split_cells
 
 PATH_COLUMNS = ("annotations", "nuclei", "blank", "positions", "standards")
 """Besides `path`, the columns that name a file, relative to the manifest."""
@@ -34,26 +36,41 @@ def read_manifest(path: PathLike, facts: Collection[str] = ()) -> list[Row]:
 
     `facts` are the further columns that the caller reads, so that a misspelt one is an error and is not passed over.
     """
-    names, _, rows = split_cells(read_text(path), path, ["path"], ["label", "subject", "annotations", *facts])
+    return list(iter_manifest(path, facts))
+
+
+def iter_manifest(path: PathLike, facts: Collection[str] = ()) -> Iterator[Row]:
+    """The rows of `read_manifest`, made one at a time. The whole file is checked before this returns."""
+    split = partial(split_cells, read_text(path), path, ["path"], ["label", "subject", "annotations", *facts])
+    labels, subjects = _survey(path, split())
+    names, _, rows = split()
     folder = Path(path).absolute().parent
-    specimens = []
-    for line, values in rows:
-        specimens.append({name: value for name, value in zip(names, values, strict=True) if name and value})
-        if "path" not in specimens[-1]:
-            raise Error(f"{path}, line {line}: the path is empty.")
-    if not specimens:
-        raise Error(f"{path} lists no specimens.")
-    labels, subjects = (spellings(cells.get(column) for cells in specimens) for column in ("label", "subject"))
     other_files = [column for column in PATH_COLUMNS if column in names]
 
     def locate(cell: str) -> Path:
         cell = cell.replace("\\", "/")
         return Path(cell) if _DRIVE.match(cell) else folder / cell
 
-    def row(cells: dict[str, str]) -> Row:
+    def row(values: list[str]) -> Row:
+        cells = {name: value for name, value in zip(names, values, strict=True) if name and value}
         name, annotations = cells.pop("path"), cells.pop("annotations", None)
         label, subject = labels.get(cells.pop("label", "")), subjects.get(cells.pop("subject", ""))
         others = cells | {column: str(locate(cells[column])) for column in other_files if column in cells}
         return Row(locate(name), name, label, subject, locate(annotations) if annotations else None, others)
 
-    return [row(cells) for cells in specimens]
+    return (row(values) for _, values in rows)
+
+
+def _survey(path: PathLike, cells: Cells) -> tuple[dict[str, str], dict[str, str]]:
+    """Check every row, and give the spellings of the labels and of the subjects."""
+    seen: dict[str, list[str]] = {"label": [], "subject": []}
+    columns = [(cells.names.index(name), values) for name, values in seen.items() if name in cells.names]
+    place, line = cells.names.index("path"), 0
+    for line, row in cells.rows:
+        if not row[place]:
+            raise Error(f"{path}, line {line}: the path is empty.")
+        for index, values in columns:
+            values.append(sys.intern(row[index]))
+    if not line:
+        raise Error(f"{path} lists no specimens.")
+    return spellings(seen["label"]), spellings(seen["subject"])

@@ -126,12 +126,13 @@ def flags(table: pd.DataFrame, column: str, path: PathLike) -> np.ndarray:
     return true.to_numpy(copy=True)
 
 
+def inert(cell: object) -> object:
+    """A cell for a CSV. Text that a spreadsheet would run as a formula stays text, behind an apostrophe."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA) else cell
+
+
 def write_table(table: pd.DataFrame, path: PathLike, overwrite: bool = False) -> None:
-    """Write a CSV in which text that a spreadsheet would run as a formula stays text, behind an apostrophe."""
-
-    def inert(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA) else cell
-
+    """Write a CSV whose cells are all `inert`."""
     safe = table.copy(deep=False)
     for name in table.select_dtypes(exclude=["number", "bool"]):
         safe[name] = table[name].astype(object).map(inert)

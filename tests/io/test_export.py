@@ -11,7 +11,7 @@ import pytest
 import shapely
 import tifffile
 
-from gpupath import Error, Result, Verdict
+from gpupath import Result, Verdict
 from gpupath.cli import main
 from gpupath.export import export
 from gpupath.io.pyramids import write_pyramid

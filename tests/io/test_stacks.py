@@ -199,6 +199,7 @@ def test_ome_zarr(tmp_path, version):
     assert stack.spacing_um == SPACING
 
 
+@pytest.mark.filterwarnings("ignore:The Pickle codec is deprecated")
 def test_nothing_is_unpickled(tmp_path):
     np.save(tmp_path / "s.npy", np.full((5, 5), None))
     with pytest.raises(Error, match="Python objects"):
