@@ -61,6 +61,11 @@ def _lif_series(image: Any) -> Series:
     def frame(*position: int) -> np.ndarray:
         return image.frame(**dict(zip(image.dims, position, strict=False)))
 
+    def read(index: Index) -> np.ndarray:
+        if all(isinstance(each, slice) for each in index):
+            return image.asarray()
+        return _gather(frame, image.ndim - 2 - (image.dims[-1] == "S"), image.shape, image.dtype, index)
+
     description = image.xml_element.find("Data/Image/ImageDescription")
     steps = {
         each.get("DimID"): microns(float(each.get("Length", 0)) / intervals, each.get("Unit"))
@@ -68,13 +73,12 @@ def _lif_series(image: Any) -> Series:
         if (intervals := int(each.get("NumberOfElements")) - 1)
     }
     letters = {**{axis: axis for axis in "TCZYXS"}, "M": "P", "λ": "C", "Λ": "C"}
-    outer = image.ndim - 2 - (image.dims[-1] == "S")
     return Series(
         name=image.path,
         axes="".join(letters.get(axis, "Q") for axis in image.dims),
         shape=image.shape,
         dtype=image.dtype,
-        read=partial(_gather, frame, outer, image.shape, image.dtype),
+        read=read,
         spacing_um=(steps.get("3"), steps.get("2"), steps.get("1")),
         bit_depth=max(int(each.get("Resolution", 0)) for each in description.iter("ChannelDescription")) or None,
     )
@@ -165,16 +169,17 @@ def _czi_series(path: Path, name: str, blocks: list[_Subblock], facts: dict[str,
 
     def read(index: Index) -> np.ndarray:
         image = np.zeros([size for size, each in zip(shape, index, strict=True) if isinstance(each, slice)], dtype)
-        missing = set(range(shape[axes.index("Z")] if "Z" in axes else 1))
+        depth = axes.find("Z")
+        found = np.zeros(shape[depth] if depth >= 0 else 1, bool)
         for block, start, stop in zip(blocks, starts.tolist(), stops.tolist(), strict=True):
             spans = list(zip(index, start, stop, strict=True))
             if all(isinstance(each, slice) or low <= each < high for each, low, high in spans):
                 source = tuple(each if isinstance(each, slice) else each - low for each, low, _ in spans)
                 target = tuple(slice(low, high) for each, low, high in spans if isinstance(each, slice))
                 image[target] = block.read().reshape(block.shape)[source]
-                missing.difference_update(range(*spans[axes.index("Z")][1:]) if "Z" in axes else [0])
-        if missing:
-            raise Error(f"{path} is incomplete: plane {min(missing)} is missing.")
+                found[slice(start[depth], stop[depth]) if depth >= 0 else 0] = True
+        if not found.all():
+            raise Error(f"{path} is incomplete: plane {found.argmin()} is missing.")
         return image
 
     return Series(name, axes, shape, dtype, read, **facts)
