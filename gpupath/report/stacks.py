@@ -52,7 +52,7 @@ def close_up(result: Result) -> list[Picture]:
         centre = voxels[np.abs((voxels - centre) * spacing).sum(axis=1).argmin()].round().astype(int)
     size = np.minimum(np.ceil(_CLOSE_UP_DIAMETERS * result.settings["diameter_um"] / spacing).astype(int), shape)
     low = (centre - size // 2).clip(0, shape - size)
-    cut = (int(centre[0]), *map(slice, low[1:].tolist(), (low + size)[1:].tolist()))
+    cut: Cut = (int(centre[0]), *(slice(int(low[k]), int(low[k] + size[k])) for k in (1, 2)))
     plot = figure(3.2)
     for axes, layer in zip(plot.subplots(1, 3), (None, "supervoxels", "nuclei"), strict=True):
         _show(axes, result, cut, layer, layer or "image")
@@ -79,7 +79,8 @@ def ellipsoids(result: Result) -> list[Picture]:
         seen = axes_um[far_first] @ view[:2].T
         squares, vectors = np.linalg.eigh(seen.transpose(0, 2, 1) @ seen)  # an ellipsoid's shadow is an ellipse
         shadows = EllipseCollection(
-            *np.sqrt(squares).T,
+            np.sqrt(squares[:, 0]),
+            np.sqrt(squares[:, 1]),
             np.degrees(np.arctan2(vectors[:, 1, 0], vectors[:, 0, 0])),
             units="xy",
             offsets=centres[far_first] @ view[:2].T,

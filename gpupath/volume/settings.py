@@ -19,18 +19,18 @@ _Step = Annotated[float, Field(ge=0.05, le=4)]
 class Settings(NucleusSettings):
     """How stacks are analysed. They travel with a model."""
 
-    min_nuclei: int = Field(10, ge=2)
+    min_nuclei: int = Field(default=10, ge=2)
     """A stack with fewer whole nuclei is indeterminate."""
-    max_saturated: float = Field(0.02, ge=0, le=1)
+    max_saturated: float = Field(default=0.02, ge=0, le=1)
     """A stack with a greater share of its voxels at the sensor's limit is indeterminate."""
-    margin: float = Field(0.2, ge=0, le=1)
+    margin: float = Field(default=0.2, ge=0, le=1)
     """The verdict is indeterminate unless the likeliest class leads the next by this much probability."""
 
 
 class Facts(Options):
     """How a stack was acquired. What is given here replaces what its file says."""
 
-    spacing_um: Annotated[tuple[PositiveFloat, ...], NUMBERS] | None = None
+    spacing_um: Annotated[tuple[PositiveFloat, ...] | None, NUMBERS] = None
     """The voxel size in microns, as z y x (or y x for a single plane)."""
     channel: int | str | None = None
     """Which channel to read, by name or by number from 0."""
@@ -40,7 +40,7 @@ class Facts(Options):
     """Which time point to read, by number from 0."""
     axes: str | None = None
     """The file's dimensions, such as ZCYX, where it does not name them."""
-    bit_depth: int | None = Field(None, ge=1, le=32)
+    bit_depth: int | None = Field(default=None, ge=1, le=32)
     """The sensor's depth, against which saturation is judged."""
     nuclei: Path | None = None
     """A finished label image, to be measured as it is in place of finding nuclei."""
@@ -49,18 +49,18 @@ class Facts(Options):
 class Training(Grouping):
     """How a model is validated."""
 
-    max_pairings: int = Field(400, ge=0)
+    max_pairings: int = Field(default=400, ge=0)
     """Leave out one subject of each class in every pairing, if there are no more pairings than this."""
-    folds: int = Field(5, ge=2)
+    folds: int = Field(default=5, ge=2)
     """Otherwise, the number of folds of whole subjects."""
 
 
 class Simulation(Options):
     """A simulated study of two tumour types, with one stack a subject."""
 
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     """Studies with different seeds have different subjects."""
-    subjects: int = Field(15, ge=1, le=1000)
+    subjects: int = Field(default=15, ge=1, le=1000)
     """Subjects in each class."""
     shape: Annotated[tuple[_Length, _Length, _Length], NUMBERS] = (48, 256, 256)
     """Voxels as z y x. The paper's stacks are 80 512 512."""

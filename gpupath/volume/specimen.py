@@ -50,19 +50,18 @@ def specimen_of(source: PathLike | Stack | Array, facts: Mapping[str, Any]) -> S
     for name in _OF_FILES:
         if getattr(given, name) is not None:
             raise Error(f"{name} chooses from a file. An array must be (y, x), (z, y, x) or (z, y, x, 3) already.")
-    known = vars(source) if isinstance(source, Stack) else {"image": source}
-    image, spacing_um = known["image"], given.spacing_um or known.get("spacing_um")
+    image: Array = source.image if isinstance(source, Stack) else source
     shape = getattr(image, "shape", ())
     if not (len(shape) in (2, 3) or shape[3:] == (3,)) or 0 in shape:
         found = f"an array of the shape {shape}" if shape else f"a {type(image).__name__}"
         raise Error(f"The stack is {found}. Give a path, or an array that is (y, x), (z, y, x) or (z, y, x, 3).")
-    if spacing_um is None:
+    known: dict[str, Any] = {**vars(source)} if isinstance(source, Stack) else {}
+    known |= given.model_dump(include={"spacing_um", "bit_depth"}, exclude_none=True)
+    if "spacing_um" not in known:
         raise Error("An array has no voxel size. Give spacing_um=(z, y, x), in microns.")
-    image = image[None] if len(shape) == 2 else image
-    bit_depth = given.bit_depth or known.get("bit_depth")
-    return Specimen(
-        **known | {"image": image, "spacing_um": voxel_size(spacing_um, len(image)), "bit_depth": bit_depth}
-    )
+    known["image"] = image[None] if len(shape) == 2 else image
+    known["spacing_um"] = voxel_size(known["spacing_um"], len(known["image"]))
+    return Specimen(**known)
 
 
 def specimen_in(result: Result) -> Specimen:

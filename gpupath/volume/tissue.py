@@ -89,7 +89,7 @@ def _field(rng: np.random.Generator, shape: Shape, spacing: np.ndarray, scale_um
     step = spacing / scale_um
     coarse = rng.standard_normal(np.ceil(shape * step).astype(int) + 8, np.float32)
     taps = cv2.getGaussianKernel(7, 1.0)
-    taps /= np.linalg.norm(taps)
+    taps = taps / np.linalg.norm(taps)
     to_coarse = np.array([[step[2], 0, 4], [0, step[1], 4]])
 
     def plane(z: int) -> np.ndarray:

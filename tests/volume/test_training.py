@@ -21,7 +21,7 @@ def small_study(folder, seed, subjects):
     """So few small stacks cannot show the simulator's own 8 % between the classes, so these differ by 25 %."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(SEMI_MAJOR_UM, "squamous", 4.5)
-        return volume.simulate(folder, seed=seed, subjects=subjects, shape=(28, 68, 68), spacing_um=(1.5, 1.0, 1.0))
+        return volume.simulate(folder, seed=seed, subjects=subjects, shape=(40, 90, 90), spacing_um=(1.0, 0.8, 0.8))
 
 
 @pytest.fixture(scope="module")
@@ -153,7 +153,7 @@ def test_no_fold_is_tested_with_a_selector_that_its_subjects_taught(rows, monkey
             yield result
 
     def validate(protocol, folds, study_for, margin, real=volume.training.validate):
-        tested.extend((study_for(fold)[case] for fold in folds for case in fold.test))
+        tested.extend(study_for(fold)[case] for fold in folds for case in fold.test)
         return real(protocol, folds, study_for, margin)
 
     monkeypatch.setattr(volume.training, "validate", validate)
@@ -167,7 +167,8 @@ def test_the_command_line_goes_from_a_study_to_reports(manifest, new_manifest, t
     model, result, row = tmp_path / "model.h5", tmp_path / "result.h5", read_manifest(new_manifest)[-1]
     assert main(["volume", "train", str(manifest.with_name("true_nuclei.csv")), "--out", str(model)]) == 0
     assert BASELINE in capsys.readouterr().out
-    assert main(["volume", "analyze", str(row.path), "--model", str(model), "--out", str(result), "--json"]) == 0
+    options = ["--spacing-um", "1", "0.8", "0.8", "--model", str(model), "--out", str(result), "--json"]
+    assert main(["volume", "analyze", str(row.path), *options]) == 0
     assert json.loads(capsys.readouterr().out)["label"] == gpupath.load(result).verdict.label is not None
     for path, words in ((model, "as single planes show them"), (result, "coloured by its depth")):
         assert main(["report", str(path)]) == 0

@@ -1,0 +1,88 @@
+"""A whole simulated stack to its verdict: time against scikit-image's entropy and SLIC alone, memory, and scaling."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from common import arguments, peak_bytes, record, seconds
+from skimage.filters import rank
+from skimage.segmentation import slic
+
+from gpupath import Model, device, volume
+from gpupath.volume.tissue import SPACING_UM
+
+SLAB = 8
+"""scikit-image takes a minute over a stack, so it is timed on an eighth of the rows and its time multiplied."""
+
+
+def peer(image: np.ndarray, supervoxels: int) -> None:
+    grey = (image * (255 / image.max())).astype(np.uint8)
+    rank.entropy(grey, np.ones((3, 3, 3), bool))
+    slic(grey, supervoxels, compactness=0.1, max_num_iter=10, spacing=SPACING_UM, channel_axis=None)
+
+
+def small_model(folder: Path) -> Model:
+    manifest = volume.simulate(folder / "study", seed=1, subjects=3, shape=(40, 112, 112), spacing_um=(1, 0.8, 0.8))
+    return volume.train(manifest, "cpu")
+
+
+def bytes_a_voxel(path: Path, copies: int) -> float:
+    """Measured in a new process, whose allocator holds no freed memory that could hide the need."""
+    return float(
+        subprocess.run([sys.executable, __file__, "--child", path, str(copies)], check=True, capture_output=True).stdout
+    )
+
+
+def child(path: str, copies: str) -> None:
+    image = np.concatenate([np.load(path)] * int(copies), axis=1)
+    volume.analyze(image[:24, :96, :96], device="cpu", spacing_um=SPACING_UM)
+    print(image.itemsize + peak_bytes(lambda: volume.analyze(image, device="cpu", spacing_um=SPACING_UM)) / image.size)
+
+
+def main(folder: Path) -> None:
+    options = arguments(__doc__)
+    image = volume.simulate_stack(options.seed, (40, 160, 160) if options.quick else (80, 512, 512)).image
+    model, on = small_model(folder), device.choose(options.device).device
+
+    def time_of(stack: np.ndarray, name: str, repeats: int = 3) -> float:
+        return seconds(lambda: volume.analyze(stack, model, name, spacing_um=SPACING_UM), repeats, warm=False)
+
+    result = volume.analyze(image, model, "cpu", spacing_um=SPACING_UM)
+    ours = time_of(image, "cpu")
+    stages = ", ".join(f"{name} {1000 * spent:.0f}" for name, spent in result.timings.items())
+    record(f"CPU: stack of {image.shape} to verdict", ours, "s", note=f"{len(result.objects)} nuclei; ms: {stages}")
+    slab, count = image[:, : image.shape[1] // SLAB], int(result.arrays["supervoxels"].max()) // SLAB
+    theirs = SLAB * seconds(lambda: peer(slab, count), repeats=1, warm=False)
+    note = f"{theirs:.1f} s, from 1/{SLAB} of the stack"
+    record("  against scikit-image's entropy + SLIC alone", theirs / ours, "x", at_least=20, note=note)
+    saving = seconds(lambda: result.save(folder / "result.h5", overwrite=True), repeats=1, warm=False)
+    note = f"{(folder / 'result.h5').stat().st_size / 1e6:.0f} MB"
+    record("  saving the result, as a share of computing it", saving / ours, "x", note=note)
+
+    # A fifth of the stack, and two of it end to end: ten times the voxels at the same density of nuclei.
+    fifth, double = np.ascontiguousarray(image[:, : image.shape[1] // 5]), np.concatenate([image] * 2, axis=1)
+    growth = time_of(double, "cpu", 1) / double.size / (time_of(fifth, "cpu") / fifth.size)
+    record("  time a voxel at ten times the voxels", growth, "x", at_most=1.25)
+    np.save(folder / "image.npy", image)
+    np.save(folder / "fifth.npy", fifth)
+    record("  peak memory, with the image", bytes_a_voxel(folder / "image.npy", 1), "B/voxel", at_most=24)
+    growth = bytes_a_voxel(folder / "image.npy", 2) / bytes_a_voxel(folder / "fifth.npy", 1)
+    record("  memory a voxel at ten times the voxels", growth, "x", at_most=1.25)
+
+    if on.name == "cuda":
+        pinned = on.pinned(image.shape, image.dtype)
+        pinned[...] = image
+        time_of(pinned, "cuda", 2)
+        timings = volume.analyze(pinned, model, "cuda", spacing_um=SPACING_UM).timings
+        stages = ", ".join(f"{name} {1000 * spent:.1f}" for name, spent in timings.items())
+        record("GPU: pinned stack to verdict", 1000 * time_of(pinned, "cuda", 21), "ms", at_most=50, note=stages)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--child"]:
+        child(*sys.argv[2:])
+    else:
+        with tempfile.TemporaryDirectory() as scratch:
+            main(Path(scratch))
