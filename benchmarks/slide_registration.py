@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import cv2
 import numpy as np
 from common import arguments, record, seconds
 
@@ -39,8 +40,10 @@ def pairs_with_content(field, true):
 
 
 def real_fields(files, rng):
-    fields = [read_tile(file) for file in files]
-    for overlap in (0.1, 0.2):
+    """Tiles cut from one image share its own noise, which helps; the blurred fields have lost that and fine texture."""
+    sharp = [read_tile(file) for file in files]
+    blurred = [cv2.GaussianBlur(field, (0, 0), 1.5) for field in sharp]
+    for kind, fields, overlap in (("real", sharp, 0.1), ("real", sharp, 0.2), ("blurred real", blurred, 0.1)):
         errors, registered = [], []
         for field in fields:
             tiles, stage, true = cut(field, overlap, rng)
@@ -48,7 +51,7 @@ def real_fields(files, rng):
             off = table[["y_px", "x_px"]].to_numpy() - true
             errors += [np.abs(off[i] - off[j]).max() for i, j in pairs_with_content(field, true)]
             registered += table["registered"].tolist()
-        what, note = f"{len(fields)} real fields, {overlap:.0%} overlap", f"{len(errors)} overlaps that hold anything"
+        what, note = f"{len(fields)} {kind} fields, {overlap:.0%} overlap", f"{len(errors)} overlaps that hold anything"
         record(f"{what}: within 1 px", 100 * np.mean(np.less_equal(errors, 1)), "%", at_least=100, note=note)
         record(f"{what}: median error", np.median(errors), "px")
         record(f"{what}: tiles registered", 100 * np.mean(registered), "%")

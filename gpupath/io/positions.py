@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from gpupath.errors import Error
-from gpupath.io.files import PathLike, parsing, whole
+from gpupath.io.files import PathLike, parsing, read_text, whole
 from gpupath.io.slides import MAX_TILES
-from gpupath.io.tables import column_name, numbers, read_table, read_text
+from gpupath.io.tables import column_name, numbers, read_table
 
 DEFAULT_STAGE = "XYStage"
 
@@ -65,7 +65,7 @@ def write_position_list(
     stage = stage or DEFAULT_STAGE
     if commands := [label for label in labels if _PWS_COMMANDS.search(label)]:
         raise Error(f"The label {commands[0]!r} would make the PWS plug-in move the focus or the objective.")
-    if not np.isfinite([x_um, y_um]).all():
+    if not np.isfinite(np.append(x_um, y_um)).all():
         raise Error("Some of the stage positions are not finite numbers.")
 
     def scalar(kind: str, value: object) -> dict[str, Any]:

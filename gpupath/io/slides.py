@@ -147,7 +147,7 @@ def _open_tiff(path: Path, series: int | None, channels: Sequence[int] | None) -
         with open_tiff(path) as found:
             index = _choose_image(path, found, file, series)
             header = found[index]
-        pages = list(file.series[index].pages)
+        pages: list[Any] = list(file.series[index].pages)
         if None in pages:
             raise Error(f"{path} is incomplete: some of its planes are missing.")
         page = pages[0].keyframe
@@ -216,7 +216,7 @@ def _check_page(path: Path, page: Any) -> None:
 def _as_shown(page: tifffile.TiffPage) -> Callable[[np.ndarray], np.ndarray]:
     """The function from a page's (y, x, sample) values to grey or RGB."""
     if page.photometric == tifffile.PHOTOMETRIC.PALETTE:
-        palette = np.transpose(page.colormap)
+        palette = np.asarray(page.colormap).T
         return lambda samples: palette[samples[..., 0]]
     if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE:
         return lambda samples: ~samples[..., 0]

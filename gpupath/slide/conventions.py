@@ -70,14 +70,15 @@ def support(tiles: TileCache, corners: np.ndarray) -> Support:
     return Support(int(fits.sum()), int(misfits.sum()), bool((misfits > fits).any()), 2 * abutting.sum() > len(pairs))
 
 
-def likely_cause(tiles: TileCache, given: Support, layouts: Iterable[Layout]) -> str | None:
-    """The change of convention under which clearly more neighbours fit than under the `given` one, if there is one."""
-    best, most = None, given.fits + given.abutting
+def likely_cause(tiles: TileCache, given: Support, layouts: Iterable[Layout]) -> str:
+    """The change of convention under which clearly more neighbours fit than under the `given` one, or else nothing."""
+    best: Mapping[str, bool] = {}
+    most = given.fits + given.abutting
     for changes, corners in layouts if given.suspect else ():
         other = support(tiles, corners)
         if other.fits > most and not other.suspect and other.misfits < given.misfits:
             best, most = changes, other.fits
-    return best and " and ".join(f"{_MEANINGS[name][value]} ({name}={value})" for name, value in best.items())
+    return " and ".join(f"{_MEANINGS[name][value]} ({name}={value})" for name, value in best.items())
 
 
 def measure_overlap(tiles: TileCache, corners: np.ndarray) -> np.ndarray:

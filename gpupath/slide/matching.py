@@ -15,12 +15,12 @@ _DEEPEST_PX = 160
 """Of a wider overlap, only the middle is compared."""
 _LEAST_SHARED_PX = 4
 _PEAK_RADIUS_PX = 5
-_LEAST_SCORE = 6.0
+_LEAST_SCORE = 5.0
 """In standard deviations of the scores at other shifts."""
 _LEAST_LEAD = 1.35
-"""Over the best score outside the peak."""
-_SURE_LEAD = 6.0
-"""A match with less is checked further."""
+"""Over the next peak."""
+_CLEAR_LEAD, _SURE_LEAD = 3.0, 6.0
+"""Chance does not reach the first, nor dust the second."""
 _FEATURE = 0.02
 """The contrast, as a share of the brightness, of something that should be recognised."""
 
@@ -66,7 +66,7 @@ def match(first: Array, second: Array, offset: np.ndarray, reach: int | None = N
     reach = reach or max(32, round(0.04 * size.max()))
     strip = _shared(size, expected, max(_DEEPEST_PX, 2 * reach))
     boxes = [np.clip(strip - start + [[-reach], [reach]], 0, size) for start in (0, expected)]
-    a, b = _tame(_detail(first, boxes[0])), _tame(_detail(second, boxes[1]))
+    a, b = _detail(first, boxes[0]), _detail(second, boxes[1])
     # At a lag, b[0, 0] lies on a[lag].
     centre = expected + boxes[1][0] - boxes[0][0]
     lags = [
@@ -75,10 +75,10 @@ def match(first: Array, second: Array, offset: np.ndarray, reach: int | None = N
     ]
     if min(map(len, lags)) <= 2 * _PEAK_RADIUS_PX + 1:
         return Match(False, False)
-    if peak := _peak(_scores(a, b, lags)):
+    if peak := _peak(_scores(_tame(a), _tame(b), lags)):
         place, lead = peak
         found = expected - centre + (lags[0][0], lags[1][0]) + place
-        if lead > _SURE_LEAD or _confirmed(first, second, found):
+        if _confirmed(first, second, found, lead):
             return Match(True, True, tuple(found), lead)
     # What lies in the middle of the overlap is in both tiles, whatever the stage's error.
     middle = _shared(size, expected, max(np.ptp(strip, axis=0).min() // 3, 3))
@@ -151,24 +151,28 @@ def _own_features(tile: Array, other: Array, box: np.ndarray) -> int:
     return int(np.count_nonzero(np.minimum(np.abs(own), np.abs(own - _detail(other, box))) > least))
 
 
-def _confirmed(first: Array, second: Array, offset: np.ndarray) -> bool:
+def _confirmed(first: Array, second: Array, offset: np.ndarray, lead: float) -> bool:
     """Whether what stands out in either tile is in the other too, and is not just dust on the optics.
 
     One speck of dust can look like another, but then the tiles fit as well with their places exchanged.
     """
+    if lead > _SURE_LEAD:
+        return True
     whole = np.round(offset).astype(int)
     box = _shared(np.array(first.shape[:2]), whole, _DEEPEST_PX)
     a, b = _detail(first, box), _detail(second, box - whole)
     exchanged = np.vdot(_detail(second, box), _detail(first, box - whole))
     strong = np.maximum(np.abs(a), np.abs(b)) > max(_FEATURE, 4 * _noise(a))
     agree = 2 * a[strong] @ b[strong] >= 0.4 * (a[strong] @ a[strong] + b[strong] @ b[strong])
-    return bool(agree and exchanged < 0.5 * np.vdot(a, b))
+    return bool((agree or lead > _CLEAR_LEAD) and exchanged < 0.5 * np.vdot(a, b))
 
 
 def _peak(scores: np.ndarray) -> tuple[np.ndarray, float] | None:
     """The place of the best score to a fraction of a pixel, and its lead, if it stands clear of all the others."""
+    import cv2
+
     y, x = np.unravel_index(scores.argmax(), scores.shape)
-    others = scores.copy()
+    others = scores * (scores == cv2.dilate(scores, np.ones((3, 3))))
     others[tuple(slice(max(each - _PEAK_RADIUS_PX, 0), each + _PEAK_RADIUS_PX + 1) for each in (y, x))] = 0
     lead = scores[y, x] / max(others.max(), 1e-6)
     inside = 0 < y < scores.shape[0] - 1 and 0 < x < scores.shape[1] - 1
@@ -190,7 +194,9 @@ def _scores(a: np.ndarray, b: np.ndarray, lags: list[np.ndarray]) -> np.ndarray:
         )
         for image in (a, b)
     ]
-    products = cv2.idft(cv2.mulSpectrums(*spectra, 0, conjB=True), flags=cv2.DFT_REAL_OUTPUT | cv2.DFT_SCALE)
+    products = cv2.idft(
+        cv2.mulSpectrums(spectra[0], spectra[1], 0, conjB=True), flags=cv2.DFT_REAL_OUTPUT | cv2.DFT_SCALE
+    )
     energy = np.float64(1)
     for image, other, sign in ((a, b, 1), (b, a, -1)):
         (y0, y1), (x0, x1) = (

@@ -64,9 +64,7 @@ def _from_blank(blank: np.ndarray) -> np.ndarray:
     typical = np.median(flat[::8, ::8], axis=(0, 1))
     if (typical <= 0).any() or (flat[::8, ::8] < _DIMMEST * typical).mean() > 0.1:
         raise Error("The blank is dark. It must be an image of bare glass, with the lamp on.")
-    rows = flat.reshape(len(flat), -1)
-    rows /= np.tile(typical, flat.shape[1])
-    return np.maximum(flat, _DIMMEST, out=flat)
+    return np.maximum(flat / np.tile(typical, (blank.shape[1], 1)), _DIMMEST)
 
 
 def _from_glass(samples: Sequence[np.ndarray], step: int, shape: tuple[int, int]) -> np.ndarray | None:

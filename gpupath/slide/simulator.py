@@ -50,6 +50,8 @@ def simulate(folder: PathLike, **options: Any) -> Path:
 
     Each slide is a folder of tiles with `positions.csv` and a blank, and a GeoJSON of its objects' true outlines.
     """
+    from gpupath.slide.acquisition import write_rig
+
     simulation = Simulation.parse(options)
     root = new_folder(folder)
     names = [f"sim{simulation.seed}-slide{index:02d}" for index in range(simulation.subjects)]
@@ -57,6 +59,7 @@ def simulate(folder: PathLike, **options: Any) -> Path:
     for batch in progress.track(batches, "Simulating slides"):
         CPU.map(lambda index: _write_slide(root / names[index], simulation, index), batch.tolist())
     manifest = pd.DataFrame({"path": names, "subject": names, "annotations": [f"{name}.geojson" for name in names]})
+    write_rig(root, simulation)
     write_table(manifest, root / "manifest.csv")
     return root / "manifest.csv"
 

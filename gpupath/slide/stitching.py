@@ -124,7 +124,7 @@ def _check_layout(cache: TileCache, corners: np.ndarray) -> None:
     if len(first) < len(corners):
         repeat = np.argmax(first[place] != np.arange(len(corners)))
         raise Error(
-            f"{cache.names[first[place[repeat]]]} and {cache.names[repeat]} lie on the same pixel. "
+            f"{cache.names[int(first[place[repeat]])]} and {cache.names[repeat]} lie on the same pixel. "
             "Are the positions in the unit that they state?"
         )
     height, width = np.ptp(corners, axis=0) + cache.shape[:2]
