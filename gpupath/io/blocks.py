@@ -16,7 +16,7 @@ from gpupath.io.traces import MAX_VALUES
 _ROW = r'[ \t,;"]*+[-+]?\.?\d[\d.]*+(?:[eE][-+]?\d++)?"?[ \t,;]'
 _START = re.compile(rf"\n{_ROW}")
 _END = re.compile(rf'\n(?![0-9])(?!{_ROW}|[ \t,;"]*+\n)')
-_SPACES = " "
+SPACES = " "
 """The separator of a table whose cells are set apart by any number of spaces."""
 
 
@@ -79,7 +79,7 @@ def _parse_rows(body: str, separator: str, path: Path, first_line: int) -> np.nd
             raise Error(f"{path}, line {line}: {error}.") from None
     lines = body.split("\n")
     try:
-        if inner == _SPACES:
+        if inner == SPACES:
             return np.loadtxt(lines, comments=None, ndmin=2)
         return np.loadtxt(_filled(lines, inner), delimiter=inner, comments=None, ndmin=2)
     except ValueError:
@@ -121,7 +121,7 @@ def _parse_cells(lines: Sequence[str], separator: str, path: Path, first_line: i
 def _indent(row: str, separator: str) -> int:
     """How many empty cells a row starts with."""
     start = row[:1000]
-    return 0 if separator == _SPACES else start.removesuffix(start.lstrip(' \t,;"')).count(separator[0])
+    return 0 if separator == SPACES else start.removesuffix(start.lstrip(' \t,;"')).count(separator[0])
 
 
 def _separator(text: str, place: int) -> str:
@@ -132,10 +132,10 @@ def _separator(text: str, place: int) -> str:
         return ";" if ";" in row else "\t"
     if ", " in row and re.search(r"\d,\d", row) and "." not in row:
         return ", "
-    return _SPACES if re.search(r"\d +[-+.\dnN]", row) else ","
+    return SPACES if re.search(r"\d +[-+.\dnN]", row) else ","
 
 
 def _split(line: str, separator: str) -> list[str]:
     if '"' not in line or len(line) > csv.field_size_limit():
-        return [cell.strip() for cell in line.split(None if separator == _SPACES else separator)]
+        return [cell.strip() for cell in line.split(None if separator == SPACES else separator)]
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator[0], skipinitialspace=True))]

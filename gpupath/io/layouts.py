@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from gpupath.errors import Error
-from gpupath.io.blocks import Block, read_block
+from gpupath.io.blocks import SPACES, Block, read_block
 from gpupath.io.tables import as_table, column_name, numbers, spellings, split_cells
 from gpupath.io.traces import SHORTEST_NM, Channel, Rows, Traces, channel_of, emission_of, unit_of, unnamed
 
 _EXCITATION = re.compile(r"(?:channel|excitation|exc?)(?:_wavelength)?(?:_nm)?")
-_EMISSION = re.compile(r"(?:emission|em)(?:_wavelength)?(?:_nm)?")
-_AXIS = re.compile(rf"{_EMISSION.pattern}|(?:wavelength|wavenumber|wave|lambda|wl|raman_shift|nm)(?:_\w*)?")
+_AXIS = re.compile(
+    r"(?:emission|em)(?:_wavelength)?(?:_nm)?|(?:wavelength|wavenumber|wave|lambda|wl|raman_shift|nm)(?:_\w*)?"
+)
 _COUNTERS = ("", "index", "no", "pixel", "unnamed_0")
 """The titles of a first column that only numbers the rows."""
 _UNIT_CELL = re.compile(r"[\[(]?(?:nm|1/cm|cm-1)[\])]?")
@@ -71,11 +72,8 @@ def _long(text: str, path: Path, channel: str, axis: str, value: str) -> list[Tr
     if (table[channel] == "").any():
         raise Error(f"{path}, line {(table[channel] == '').idxmax()}: {channel} is empty.")
     positions, values = numbers(table, axis, path).to_numpy(), numbers(table, value, path, blanks=True).to_numpy()
-    channels = (
-        table[channel]
-        .astype(object)
-        .map({name: channel_of(usual) for name, usual in spellings(table[channel].tolist()).items()})
-    )
+    named = {name: channel_of(usual) for name, usual in spellings(table[channel].tolist()).items()}
+    channels = table[channel].astype(object).map(named)
     groups = channels.groupby(channels, sort=False).indices
     unit = unit_of(axis.replace("_1_cm", " 1/cm").replace("_cm_1", " 1/cm"))
     return [Traces([name], positions[rows], values[None, rows], unit) for name, rows in groups.items()]
@@ -85,27 +83,38 @@ def _titled(block: Block) -> tuple[np.ndarray, list[str], list[str]]:
     """The numbers without an empty margin, a title for each column, and the cells of the line above the titles."""
     margin = int(np.isnan(block.values).all(axis=0).argmin()) if np.isnan(block.values[0, 0]) else 0
     values = block.values[:, margin:]
-    titles, above, third = (_trimmed(cells[margin:]) for cells in block.titles(3))
-    width = values.shape[1]
     if _starts_with_titles(values):
         return values[1:], ["", *map(repr, values[0, 1:].tolist())], []
-    if not titles:
-        return values, [""] * width, []
-    corner = column_name(titles[0])
-    if _UNIT_CELL.fullmatch(titles[0]) and len(above) == width and not above[0].endswith(":"):
-        titles, above = [f"{above[0]} {titles[0]}", *above[1:]], []
-    elif not corner and above and _UNIT_CELL.fullmatch(above[0]):
-        # Origin, in which Horiba's software runs, writes names, units and comments. Either may be the excitations.
-        named = len(third) == width and not isinstance(channel_of(titles[1]), float)
-        titles = [above[0], *(third if named else titles)[1:]]
-    elif len(titles) == width - 1 > 1 and isinstance(channel_of(titles[0]), float):
-        titles = ["", *titles]
-    elif len(titles) == 2 and titles[1][:1].isdigit() and corner and not _AXIS.match(corner):
-        titles = []  # a setting, such as `Integration time,100`
-    elif len(titles) > width and block.separator != " " and (not corner or _AXIS.fullmatch(corner)):
+    width = values.shape[1]
+    lines = [_trimmed(cells[margin:]) for cells in block.titles(3)]
+    titles = _title_row(*lines, width) if lines[0] else []
+    corner = column_name(titles[0]) if titles else ""
+    if len(titles) > width and block.separator == SPACES:
+        excitations = titles[1 - width :]  # after a corner of several words
+        titles = [" ".join(titles[: 1 - width]), *excitations] if all(map(_is_excitation, excitations)) else []
+    elif len(titles) != width and corner and not _AXIS.fullmatch(corner):
+        titles = []
+    if len(titles) > width:  # the last columns were not measured
         values = np.pad(values, [(0, 0), (0, len(titles) - width)], constant_values=np.nan)
-    fits = len(titles) == values.shape[1] or (1 < len(titles) < width and (not corner or _AXIS.fullmatch(corner)))
-    return values, titles + [""] * (width - len(titles)) if fits else [""] * width, above
+    return values, titles + [""] * (width - len(titles)), lines[1]
+
+
+def _title_row(nearest: list[str], second: list[str], third: list[str], width: int) -> list[str]:
+    """The titles, from the three lines above a block of `width` columns."""
+    corner = nearest[0]
+    if _UNIT_CELL.fullmatch(corner) and len(second) == width and not second[0].endswith(":"):
+        return [f"{second[0]} {corner}", *second[1:]]
+    if not corner and second and _UNIT_CELL.fullmatch(second[0]):
+        # Origin, in which Horiba's software runs, writes names, units and comments. Either may be the excitations.
+        return [second[0], *(third if len(third) == width and not _is_excitation(nearest[1]) else nearest)[1:]]
+    if len(nearest) == width - 1 > 1 and _is_excitation(corner):
+        return ["", *nearest]
+    is_setting = len(nearest) == 2 and (corner.endswith((":", "=")) or (corner and nearest[1][0].isdigit()))
+    return [] if is_setting and not _AXIS.match(column_name(corner)) else nearest
+
+
+def _is_excitation(title: str) -> bool:
+    return isinstance(channel_of(title), float)
 
 
 def _starts_with_titles(values: np.ndarray) -> bool:
@@ -148,22 +157,25 @@ def _emissions(names: list[str]) -> np.ndarray | None:
     return np.array(list(map(emission_of, names))) if named else None
 
 
+def _is_round(wavelengths: np.ndarray) -> bool:
+    return not (wavelengths % 0.25).any()
+
+
 def _rows_of(path: Path, block: Block, corner: str, down: np.ndarray, across: np.ndarray) -> Rows:
     """What a matrix has down its first column."""
+    if len(across) == 1 or (_is_round(across) and not _is_round(down)):
+        return "emission"  # the wavelengths of a detector's pixels, as from an Aqualog
     name = column_name(corner)
-    if _EXCITATION.fullmatch(name):
-        return "excitation"
-    if _EMISSION.fullmatch(name) or name.rpartition("_")[2] == "nm" or len(across) == 1:
-        return "emission"
+    said: set[Rows] = (
+        {"excitation"} if _EXCITATION.fullmatch(name) else {"emission"} if _AXIS.fullmatch(name) else set()
+    )
     # Light is emitted at longer wavelengths than those that excite it.
     starts_later, ends_later = np.sign(down.min() - across.min()), np.sign(down.max() - across.max())
     if ends_later and starts_later != -ends_later:
-        return "emission" if ends_later > 0 else "excitation"
-    if _AXIS.fullmatch(name) or name.startswith("sample"):  # Aqualog
-        return "emission"
-    for rows, mark in _INSTRUMENTS.items():
-        if mark.search(block.above):
-            return rows
+        said.add("emission" if ends_later > 0 else "excitation")
+    said = said or {rows for rows, mark in _INSTRUMENTS.items() if mark.search(block.above)}
+    if len(said) == 1:
+        return said.pop()
     raise Error(
         f"{path} has {down.min():g} to {down.max():g} nm down its rows and {across.min():g} to {across.max():g} nm "
         "across, and does not say which is the excitation. Say what the rows are with --rows (rows=): emission or "

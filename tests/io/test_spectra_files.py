@@ -36,6 +36,7 @@ MATRICES = {
     "dated": f"2024-05-01\n{WIDE}\n2024-05-01 exported",
     "no corner": ",330,340\n" + BODY,
     "no corner cell": "330 340\n" + BODY.replace(",", "   "),
+    "a corner of two words": "Wavelength (nm) 330 340\n" + BODY.replace(",", " "),
     "zero corner": "0,330,340\n" + BODY,
     "nan corner": "NaN,330,340\n" + BODY,
     "from R": '"","X330","X340"\n' + BODY,
@@ -84,6 +85,7 @@ def test_a_header_in_any_encoding(read, title, encoding):
     "text",
     [
         "400,1.5\n402.5,2\n405,3",
+        "Operator:\tAdmin\n400\t1.5\n402.5\t2\n405\t3",
         "Integration time,100\n400,1.5\n402.5,2\n405,3",
         "Pixels: 3\n>>>>>Begin<<<<<\n400,00\t1,500\n402,50\t2,000\n405,00\t3,000\n>>>>>End<<<<<\n",
         "  4.0E2   15E-1\n  4.025E2   2\n  4.05E2   3\n",
@@ -104,6 +106,10 @@ def test_names_units_and_gaps(read):
     np.testing.assert_array_equal(spectra.intensity, [[1234.5, np.nan], [np.nan, 2], [np.nan, np.nan]])
     assert read(",330,reflectance\n400,1,2\n405,3,4").channels == [330, "reflectance"]
     assert read("1,5,6\n2,7,8", unit="eV").channels == ["spectrum 1", "spectrum 2"]
+
+
+def test_a_detector_s_pixels_are_the_emission_even_below_the_excitation(read):
+    assert read("Wavelength\t800\t240\n213.874\t1\t2\n621.244\t3\t4").channels == [240, 800]
 
 
 def test_a_square_matrix_needs_an_instrument_or_the_user(read):
@@ -127,6 +133,8 @@ def test_a_square_matrix_needs_an_instrument_or_the_user(read):
         (WIDE + "reflectance,1,2\n", "line 5 interrupts"),
         (WIDE + WIDE, "line 5 interrupts"),
         (">>>>>Begin Processed Spectral Data<<<<<\n400\t1\n405\t2", "cut short"),
+        (WIDE.replace("emission_nm", "Excitation"), "--rows"),
+        (WIDE.replace("330,340", "1001,1002"), "--rows"),
         (WIDE[:-4], "line 4 has 2 cells"),
         (WIDE.replace("405", "400"), "more than one value at 400"),
         (WIDE.replace("340", "330"), "channel 330.0 more than once"),
