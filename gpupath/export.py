@@ -84,7 +84,7 @@ def _slide_outlines(result: Result, path: Path, part: str | None, overwrite: boo
 
 
 def _slide_image(result: Result, path: Path, part: str | None, overwrite: bool) -> None:
-    height, width = result.facts["map_shape"]
+    height, width = int(result.features["height_px"]), int(result.features["width_px"])
     write = partial(
         write_pyramid,
         path,

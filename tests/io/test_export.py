@@ -11,9 +11,10 @@ import pytest
 import shapely
 import tifffile
 
-from gpupath import Result, Verdict
+from gpupath import Result, Verdict, slide
 from gpupath.cli import main
 from gpupath.export import export
+from gpupath.io.manifest import read_manifest
 from gpupath.io.pyramids import write_pyramid
 
 
@@ -79,6 +80,40 @@ def test_the_command(stack, tmp_path, capsys, monkeypatch):
         assert main(["export", "r.h5", *arguments]) == 1
         assert message in capsys.readouterr().err
     assert sorted(path.name for path in tmp_path.iterdir()) == ["r.csv", "r.h5"]
+
+
+@pytest.fixture(scope="module")
+def smear(tmp_path_factory):
+    """A simulated slide's saved result, with three objects chosen as a model would choose them."""
+    folder = tmp_path_factory.mktemp("smear")
+    result = slide.analyze(read_manifest(slide.simulate(folder, subjects=1, objects=12))[0].path, device="cpu")
+    chosen = result.objects.index[:3]
+    result.objects.loc[chosen, "visit"] = np.array([2, 3, 1], result.objects["visit"].dtype)
+    result.objects.loc[chosen, "selected"], result.objects.loc[chosen, "label"] = True, "suitable"
+    result.save(folder / "r.h5")
+    return folder / "r.h5", result
+
+
+def test_a_slide_s_outlines_and_labels_lie_on_its_map(smear, tmp_path):
+    path, result = smear
+    with tifffile.TiffFile(export(path, tmp_path / "map.ome.tif")) as file:
+        image = file.asarray()
+        assert scale(file) == [0.5, 0.5]
+        assert "Simulated" in file.ome_metadata
+    labels = tifffile.imread(export(path, tmp_path / "labels.ome.tif", "labels"))
+    outlined, properties = painted(export(path, tmp_path / "o.geojson"), (1, *image.shape[:2]))
+    np.testing.assert_array_equal(outlined[0], labels)
+    assert [each["name"] for each in properties if "classification" in each] == list(map(str, result.objects["id"][:3]))
+    for number, y, x in result.objects[["id", "y_px", "x_px"]].itertuples(index=False):
+        np.testing.assert_allclose(np.argwhere(labels == number).mean(axis=0), (y, x), atol=1)
+        assert image[labels == number].mean() < image[labels == 0].mean() - 10
+
+
+def test_a_slide_s_positions_are_its_chosen_cells_in_travel_order(smear, tmp_path):
+    path, result = smear
+    entries = json.loads(export(path, tmp_path / "cells.pos").read_text())["map"]["StagePositions"]["array"]
+    positions = [entry["DevicePositions"]["array"][0]["Position_um"]["array"] for entry in entries]
+    np.testing.assert_allclose(positions, result.objects.iloc[[2, 0, 1]][["stage_x_um", "stage_y_um"]], atol=1e-3)
 
 
 @pytest.mark.parametrize("shape", [(30, 40, 3), (1025, 513, 3), (9, 4099, 1)])
