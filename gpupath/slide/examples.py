@@ -1,0 +1,94 @@
+"""Objects with known classes, from a study's outlines."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from gpupath.errors import Error
+from gpupath.io.annotations import Outlines, read_outlines
+from gpupath.io.manifest import Row
+from gpupath.io.outlines import Outline
+from gpupath.io.records import Result
+from gpupath.slide.results import label_region, masks_of
+from gpupath.slide.settings import CLASSES
+
+LEAST_IOU = 0.5
+"""An outline belongs to the object that it overlaps by more than this, of which there can only be one."""
+
+
+@dataclass(frozen=True)
+class Examples:
+    """A study, measured."""
+
+    table: pd.DataFrame
+    """A row a known object: `specimen`, `subject`, `name`, `suitable`, `found`, and the columns of its result."""
+    checksums: list[str | None]
+    simulated: bool
+
+    @property
+    def missed(self) -> pd.DataFrame:
+        """The outlines that match no object."""
+        columns = ["specimen", "name", "suitable", "y_px", "x_px"]
+        return self.table.loc[~self.table["found"], columns].reset_index(drop=True)
+
+
+def read_marks(rows: Sequence[Row]) -> list[Outlines]:
+    """Each row's outlines that have a class, checked before any slide is measured."""
+    marks = []
+    for row in rows:
+        marked = read_outlines(str(row.annotations))
+        known = [outline for outline in marked.outlines if outline.label]
+        if strange := [outline.label for outline in known if _class(outline) not in CLASSES]:
+            raise Error(
+                f"{row.annotations} has the class {strange[0]!r}. An outline is 'suitable', 'unsuitable', or a "
+                "subclass such as 'unsuitable: folded'."
+            )
+        marks.append(Outlines(known, marked.complete and len(known) == len(marked.outlines)))
+    if not any(marked.outlines for marked in marks):
+        raise Error("No outline of the study has a class. Mark objects as 'suitable' or 'unsuitable'.")
+    return marks
+
+
+def gather(rows: Sequence[Row], marks: Sequence[Outlines], results: Iterable[Result]) -> Examples:
+    tables, checksums, simulated = [], [], False
+    for row, marked, result in zip(rows, marks, results, strict=True):
+        table = label_objects(result, marked)
+        if (table["found"] & table["id"].duplicated()).any():
+            y, x = table.loc[table["found"] & table["id"].duplicated(), ["y_px", "x_px"]].iloc[0]
+            raise Error(f"{row.annotations} marks the object at x {x:.0f}, y {y:.0f} as suitable and as unsuitable.")
+        tables.append(table.assign(specimen=row.name, subject=row.subject))
+        checksums.append(result.provenance["checksum"])
+        simulated |= result.provenance["simulated"]
+    return Examples(pd.concat(tables, ignore_index=True), checksums, simulated)
+
+
+def label_objects(result: Result, marked: Outlines) -> pd.DataFrame:
+    """A row an outline: `name`, `suitable`, `found`, and the columns of its object, which are NaN if it has none.
+
+    If the outlines are complete, each object that none of them touches is added as unsuitable.
+    """
+    masks, factor = masks_of(result)
+    shape = int(result.features["height_px"]), int(result.features["width_px"])
+    areas, touched, rows = masks.areas * factor**2, np.zeros(len(masks), bool), []
+    for outline in marked.outlines:
+        (ys, xs), inside = outline.mask(shape)
+        under = label_region(result, ys.start, ys.stop, xs.start, xs.stop)[inside]
+        shared = np.bincount(under, minlength=len(masks) + 1)[1:]
+        touched |= shared > 0
+        matches = np.flatnonzero(shared > LEAST_IOU * (areas + len(under) - shared)) + 1
+        centre = (ys.start + ys.stop) / 2, (xs.start + xs.stop) / 2
+        rows.append((matches.sum(), outline.name or "", _class(outline) == CLASSES[0], *centre))
+    if marked.complete:
+        rows += [(index + 1, "", False, *(masks.centres[index] * factor)) for index in np.flatnonzero(~touched)]
+    kinds = {"id": int, "name": str, "suitable": bool, "y_px": float, "x_px": float}
+    known = pd.DataFrame(rows, columns=list(kinds)).astype(kinds)
+    known = known[(known["id"] == 0) | ~known.duplicated(["id", "suitable"])].assign(found=known["id"] > 0)
+    flags = {"at_border": float, "too_large": float, "unusual": float}
+    objects = result.objects.drop(columns=["y_px", "x_px", "label", "selected"]).astype(flags)
+    return known.merge(objects, on="id", how="left")
+
+
+def _class(outline: Outline) -> str:
+    return (outline.label or "").partition(":")[0].strip().casefold()

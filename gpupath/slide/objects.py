@@ -1,0 +1,97 @@
+"""Finding and measuring the objects of one image, as plain functions of arrays."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpupath import device
+from gpupath.device import Array
+from gpupath.errors import Error
+from gpupath.slide.bands import Sweep, Window
+from gpupath.slide.features import FEATURES, check_names, compute
+from gpupath.slide.masks import Masks, find_runs
+from gpupath.slide.reading import read
+from gpupath.slide.settings import Settings
+
+_AT_ONCE = 8192
+"""The most objects whose sums are held together."""
+
+
+def detect_objects(image: Array, *, pixel_um: float, **settings: Any) -> Array:
+    """The objects of a grey (y, x) or RGB (y, x, 3) image: int32 labels (y, x), from 1 in raster order.
+
+    Cells that overlap are one object. Keywords are `Settings`.
+    """
+    on, slide_map = device.of(image), read(image, pixel_um=pixel_um)
+    sweep = Sweep(slide_map, Settings.parse(settings), on)
+    parts = []
+    for top in sweep.tops():
+        sweep.read(top)
+        band = sweep.detect(top)
+        parts += [band.objects, band.too_large]
+    masks = Masks.joined(parts)
+    return label_image(masks, numbers(masks), sweep.window.factor, (0, slide_map.shape[0], 0, slide_map.shape[1]), on)
+
+
+def measure_objects(
+    image: Array, labels: Array, *, pixel_um: float, features: Sequence[str] = FEATURES, **settings: Any
+) -> pd.DataFrame:
+    """A row for each non-zero value of the integer `labels` (y, x): its `id`, and 100 features or those named.
+
+    A feature is NaN where an object is too small or too even to have it. Keywords are `Settings`.
+    """
+    check_names(features)
+    on, slide_map = device.of(image), read(image, pixel_um=pixel_um)
+    labels = on.upload(labels)
+    if labels.shape != slide_map.shape or labels.dtype.kind not in "biu" or int(labels.min()) < 0:
+        raise Error(
+            f"labels are {labels.dtype} of the shape {labels.shape}: they must be whole numbers, none negative, in "
+            f"the image's shape {slide_map.shape}."
+        )
+    window = Window(slide_map, Settings.parse(settings), on)
+    window.move(0, window.height)
+    ids, masks = _merged(labels, window.factor)
+    return pd.DataFrame({"id": ids} | dict(zip(features, measure(window, masks, features).T, strict=True)))
+
+
+def measure(window: Window, masks: Masks, features: Sequence[str]) -> np.ndarray:
+    """(object, feature), for objects that lie within the window."""
+    parts = [masks[first : first + _AT_ONCE] for first in range(0, len(masks), _AT_ONCE)]
+    return np.vstack([np.empty((0, len(features))), *(compute(window.scene(part), features) for part in parts)])
+
+
+def numbers(masks: Masks) -> np.ndarray:
+    """An id for each object: from 1, in the raster order of their first pixels."""
+    y, x = masks.runs[masks.offsets[:-1], :2].T
+    return np.argsort(np.lexsort((x, y))) + 1
+
+
+def label_image(masks: Masks, ids: np.ndarray, factor: int, box: Sequence[int], on: device.Device) -> Array:
+    """The part y0, y1, x0, x1 of the label image, in the slide-map's own pixels, of masks in merged ones."""
+    y0, y1, x0, x1 = box
+    top, bottom, left, right = masks.boxes.T * factor
+    near = np.flatnonzero((top < y1) & (bottom > y0) & (left < x1) & (right > x0))
+    shown = masks[near]
+    runs = (shown.runs * factor).repeat(factor, axis=0)
+    runs[:, 0] += np.arange(len(runs), dtype=np.int32) % factor
+    return Masks(runs, shown.offsets * factor).paint(ids[near], box, on)
+
+
+def _merged(labels: Array, factor: int) -> tuple[np.ndarray, Masks]:
+    """The ids in a label image, and their masks in merged pixels. Each keeps at least one pixel."""
+    on = device.of(labels)
+
+    def runs_and_ids(image: Array) -> tuple[np.ndarray, np.ndarray]:
+        runs = find_runs(image)
+        return on.download(runs), on.download(image[runs[:, 0], runs[:, 1]]).astype(np.int64)
+
+    # Each square takes the label of its middle pixel; the last ones may be cut short.
+    y, x = (np.minimum(np.arange(0, size, factor) + (factor - 1) // 2, size - 1) for size in labels.shape)
+    runs, owners = runs_and_ids(labels[on.upload(y)].take(on.upload(x), axis=1))
+    fine, fine_owners = runs_and_ids(labels)
+    ids, firsts = np.unique(fine_owners, return_index=True)
+    lost = ~np.isin(ids, owners)
+    points = fine[firsts[lost]][:, [0, 1, 1]] // factor + np.array([0, 0, 1], np.int32)
+    return ids, Masks.grouped(np.concatenate([runs, points]), np.concatenate([owners, ids[lost]]))

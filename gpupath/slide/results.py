@@ -1,0 +1,60 @@
+"""What can be made from a saved result: outlines, label images, the slide-map, and the position list."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from gpupath.device import CPU
+from gpupath.errors import Error
+from gpupath.io.files import PathLike
+from gpupath.io.outlines import Outline
+from gpupath.io.positions import write_position_list
+from gpupath.io.records import Result
+from gpupath.slide.masks import Masks
+from gpupath.slide.objects import label_image
+from gpupath.slide.reading import read
+from gpupath.slide.slidemap import SlideMap
+
+
+def masks_of(result: Result) -> tuple[Masks, int]:
+    """The objects in the order of their ids, and the side of their pixels in the slide-map's."""
+    return Masks(result.arrays["runs"], result.arrays["offsets"]), int(result.features["merged_px"])
+
+
+def outlines(result: Result, ids: Iterable[int] | None = None) -> dict[int, Outline]:
+    """Each object's outline in the slide-map's pixels, by id; or those of `ids`."""
+    masks, factor = masks_of(result)
+    shape = result.features["height_px"], result.features["width_px"]
+    traced = {}
+    for number in result.objects["id"] if ids is None else ids:
+        box = masks.boxes[number - 1]
+        mask = masks[number - 1 : number].paint(np.ones(1, np.int32), box, CPU, np.uint8)
+        polygons = Outline.from_mask(mask, box[::2]).polygons
+        traced[int(number)] = Outline([[np.minimum(ring * factor, shape) for ring in rings] for rings in polygons])
+    return traced
+
+
+def label_region(result: Result, y0: int, y1: int, x0: int, x1: int) -> np.ndarray:
+    """The objects' ids in this part of the slide-map, as an int32 image."""
+    masks, factor = masks_of(result)
+    return label_image(masks, np.arange(1, len(masks) + 1), factor, (y0, y1, x0, x1), CPU)
+
+
+def reopen(result: Result) -> SlideMap:
+    """The slide-map that a result was made from, if its files are still there and the same."""
+    if not result.provenance["input"]:
+        raise Error("The result was made from pixels in memory, so there is no slide-map to reopen.")
+    slide_map = read(result.provenance["input"], **result.facts)
+    if slide_map.checksum != result.provenance["checksum"]:
+        raise Error(f"{slide_map.path} has changed since the result was made from it.")
+    return slide_map
+
+
+def write_positions(result: Result, path: PathLike, overwrite: bool = False) -> None:
+    """Write the selected cells, in travel order, as a Micro-Manager 2.0 position list. Labels are `cell-ID`."""
+    cells = result.objects[result.objects["selected"]].sort_values("visit")
+    if cells.empty:
+        why = "no cell is suitable" if result.provenance["model"] else "the slide was analysed without a model"
+        raise Error(f"There are no positions to write: {why}.")
+    labels, stage = [f"cell-{number}" for number in cells["id"]], result.facts["xy_stage"] or "XYStage"
+    write_position_list(path, labels, cells["stage_x_um"], cells["stage_y_um"], stage=stage, overwrite=overwrite)

@@ -1,0 +1,92 @@
+"""Training a model on outlined slides, and testing it on new ones."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpupath.device import choose
+from gpupath.errors import Error
+from gpupath.io.files import PathLike
+from gpupath.io.manifest import Row
+from gpupath.io.records import Model, Validation
+from gpupath.learn import folds
+from gpupath.learn.selection import effect_size
+from gpupath.options import split
+from gpupath.pipeline import Measure, ModelLike, study
+from gpupath.pipeline.analysis import open_model
+from gpupath.slide.analysis import NAME
+from gpupath.slide.examples import gather, read_marks
+from gpupath.slide.facts import Facts
+from gpupath.slide.features import FEATURES
+from gpupath.slide.selector import fit, labels_of
+from gpupath.slide.settings import CLASSES, Settings, Training
+from gpupath.slide.validation import measured, score, validate
+
+
+def train(
+    manifest: PathLike | Sequence[Row], device: str = "auto", measure: Measure | None = None, **options: Any
+) -> Model:
+    """Learn which objects are suitable cells from each row's `annotations`, and validate on held-out subjects.
+
+    Options are `Settings`, `Facts` and `Training`.
+    """
+    given_settings, facts, given_training = split(options, Settings, Facts, Training)
+    settings, training = Settings.parse(given_settings), Training.parse(given_training)
+    on = choose(device).device
+    rows = study.study_rows(NAME, manifest, ["annotations"], training.row_subjects)
+    marks, subjects = read_marks(rows), [str(row.subject) for row in rows]
+    examples = gather(rows, marks, (measure or study.in_process(NAME, device))(rows, None, given_settings | facts))
+    study.refuse_repeats([row.name for row in rows], subjects, examples.checksums)
+
+    table = examples.table[measured(examples.table)]
+    suitable = table["suitable"].to_numpy()
+    if len(table) < len(examples.table) / 2:
+        raise Error(
+            f"Only {len(table)} of {len(examples.table)} outlines match an object. They must be in the slide-map's "
+            "pixels, and go round whole objects: cells that overlap are one."
+        )
+    folds.require_subjects(labels_of(suitable), table["subject"].to_numpy(str))
+    selector = fit(table, suitable, table["subject"], max_features=training.max_features, device=on)
+    validation = validate(examples.table, selector, training)
+    validation.tables["missed"] = examples.missed
+    effects = effect_size(table.loc[suitable, FEATURES], table.loc[~suitable, FEATURES])
+    return study.new_model(
+        NAME,
+        classes=CLASSES,
+        feature_names=selector.features,
+        parameters=selector.to_tree(),
+        settings=settings,
+        training=training,
+        validation=validation,
+        subjects=subjects,
+        checksums=examples.checksums,
+        simulated=examples.simulated,
+        device=device,
+        tables={"effect_sizes": pd.DataFrame({"feature": FEATURES, "effect_size": effects})},
+    )
+
+
+def evaluate(
+    manifest: PathLike | Sequence[Row],
+    model: ModelLike,
+    device: str = "auto",
+    measure: Measure | None = None,
+    **options: Any,
+) -> Validation:
+    """Test a model on the outlined objects of new subjects. One that is not detected counts as wrong.
+
+    Options are `Facts` and `row_subjects`.
+    """
+    facts, grouping = split(options, Facts, study.Grouping)
+    record = open_model(model, NAME)
+    rows = study.study_rows(NAME, manifest, ["annotations"], study.Grouping.parse(grouping).row_subjects)
+    study.refuse_seen(record, [str(row.subject) for row in rows])
+    examples = gather(rows, read_marks(rows), (measure or study.in_process(NAME, device))(rows, record, facts))
+    study.refuse_seen(record, [], examples.checksums)
+    table = examples.table
+    protocol = f"{len(table)} objects of {table['subject'].nunique()} new subjects"
+    validation = score(protocol, table, table["probability"].to_numpy(), np.asarray(table["unusual"] > 0))
+    validation.tables["missed"] = examples.missed
+    return validation
