@@ -33,7 +33,9 @@ class SlideMap:
     """3 x 2: a row of pixel (y, x, 1) times this is the stage's (y, x) in micrometres."""
     pieces: TileCache
     boxes: np.ndarray
-    """Each piece's y0, y1, x0, x1. Where they overlap, the later one shows."""
+    """The y0, y1, x0, x1 of each part of the map. Where they overlap, the later one shows."""
+    sources: np.ndarray
+    """For each box, the piece that it shows, and the y and x in that piece at which it starts."""
     gain: np.ndarray
     find_checksum: Callable[[], str | None]
     find_doubts: Callable[[], Sequence[str]]
@@ -64,13 +66,13 @@ class SlideMap:
         low, high = np.maximum([y0, x0], 0), np.minimum([y1, x1], self.shape)
         starts, stops = np.maximum(self.boxes[:, ::2], low), np.minimum(self.boxes[:, 1::2], high)
         hit = np.flatnonzero((stops > starts).all(axis=1))
-        pieces = self.pieces.fetch(hit.tolist(), device)
+        pieces = self.pieces.fetch(self.sources[hit, 0].tolist(), device)
         with self._lock:
             if device not in self._gains:
                 self._gains[device] = device.upload(self.gain.reshape(len(self.gain), -1))
         rows = device.xp.full((y1 - y0, (x1 - x0) * channels), WHITE, np.uint8)
         # The size of each part, where it starts in its piece, and where in the region.
-        parts = np.hstack([stops[hit] - starts[hit], starts[hit] - self.boxes[hit, ::2], starts[hit] - (y0, x0)])
+        parts = np.hstack([stops - starts, starts - self.boxes[:, ::2] + self.sources[:, 1:], starts - (y0, x0)])[hit]
         for piece, part in zip(pieces, (parts * ((1, channels) * 3)).tolist(), strict=True):
             device.launch(place, piece.reshape(len(piece), -1), self._gains[device], *part, rows)
         return rows.reshape(y1 - y0, x1 - x0, channels)

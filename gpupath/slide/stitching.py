@@ -14,6 +14,7 @@ from gpupath.io.slides import MAX_PIXELS, Picture
 from gpupath.pipeline import provenance
 from gpupath.slide import conventions, shading
 from gpupath.slide.facts import Facts
+from gpupath.slide.matching import neighbours
 from gpupath.slide.registration import Registration, register
 from gpupath.slide.slidemap import SlideMap
 from gpupath.slide.tiles import TileCache, Tiles, as_pixels, describe
@@ -40,6 +41,7 @@ def stitch(
     found = register(cache, nominal, facts.registration)
     origin = found.expected.min(axis=0)
     corners = np.round(found.corners - origin).astype(int)
+    boxes, sources = _parts(corners, size)
     height, width = (np.round(found.expected.max(axis=0) - origin).astype(int) + size).tolist()
     linear = np.linalg.inv(found.drift) @ axes.T * pixel_um
     centre = found.expected.mean(axis=0) - origin + (size - 1) / 2
@@ -57,7 +59,8 @@ def stitch(
         simulated=tiles.simulated,
         to_stage_matrix=np.vstack([linear, stage_um.mean(axis=0) - centre @ linear]),
         pieces=cache,
-        boxes=np.stack([corners, corners + size], axis=-1).reshape(-1, 4),
+        boxes=boxes,
+        sources=sources,
         gain=gain,
         find_checksum=tiles.checksum or (lambda: _checksum(cache, tiles.positions_um)),
         find_doubts=lambda: [*tiles.doubts, *_doubts(cache, nominal, others, table)],
@@ -86,6 +89,7 @@ def from_picture(picture: Picture, path: Path | None, facts: Facts, pixel_um: fl
         to_stage_matrix=np.vstack([linear, facts.origin_um + np.full(2, 0.5) @ linear]),
         pieces=cache,
         boxes=boxes,
+        sources=np.arange(len(boxes))[:, None] * (1, 0, 0),
         gain=gain if blank is not None else np.tile(gain[:, :1], (1, cache.shape[1], 1)),
         find_checksum=lambda: _checksum(cache, boxes),
         find_doubts=tuple,
@@ -102,6 +106,23 @@ class _Pieces:
 
     def __getitem__(self, index: int) -> Array:
         return self.read(*self.boxes[index].tolist())
+
+
+def _parts(corners: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The `boxes` and `sources` of a map of tiles.
+
+    Tiles that abut may round to a pixel or two apart, and a white line would cut every object on it. So, beneath all
+    tiles, each one's last rows and columns are repeated across the widest such gap.
+    """
+    pairs = neighbours(corners, tuple(size))
+    gap = (np.abs(corners[pairs[:, 1]] - corners[pairs[:, 0]]) - size).max(axis=0, initial=0)
+    boxes, sources = [], []
+    for beyond in np.array([(1, 1), (1, 0), (0, 1), (0, 0)]):
+        start, extent = corners + beyond * size, np.where(beyond, gap, size)
+        if extent.all():
+            boxes.append(np.stack([start, start + extent], axis=-1).reshape(-1, 4))
+            sources.append(np.column_stack([np.arange(len(corners)), np.tile(size - extent, (len(corners), 1))]))
+    return np.vstack(boxes), np.vstack(sources)
 
 
 def _blank(image: Array | None, shape: tuple[int, ...]) -> np.ndarray | None:
@@ -122,7 +143,7 @@ def _check_layout(cache: TileCache, corners: np.ndarray) -> None:
     """Refuse positions that cannot be those of a scan."""
     _, first, place = np.unique(np.round(corners), axis=0, return_index=True, return_inverse=True)
     if len(first) < len(corners):
-        repeat = np.argmax(first[place] != np.arange(len(corners)))
+        repeat = int(np.argmax(first[place] != np.arange(len(corners))))
         raise Error(
             f"{cache.names[int(first[place[repeat]])]} and {cache.names[repeat]} lie on the same pixel. "
             "Are the positions in the unit that they state?"

@@ -116,6 +116,11 @@ def test_covered_agrees_with_a_painted_mask(places, random):
         )
 
 
+def test_tiles_that_round_to_a_pixel_apart_leave_no_white_line():
+    slide_map = read(Tiles(np.zeros((9, *TILE)), corners(0) * 1.004), pixel_um=1)
+    assert slide_map.shape == (481, 602) and slide_map.covered(0, 481, 0, 602) and not whole(slide_map).any()
+
+
 def test_threads_decode_each_tile_once_and_wait_only_for_their_own():
     source = Counted(cut(corners(0)), held={8})
     slide_map = read(Tiles(source, corners(0)), pixel_um=1)
