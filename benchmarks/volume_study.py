@@ -57,7 +57,7 @@ def main() -> None:
     found, true, flat = np.transpose(figures)
     for name, each in (("found nuclei", found), ("true nuclei", true), ("found nuclei, 2-D baseline", flat)):
         record(f"simulated {subjects} + {subjects}: {name}", each.mean(), "%", note=f"by seed {each.round(1)}")
-    note = f"{studies} studies of {SHAPE} voxels a stack"
+    note = f"by seed {(true - found).round(1)}; {SHAPE} voxels a stack"
     record("  short of the true nuclei's accuracy", (true - found).mean(), "points", at_most=2, note=note)
     share, rest = np.mean(withheld, axis=0)
     record("  indeterminate", share, "%", note=f"{rest:.1f} % of the rest are right")

@@ -130,8 +130,9 @@ def _given_nuclei(nuclei: PathLike | Array, stack: Specimen) -> Array:
     shape = stack.image.shape[:3]
     if isinstance(nuclei, str | os.PathLike):
         return read_label_image(nuclei, shape)
-    if (1, *np.shape(nuclei))[-3:] != shape or nuclei.ndim > 3:
-        raise Error(f"The nuclei have the shape {np.shape(nuclei)}, and the stack has {shape}.")
+    own = getattr(nuclei, "shape", ())
+    if shape not in (own, (1, *own)):
+        raise Error(f"The nuclei must be a path or an array of the stack's shape, {shape}, and have the shape {own}.")
     return nuclei.reshape(shape)
 
 

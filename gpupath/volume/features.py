@@ -65,7 +65,7 @@ def measure_nuclei(labels: Array, spacing_um: Sequence[float]) -> pd.DataFrame:
 
 def measure_sections(labels: Array, spacing_um: Sequence[float]) -> pd.DataFrame:
     """The 2-D baseline: the nuclei as three planes show them, at a quarter, a half and three quarters of the depth."""
-    planes = [len(labels) * quarter // 4 for quarter in (1, 2, 3)]
+    planes = sorted({len(labels) * quarter // 4 for quarter in (1, 2, 3)})
     return pd.concat([measure_nuclei(labels[z], spacing_um[1:]) for z in planes], ignore_index=True)
 
 

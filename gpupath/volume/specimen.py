@@ -1,7 +1,7 @@
 """A stack from wherever it comes: a file, a recording, an array or a result."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from gpupath.errors import Error
 from gpupath.io.files import PathLike
 from gpupath.io.recording import is_recording
 from gpupath.io.records import Result
+from gpupath.io.series import Choice
 from gpupath.io.stacks import Stack, read_stack
 from gpupath.volume.prepare import voxel_size
 from gpupath.volume.settings import NAME, Facts
@@ -28,12 +29,20 @@ class Specimen(Stack):
     """Reasons to give no class that the pixels do not show, such as a recording that was cut short."""
 
 
-def read(path: PathLike, **facts: Any) -> Stack:
+def read(
+    path: PathLike,
+    spacing_um: Sequence[float] | None = None,
+    channel: Choice = None,
+    series: Choice = None,
+    time: Choice = None,
+    **facts: Any,
+) -> Stack:
     """Read a stack from a file, a folder of numbered slices or a `.raw.h5` recording.
 
-    The keywords are those of `Facts`: `spacing_um` (z, y, x), `channel`, `series`, `time`, `axes` and `bit_depth`.
+    `spacing_um` (z, y, x) replaces the file's. `channel`, `series` and `time` are names or numbers from 0, and are
+    needed only where there are several. The other `Facts` are `axes` and `bit_depth`.
     """
-    given = Facts.parse(facts)
+    given = Facts.parse({"spacing_um": spacing_um, "channel": channel, "series": series, "time": time, **facts})
     if is_recording(path):
         from gpupath.volume.acquisition import from_recording
 

@@ -184,7 +184,8 @@ def _densities(stacks: Sequence[Measured]) -> pd.DataFrame:
     for dimensions in stacks[0].nuclei:
         pooled = pd.concat([each.nuclei[dimensions].assign(label=each.row.label) for each in stacks]).dropna()
         for feature in FEATURES[dimensions] if len(pooled) else ():
-            edges = np.histogram_bin_edges(pooled[feature], _DENSITY_BINS, pooled[feature].quantile([0.002, 0.998]))
+            low, high = pooled[feature].quantile([0.002, 0.998])
+            edges = np.linspace(low - 1e-3, high + 1e-3, _DENSITY_BINS + 1)
             for label, values in pooled.groupby("label")[feature]:
                 density = np.histogram(values, edges)[0] / (len(values) * np.diff(edges))
                 key = {"dimensions": dimensions, "feature": feature, "label": label}

@@ -93,6 +93,8 @@ def validate(
         def predict(fold: Fold) -> tuple[np.ndarray, np.ndarray]:
             study = study_for(fold)
             classifier = learn([study[case] for case in fold.train], dimensions)
+            if classifier.classes != classes:
+                raise Error("A fold has no usable stack of some class to learn from. Give more --folds, or subjects.")
             tested = [study[case] for case in fold.test]
             return calls([judge(classifier, e.statistics[dimensions], e.reasons, margin) for e in tested], classes)
 
