@@ -1,0 +1,36 @@
+"""Fluorescence and reflectance from a fibre probe: the tissue class of a site, and the wavelengths worth measuring."""
+
+from gpupath.spectra.acquisition import Plan
+from gpupath.spectra.analysis import analyze
+from gpupath.spectra.check import self_check
+from gpupath.spectra.measurement import Measurement
+from gpupath.spectra.reading import read
+from gpupath.spectra.searching import search
+from gpupath.spectra.settings import NAME, Facts, Search, Settings, Training
+from gpupath.spectra.simulator import Simulation, simulate
+from gpupath.spectra.site_file import write_site
+from gpupath.spectra.study import Study, read_study
+from gpupath.spectra.summaries import summarise
+from gpupath.spectra.training import evaluate, train
+
+__all__ = [
+    "NAME",
+    "Facts",
+    "Measurement",
+    "Plan",
+    "Search",
+    "Settings",
+    "Simulation",
+    "Study",
+    "Training",
+    "analyze",
+    "evaluate",
+    "read",
+    "read_study",
+    "search",
+    "self_check",
+    "simulate",
+    "summarise",
+    "train",
+    "write_site",
+]

@@ -1,7 +1,8 @@
 """A site as a live sequence of channels, with its standards."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -18,6 +19,8 @@ from gpupath.pipeline.acquisition import SPECIMEN, Requirement, Scene, Step
 from gpupath.spectra import simulator
 from gpupath.spectra.measurement import Channel, Measurement, as_channels
 from gpupath.spectra.optics import CLASSES, band
+from gpupath.spectra.reading import read
+from gpupath.spectra.settings import NAME
 from gpupath.spectra.site_file import write_site
 
 _STANDARDS_VALID_S = 110 * 60
@@ -45,7 +48,7 @@ class Exposure(Options):
 class Plan(acquisition.Plan):
     """A spectrum in each channel, and the first once more to show whether the probe has moved."""
 
-    pipeline = "spectra"
+    pipeline = NAME
     frame_axes = 1
     on_device = False
 
@@ -86,8 +89,6 @@ class Plan(acquisition.Plan):
     def files(self, folder: Path) -> dict[str, np.ndarray]:
         if self.response is None:
             return {}
-        from gpupath.spectra.reading import read
-
         lamp = read(acquisition.beside(folder, self.response))
         if len(lamp.channels) != 1 or lamp.unit != "nm":
             raise Error(f"The response {self.response} must be one spectrum over nm, and it is {lamp}.")
@@ -98,17 +99,12 @@ class Plan(acquisition.Plan):
 
     def specimen(self, recording: Recording) -> Measurement:
         header = recording.header
-        standards = {name: self._measurement(name, header, *each) for name, each in header.standards.items()}
-        return self._measurement(
-            SPECIMEN,
-            header,
-            standards=standards | _response(header),
-            frames=recording.frames(),
-            readings=recording.readings(),
-            started=header.started,
-            doubts=recording.doubts,
-            path=recording.path,
-        )
+        standards = {
+            name: self._reader(name, header, started)(frames, readings)
+            for name, (frames, readings, started) in header.standards.items()
+        }
+        facts = {"standards": standards | _response(header), "doubts": recording.doubts, "path": recording.path}
+        return self._reader(SPECIMEN, header, header.started, **facts)(recording.frames(), recording.readings())
 
     def rehearsal(self, header: Header) -> Measurement:
         pixels = header.shape[1]
@@ -117,7 +113,7 @@ class Plan(acquisition.Plan):
         def measure(target: str, share: float, **facts: Any) -> Measurement:
             count = len(self._sequence(target))
             frames = np.tile(top * (0.01 + share * band(np.arange(pixels), pixels / 2, pixels / 3)), (count, 1))
-            return self._measurement(target, header, frames, {_POWER: np.ones(count)}, 0.0, **facts)
+            return self._reader(target, header, 0.0, **facts)(frames, {_POWER: np.ones(count)})
 
         standards = {name: measure(name, 0.0 if name == "blank" else 0.5) for name in self.standards()}
         return measure(SPECIMEN, 0.3, standards=standards | _response(header))
@@ -147,41 +143,38 @@ class Plan(acquisition.Plan):
             return [each for each in self.channels if not isinstance(_channel(each), str)]
         return [*self.channels, *self.channels[: target == SPECIMEN and self.repeat and len(self.channels) > 1]]
 
-    def _measurement(
-        self,
-        target: str,
-        header: Header,
-        frames: np.ndarray,
-        readings: Mapping[str, np.ndarray],
-        started: float,
-        **facts: Any,
-    ) -> Measurement:
-        """Channels that an incomplete recording lacks are there, as not measured."""
-        sequence, pixels = self._sequence(target), header.shape[1]
+    def _reader(
+        self, target: str, header: Header, started: float, **facts: Any
+    ) -> Callable[[np.ndarray, Mapping[str, np.ndarray]], Measurement]:
+        """What turns frames and readings into a measurement. All that needs no frame is done now, ahead of them."""
+        sequence, pixels, ceiling = self._sequence(target), header.shape[1], self.ceiling(header.dtype)
         axis = np.array(self.emission_nm)
         axis = axis if len(axis) == pixels else np.linspace(axis[0], axis[1], pixels)
-        rows, power = np.full((len(sequence), pixels), np.nan), np.full(len(sequence), np.nan)
-        rows[: len(frames)] = frames
-        if self.power:
-            power[: len(frames)] = readings[_POWER]
-        for row, each in zip(rows, sequence, strict=True):
-            if each.range_nm:
-                row[(axis < min(each.range_nm)) | (axis > max(each.range_nm))] = np.nan
-        repeated, sequence = len(sequence) > len(self.channels), sequence[: len(self.channels)]
-        ceiling = self.ceiling(header.dtype)
-        return Measurement(
-            tuple(each.channel for each in sequence),
+        low, high = np.sort([each.range_nm or (-np.inf, np.inf) for each in sequence]).T[..., None]
+        counts = (low <= axis) & (axis <= high)
+        rows, power = np.full(counts.shape, np.nan), np.full(len(sequence), np.nan)
+        own = sequence[: len(self.channels)]
+        measurement = partial(
+            Measurement,
+            tuple(map(_channel, own)),
             axis,
-            rows[: len(sequence)],
-            separations_mm={str(each.channel): each.separation_mm for each in sequence if each.separation_mm},
-            exposure_s=np.array([each.exposure_ms for each in sequence]) / 1000,
-            power_mw=power[: len(sequence)] if self.power else None,
+            separations_mm={str(_channel(each)): each.separation_mm for each in own if each.separation_mm},
+            exposure_s=np.array([each.exposure_ms for each in own]) / 1000,
             saturation_counts=ceiling if np.isfinite(ceiling) else None,
             taken=datetime.fromtimestamp(started, UTC),
-            repeat=rows[-1] if repeated and len(frames) == len(rows) else None,
             simulated=header.simulated,
             **facts,
         )
+
+        def finish(frames: np.ndarray, readings: Mapping[str, np.ndarray]) -> Measurement:
+            taken = len(frames)  # the channels that an incomplete recording lacks stay as not measured
+            np.copyto(rows[:taken], frames, where=counts[:taken])
+            if self.power:
+                power[:taken] = readings[_POWER]
+            repeat = rows[-1] if taken > len(own) else None
+            return measurement(rows[: len(own)], power_mw=power[: len(own)] if self.power else None, repeat=repeat)
+
+        return finish
 
 
 def _channel(exposure: Exposure) -> Channel:

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from gpupath.spectra.settings import Settings
+
 _WATER_RAMAN_PER_NM = 3400e-7
 
 
@@ -10,14 +12,15 @@ def raman_nm(excitation_nm: np.ndarray) -> np.ndarray:
     return 1 / (1 / excitation_nm - _WATER_RAMAN_PER_NM)
 
 
-def zones(excitation_nm: np.ndarray, emission_nm: np.ndarray, rayleigh_nm: float, raman_width_nm: float) -> np.ndarray:
+def zones(excitation_nm: np.ndarray, emission_nm: np.ndarray, unit: str, settings: Settings) -> np.ndarray:
     """(channel, emission): all up to the Rayleigh line, its second order and the Raman line, by their half-widths.
 
-    A channel whose excitation is NaN has none.
+    A channel whose excitation is NaN has none, nor has an axis in another unit.
     """
-    excitation = excitation_nm[:, None]
+    excitation = np.where(unit == "nm", excitation_nm, np.nan)[:, None]
+    rayleigh_nm = settings.rayleigh_nm
     rayleigh = (emission_nm < excitation + rayleigh_nm) | (np.abs(emission_nm - 2 * excitation) < rayleigh_nm)
-    return (rayleigh & (rayleigh_nm > 0)) | (np.abs(emission_nm - raman_nm(excitation)) < raman_width_nm)
+    return (rayleigh & (rayleigh_nm > 0)) | (np.abs(emission_nm - raman_nm(excitation)) < settings.raman_nm)
 
 
 def zeroed(spectra: np.ndarray, scatter: np.ndarray) -> np.ndarray:

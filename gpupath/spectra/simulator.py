@@ -2,17 +2,23 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal, NamedTuple, get_args
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Self, get_args
 
 import numpy as np
-from pydantic import Field
+import pandas as pd
+from pydantic import Field, model_validator
 
+from gpupath import progress
 from gpupath.errors import Error, suggestion
+from gpupath.io.files import PathLike, new_folder
+from gpupath.io.tables import write_table
 from gpupath.options import Options
 from gpupath.spectra import optics
 from gpupath.spectra.measurement import Channel, Measurement
 from gpupath.spectra.optics import Tissue, band
 from gpupath.spectra.scatter import raman_nm
+from gpupath.spectra.site_file import write_site
 
 Fault = Literal["slip", "saturation", "spike"]
 
@@ -54,6 +60,18 @@ class Simulation(Options):
     fault_share: float = Field(0.03, ge=0, le=1)
     """The share of sites with a probe slip, saturation or a spike."""
 
+    @property
+    def site_count(self) -> int:
+        return self.sites or round(self.subjects * 324 / 161)
+
+    @model_validator(mode="after")
+    def _one_to_four_sites_each(self) -> Self:
+        if not self.subjects <= self.site_count <= 4 * self.subjects:
+            raise ValueError(
+                f"{self.subjects} subjects have {self.subjects} to {4 * self.subjects} sites, not {self.sites}"
+            )
+        return self
+
 
 class Site(NamedTuple):
     measurement: Measurement
@@ -82,7 +100,15 @@ def _exposures() -> np.ndarray:
     return (0.2 * SATURATION_COUNTS / (peak * _POWER_MW)).round(3)
 
 
+def _scatter() -> np.ndarray:
+    """The excitation's own light in both orders of the grating, and the Raman line of water."""
+    rayleigh = 2 * band(EMISSION_NM, _EXCITATION, 3) + 0.1 * band(EMISSION_NM, 2 * _EXCITATION, 3)
+    light = _GAIN * (rayleigh + 0.02 * band(EMISSION_NM, raman_nm(_EXCITATION), 3))
+    return np.pad(light, ((0, len(SEPARATIONS_MM)), (0, 0)))
+
+
 EXPOSURE_S = _exposures()
+_SCATTER = _scatter()
 
 
 class Visit:
@@ -93,12 +119,11 @@ class Visit:
         self._taken, self._subject = taken, subject
         self._own = self._rng.normal(0, optics.BETWEEN_SUBJECTS)
         self._lamp = _POWER_MW * self._rng.lognormal(0, 0.08)
-        nothing = np.zeros(_MEASURED.shape)
-        rhodamine = nothing + 0.4 * _GAIN * band(EMISSION_NM, 595, 18)
+        rhodamine = _SCATTER + 0.4 * _GAIN * band(EMISSION_NM, 595, 18)
         before = taken - timedelta(minutes=self._rng.uniform(10, 90))
         self.standards = {
-            "blank": self._standard(nothing, slice(None), before),
-            "microspheres": self._standard(nothing + 1, _REFLECTANCE, before),
+            "blank": self._standard(_SCATTER, slice(None), before),
+            "microspheres": self._standard(_SCATTER + 1, _REFLECTANCE, before),
             "rhodamine": self._standard(rhodamine, _FLUORESCENCE, before),
             "response": Measurement(("response",), EMISSION_NM, _RESPONSE[None], taken=_START, simulated=True),
         }
@@ -110,8 +135,7 @@ class Visit:
         rng = self._rng
         tissue = Tissue(*(optics.CLASSES[label] * np.exp(self._own + rng.normal(0, optics.BETWEEN_SITES))))
         truth = _spectra(tissue) * rng.lognormal(0, 0.08)  # the probe's contact
-        light = truth.copy()
-        light[_FLUORESCENCE] += self._scatter(rng.lognormal(0, 0.3))
+        light = truth + rng.lognormal(0, 0.3) * _SCATTER
         again = light[0].copy()
         if fault == "slip":  # from some channel on, the probe has lifted
             kept = rng.uniform(0.3, 0.7)
@@ -159,12 +183,6 @@ class Visit:
         return self._lamp * self._rng.lognormal(0, 0.02, len(CHANNELS))
 
     @staticmethod
-    def _scatter(strength: float) -> np.ndarray:
-        """The excitation's own light in both orders of the grating, and the Raman line of water."""
-        rayleigh = 2 * band(EMISSION_NM, _EXCITATION, 4) + 0.1 * band(EMISSION_NM, 2 * _EXCITATION, 4)
-        return strength * _GAIN * (rayleigh + 0.02 * band(EMISSION_NM, raman_nm(_EXCITATION), 3))
-
-    @staticmethod
     def _expected(light: np.ndarray, power: np.ndarray) -> np.ndarray:
         """Mean counts above the bias: the sample, the probe's own glow and the dark current."""
         glow = 60 * band(EMISSION_NM, 450, 70) * _RESPONSE
@@ -178,21 +196,29 @@ class Visit:
         return np.where(np.isnan(expected), np.nan, counts.round().clip(0, SATURATION_COUNTS))
 
 
-def sites(**options: Any) -> Iterator[Site]:
-    """Every site of a simulated study, subject by subject. Options are `Simulation`."""
-    plan = Simulation.parse(options)
-    count = plan.sites or round(plan.subjects * 324 / 161)
-    if not plan.subjects <= count <= 4 * plan.subjects:
-        raise Error(f"{plan.subjects} subjects have {plan.subjects} to {4 * plan.subjects} sites, not {count}.")
-    return _sites(plan, count)
-
-
-def _sites(plan: Simulation, count: int) -> Iterator[Site]:
+def sites(plan: Simulation) -> Iterator[Site]:
+    """Every site of a simulated study, subject by subject."""
     rng = np.random.default_rng(plan.seed)
     labels = [["SN"] for _ in range(plan.subjects)]
-    for index, place in enumerate(rng.permutation(3 * plan.subjects)[: count - plan.subjects]):
+    for index, place in enumerate(rng.permutation(3 * plan.subjects)[: plan.site_count - plan.subjects]):
         labels[place // 3].append(_FURTHER_SITES[index % len(_FURTHER_SITES)])
     for number, own in enumerate(labels, 1):
         visit = Visit((plan.seed, number), _START + timedelta(days=number), f"sim{plan.seed}-{number:03}")
         for label in own:
             yield visit.site(label, rng.choice(get_args(Fault)).item() if rng.random() < plan.fault_share else None)
+
+
+def simulate(folder: PathLike, **options: Any) -> Path:
+    """Write a simulated study of raw site files, and give its manifest. Options are `Simulation`."""
+    from gpupath.spectra.acquisition import write_rig
+
+    plan = Simulation.parse(options)
+    folder = new_folder(folder)
+    rows = []
+    for number, site in enumerate(progress.track(sites(plan), "Simulating sites", plan.site_count), 1):
+        name = f"site-{number:03}.h5"
+        write_site(folder / name, site.measurement)
+        rows.append({"path": name, "label": site.label, "subject": site.subject, "injected_fault": site.fault})
+    write_rig(folder, plan)
+    write_table(pd.DataFrame(rows), folder / "manifest.csv")
+    return folder / "manifest.csv"

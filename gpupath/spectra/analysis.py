@@ -1,0 +1,131 @@
+"""One site, from raw counts to a verdict."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpupath.errors import Error
+from gpupath.io.records import Model, Result, Verdict
+from gpupath.learn import doubts, probability
+from gpupath.pipeline import ModelLike, provenance
+from gpupath.pipeline.analysis import Analysis
+from gpupath.spectra.calibration import calibrate, uncalibrated
+from gpupath.spectra.classifier import Classifier
+from gpupath.spectra.measurement import Channel, Measurement, name_of, names
+from gpupath.spectra.quality import reasons_against
+from gpupath.spectra.reading import read, with_facts
+from gpupath.spectra.settings import NAME, Facts, Settings
+
+
+def analyze(
+    source: Any,
+    model: ModelLike | None = None,
+    device: str = "auto",
+    *,
+    channels: Sequence[Channel] | None = None,
+    emission_nm: Any = None,
+    **options: Any,
+) -> Result:
+    """Calibrate and check one site and, with a model, classify it. Options are `Settings` and `Facts`.
+
+    `source` is a path, a `Measurement`, or an array (channel, emission) with its `channels` and `emission_nm`.
+    The result's `objects` has a row for each pair of classes. Its `arrays` are `emission_nm` and the calibrated
+    spectra: `intensity` with the scatter masked, and `unmasked`.
+    """
+    analysis = Analysis(NAME, Settings, Facts, model, device, options)
+    with analysis.stage("read"):
+        site = _site(source, channels, emission_nm, analysis.given_facts)
+    with analysis.stage("calibrate"):
+        calibrated = calibrate(site, analysis.settings)
+        masked = np.where(calibrated.scatter, np.nan, calibrated.intensity)
+    with analysis.stage("check"):
+        reasons = reasons_against(site, calibrated, analysis.settings.quality_checks)
+    verdict, pairs, tables = Verdict.of({}, reasons), _pairs(None, np.zeros(0)), {}
+    if analysis.model is not None:
+        with analysis.stage("classify"):
+            classifier = Classifier.from_tree(analysis.model.parameters["classifier"])
+            x = classifier.layout.features(site.channels, site.emission_nm, site.unit, calibrated.intensity[None])
+            reasons += uncalibrated(calibrated.applied, analysis.model.parameters["calibration"])
+            pairwise = classifier.pairwise(x)
+            shares = classifier.probabilities(pairwise)
+            reasons += doubts_about(classifier, x, shares, analysis.settings, analysis.model.feature_names, [reasons])[
+                0
+            ]
+            verdict = Verdict.of(dict(zip(classifier.classes, shares[0], strict=True)), reasons)
+            pairs = _pairs(classifier, pairwise[0])
+            tables = {"comparison": _comparison(analysis.model, classifier, site, x)}
+    peaks = np.fmax.reduce(masked, axis=1).tolist()
+    return analysis.result(
+        verdict,
+        pairs,
+        path=site.path,
+        checksum=provenance.checksum(site.emission_nm, site.intensity),
+        simulated=site.simulated,
+        facts={
+            "channels": list(site.channels),
+            "unit": site.unit,
+            "separations_mm": dict(site.separations_mm),
+            "taken": site.taken and site.taken.isoformat(timespec="seconds"),
+            "calibration": calibrated.applied,
+            "standard_ages_h": calibrated.ages_h,
+        },
+        features={f"peak_{name_of(channel)}": peak for channel, peak in zip(site.channels, peaks, strict=True)},
+        tables=tables,
+        arrays={"emission_nm": site.emission_nm, "intensity": masked, "unmasked": calibrated.intensity},
+    )
+
+
+def doubts_about(
+    classifier: Classifier,
+    x: np.ndarray,
+    shares: np.ndarray,
+    settings: Settings,
+    feature_names: Sequence[str],
+    faults: Sequence[Sequence[str]],
+) -> list[list[str]]:
+    """The model's own reasons to withhold each site's class. It adds no opinion of a site that has `faults`."""
+    found = []
+    excesses = classifier.envelope.excess(classifier.layout.scaled(x))
+    for own, excess, share, fault in zip(x, excesses, shares, faults, strict=True):
+        reasons = classifier.layout.gaps(own)
+        if not reasons and not fault:
+            reasons = doubts.out_of_range(excess, feature_names) or doubts.near_threshold(
+                share, classifier.classes, settings.margin
+            )
+        found.append(reasons)
+    return found
+
+
+def _site(source: Any, channels: Sequence[Channel] | None, emission_nm: Any, facts: dict[str, Any]) -> Measurement:
+    is_array = not isinstance(source, str | os.PathLike | Measurement)
+    if (channels is not None, emission_nm is not None) != (is_array, is_array):
+        raise Error("Give both channels and emission_nm with an array of spectra, and neither with anything else.")
+    if isinstance(source, str | os.PathLike):
+        return read(source, **facts)
+    site = source if channels is None else Measurement(tuple(channels), emission_nm, source)
+    return with_facts(site, Facts.parse(facts)) if facts else site
+
+
+def _pairs(classifier: Classifier | None, pairwise: np.ndarray) -> pd.DataFrame:
+    """For each pair of classes, the probability that the site is `label` if it is either that or `against`."""
+    rows = []
+    if classifier is not None:
+        classes, known = classifier.classes, classifier.layout.channels
+        used = [names(known[row] for row in rule.channels) for rule in classifier.rules] or ["all"] * len(pairwise)
+        rows = [
+            (classes[j], classes[i], own) for (i, j), own in zip(probability.pairs(len(classes)), used, strict=True)
+        ]
+    label, against, channels = np.array(rows, str).reshape(-1, 3).T
+    return pd.DataFrame({"label": label, "against": against, "probability": pairwise, "channels": channels}, copy=False)
+
+
+def _comparison(model: Model, classifier: Classifier, site: Measurement, x: np.ndarray) -> pd.DataFrame:
+    """The site's scaled features beside each class's mean. `channel` counts the site's channels from 0."""
+    layout = classifier.layout
+    places = np.array([site.channels.index(channel) for channel in layout.channels])
+    values = [places[layout.channel_of], layout.emission_of, layout.scaled(x), model.parameters["class_means"]]
+    columns = ["channel", "emission_nm", "site", *(f"mean_{name}" for name in classifier.classes)]
+    return pd.DataFrame(np.vstack(values, dtype=np.float32).T, columns=columns)

@@ -1,0 +1,101 @@
+"""Spectra to class probabilities: a score for each pair of classes, by one of two methods, calibrated and coupled."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from gpupath.learn import probability
+from gpupath.learn.mahalanobis import Mahalanobis
+from gpupath.learn.pca import Pca
+from gpupath.learn.svm import Svm
+from gpupath.spectra.layout import Layout
+
+
+class Rule(NamedTuple):
+    """The paper's classifier for one pair."""
+
+    channels: list[int]
+    pca: Pca
+    distances: Mahalanobis
+
+    def components(self, layout: Layout, scaled: np.ndarray) -> np.ndarray:
+        starts = layout.starts
+        return self.pca.scores(np.hstack([scaled[:, starts[row] : starts[row + 1]] for row in self.channels]))
+
+
+class Envelope(NamedTuple):
+    """The mean, the deviation and the range of each feature in training."""
+
+    mean: np.ndarray
+    scale: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    def standardised(self, x: np.ndarray) -> np.ndarray:
+        """A feature that is missing counts as its mean."""
+        return np.where(np.isnan(x), 0, (x - self.mean) / self.scale)
+
+    def excess(self, x: np.ndarray) -> np.ndarray:
+        """How far each feature lies outside its range, in standard deviations."""
+        return np.fmax(np.maximum(self.low - x, x - self.high) / self.scale, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    classes: list[str]
+    layout: Layout
+    envelope: Envelope
+    """Of the scaled features."""
+    rules: Sequence[Rule]
+    """One a pair, or none if the SVM was taken."""
+    machines: Sequence[Svm]
+    shape_envelope: Envelope | None
+    """Of the SVM's features."""
+    sigmoids: np.ndarray
+    priors: np.ndarray
+
+    @property
+    def method(self) -> str:
+        return "PCA + Mahalanobis" if self.rules else "SVM"
+
+    def pairwise(self, x: np.ndarray) -> np.ndarray:
+        """(site, pair): the probability of each pair's second class against its first, under equal priors."""
+        if self.shape_envelope is None:
+            scaled = self.layout.scaled(x)
+            scaled = np.where(np.isnan(scaled), self.envelope.mean, scaled)
+            scores = [rule.distances.score(rule.components(self.layout, scaled)) for rule in self.rules]
+        else:
+            z = self.shape_envelope.standardised(self.layout.shapes(x))
+            scores = [machine.score(z) for machine in self.machines]
+        return probability.sigmoid(np.column_stack(scores) * self.sigmoids[:, 0] + self.sigmoids[:, 1])
+
+    def probabilities(self, pairwise: np.ndarray) -> np.ndarray:
+        """(site, class)."""
+        weighted = probability.couple(pairwise, len(self.classes)) * self.priors
+        return weighted / weighted.sum(axis=1, keepdims=True)
+
+    def to_tree(self) -> dict[str, Any]:
+        """Plain values and arrays, for a model's `parameters`."""
+        return {
+            **vars(self),
+            "layout": self.layout.to_tree(),
+            "envelope": np.array(self.envelope),
+            "shape_envelope": self.shape_envelope and np.array(self.shape_envelope),
+            "rules": [
+                {"channels": r.channels, "pca": r.pca._asdict(), "distances": r.distances._asdict()} for r in self.rules
+            ],
+            "machines": [machine._asdict() for machine in self.machines],
+        }
+
+    @classmethod
+    def from_tree(cls, tree: Mapping[str, Any]) -> Self:
+        parts = {
+            "layout": Layout.from_tree(tree["layout"]),
+            "envelope": Envelope(*tree["envelope"]),
+            "shape_envelope": None if tree["shape_envelope"] is None else Envelope(*tree["shape_envelope"]),
+            "rules": [Rule(r["channels"], Pca(**r["pca"]), Mahalanobis(**r["distances"])) for r in tree["rules"]],
+            "machines": [Svm(**machine) for machine in tree["machines"]],
+        }
+        return cls(**{**tree, **parts})

@@ -1,0 +1,103 @@
+"""Which points of which channels are features, and the two forms in which the classifiers see them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from gpupath.errors import Error
+from gpupath.spectra.measurement import Channel, excitations, name_of, names, resample
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """A site's features are its used points, channel after channel."""
+
+    channels: tuple[Channel, ...]
+    emission_nm: np.ndarray
+    unit: str
+    points: np.ndarray
+    """(channel, emission), true where used."""
+    scale_to_peak: bool
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """Where each channel's features begin, and lastly where they all end."""
+        return np.r_[0, self.points.sum(axis=1).cumsum()]
+
+    @cached_property
+    def channel_of(self) -> np.ndarray:
+        """Of each feature, as an index."""
+        return np.nonzero(self.points)[0]
+
+    @property
+    def emission_of(self) -> np.ndarray:
+        return self.emission_nm[np.nonzero(self.points)[1]]
+
+    @property
+    def feature_names(self) -> list[str]:
+        places = zip(self.channel_of, self.emission_of, strict=True)
+        return [f"channel {name_of(self.channels[row])} at {at:g} {self.unit}" for row, at in places]
+
+    def only(self, rows: Sequence[int]) -> tuple[Self, np.ndarray]:
+        """The layout of these ascending channels alone, and where its features are among this one's."""
+        channels = tuple(self.channels[row] for row in rows)
+        part = type(self)(channels, self.emission_nm, self.unit, self.points[list(rows)], self.scale_to_peak)
+        return part, np.flatnonzero(np.isin(self.channel_of, rows))
+
+    def features(self, channels: Sequence[Channel], axis: np.ndarray, unit: str, intensity: np.ndarray) -> np.ndarray:
+        """Of spectra (..., channel, axis), interpolated where need be. NaN where that would take extrapolation."""
+        if unit != self.unit:
+            raise Error(f"The model's axis is in {self.unit}, and these spectra's in {unit}. If not so, give --unit.")
+        if missing := [channel for channel in self.channels if channel not in channels]:
+            raise Error(f"The model needs the channel(s) {names(missing)}, and the spectra have {names(channels)}.")
+        rows = [channels.index(channel) for channel in self.channels]
+        sites = intensity.reshape(-1, *intensity.shape[-2:])
+        x = np.full((len(sites), self.starts[-1]), np.nan)
+        same_axis = np.array_equal(axis, self.emission_nm)
+        for own, site in zip(x, sites, strict=True):
+            if same_axis:
+                own[:] = site[rows][self.points]
+            if np.isnan(own).any():
+                own[:] = resample(axis, site[rows], self.emission_nm)[self.points]
+        return x.reshape(*intensity.shape[:-2], -1)
+
+    def gaps(self, x: np.ndarray) -> list[str]:
+        """A reason if one site lacks some features."""
+        missing = np.isnan(x)
+        if not missing.any():
+            return []
+        rows = np.unique(self.channel_of[missing])
+        lacking = self.emission_of[missing & (self.channel_of == rows[0])]
+        where = f"{name_of(self.channels[rows[0]])} lacks {len(lacking)} points from {lacking[0]:g} to {lacking[-1]:g}"
+        return [
+            f"missing data: channel {where} {self.unit}" + f", and {len(rows) - 1} more lack some" * (len(rows) > 1)
+        ]
+
+    def blocks(self, x: np.ndarray) -> list[np.ndarray]:
+        """Features (site, feature), split by channel."""
+        return np.split(x, self.starts[1:-1], axis=1)
+
+    def scaled(self, x: np.ndarray) -> np.ndarray:
+        """The paper's form: each fluorescence spectrum over its maximum."""
+        peaks = np.fmax.reduceat(np.abs(x), self.starts[:-1], axis=1)
+        fluorescent = ~np.isnan(excitations(self.channels)) & self.scale_to_peak
+        return x / np.where(fluorescent & (peaks > 0), peaks, 1)[:, self.channel_of]
+
+    def shapes(self, x: np.ndarray) -> np.ndarray:
+        """The SVM's form: each spectrum at mean 0 and deviation 1, and then the means and log deviations."""
+        sizes = np.diff(self.starts)
+        mean = np.add.reduceat(x, self.starts[:-1], axis=1) / sizes
+        centred = x - mean[:, self.channel_of]
+        spread = np.sqrt(np.add.reduceat(centred**2, self.starts[:-1], axis=1) / sizes)
+        spread[spread <= 1e-12 * np.abs(mean)] = np.nan
+        return np.hstack([centred / spread[:, self.channel_of], mean, np.log(spread)])
+
+    def to_tree(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @classmethod
+    def from_tree(cls, tree: Mapping[str, Any]) -> Self:
+        return cls(**{**tree, "channels": tuple(tree["channels"])})

@@ -1,0 +1,57 @@
+"""One site from any file, with the acquisition facts that the file lacks."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from gpupath.errors import Error
+from gpupath.io.files import PathLike
+from gpupath.io.recording import is_recording
+from gpupath.spectra.measurement import STANDARDS, Measurement
+from gpupath.spectra.settings import Facts, named_numbers
+from gpupath.spectra.site_file import read_site
+
+
+def read(path: PathLike, **facts: Any) -> Measurement:
+    """A site file, a recording, a CSV, an instrument's export, or a folder with one file a channel.
+
+    Keywords are `Facts`. Nothing is calibrated yet.
+    """
+    given = Facts.parse({name: value for name, value in facts.items() if value is not None})
+    return with_facts(_read(Path(path), given), given)
+
+
+def with_facts(site: Measurement, facts: Facts) -> Measurement:
+    """`site`, with the facts that were given in place of its own."""
+    changes = facts.model_dump(include={"unit", "exposure_s", "power_mw", "saturation_counts"}, exclude_none=True)
+    if facts.separations_mm:
+        changes["separations_mm"] = named_numbers(facts.separations_mm)
+    files = (_standards_in(facts.standards) if facts.standards else {}) | (
+        {"blank": facts.blank} if facts.blank else {}
+    )
+    if files:
+        changes["standards"] = {**site.standards, **{name: _read(file, facts) for name, file in files.items()}}
+    return replace(site, **changes) if changes else site
+
+
+def _read(path: Path, facts: Facts) -> Measurement:
+    if is_recording(path):
+        from gpupath.spectra.acquisition import from_recording
+
+        return from_recording(path)
+    if path.suffix.lower() in (".h5", ".hdf5"):
+        return read_site(path)
+    from gpupath.io.spectra import read_spectra
+
+    found = read_spectra(path, facts.rows, facts.unit)
+    return Measurement(
+        tuple(found.channels), found.axis, found.intensity, found.unit, simulated=found.simulated, path=path
+    )
+
+
+def _standards_in(folder: Path) -> dict[str, Path]:
+    entries = sorted(folder.iterdir()) if folder.is_dir() else []
+    files = [(name, entry) for entry in entries if (name := entry.name.lower().partition(".")[0]) in STANDARDS]
+    if not files or len(dict(files)) < len(files):
+        raise Error(f"{folder} must be a folder with one file each for any of the standards: {', '.join(STANDARDS)}.")
+    return dict(files)

@@ -1,0 +1,118 @@
+"""The options of the spectra pipeline."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from gpupath.options import NUMBERS, Options
+from gpupath.pipeline.study import Grouping
+from gpupath.spectra.measurement import as_channels, name_of
+
+NAME = "spectra"
+
+
+def named_numbers(text: str | None) -> dict[str, float]:
+    """`R0=0.25; R1=1,1` as a dictionary. The numbers are positive."""
+    entry = r"[\s,;]*([^=]+?)\s*=\s*(\d+(?:[.,]\d+)?)(?![\d.])"
+    found = {name: float(number.replace(",", ".")) for name, number in re.findall(entry, text or "")}
+    if re.sub(entry, "", text or "").strip(" ,;") or not all(found.values()):
+        raise ValueError("it must be names with positive numbers, such as 'A=0.25; B=1.1'")
+    return found
+
+
+def _as_named_numbers(value: Any) -> Any:
+    text = "; ".join(f"{name}={number:f}" for name, number in value.items()) if isinstance(value, Mapping) else value
+    if isinstance(text, str):
+        named_numbers(text)
+    return text
+
+
+def _as_names(value: Any) -> tuple[str, ...]:
+    items = [value] if isinstance(value, str | int | float) else list(value)
+    if len(items) == 1 and isinstance(items[0], str):
+        items = items[0].split(",")
+    return tuple(map(name_of, as_channels(items)))
+
+
+def _as_pairs(value: Any) -> tuple[str, ...]:
+    return tuple(
+        pair if isinstance(pair, str) else ":".join(pair) for pair in ([value] if isinstance(value, str) else value)
+    )
+
+
+NamedNumbers = Annotated[str, BeforeValidator(_as_named_numbers)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+class Settings(Options):
+    rayleigh_nm: float = Field(15.0, ge=0)
+    """Fluorescence is masked up to this far beyond the excitation, and this near twice it. 0 masks neither."""
+    raman_nm: float = Field(8.0, ge=0)
+    """Fluorescence is masked this near the Raman line of water."""
+    scale_to_peak: bool = True
+    """Scale each fluorescence spectrum to its maximum before the PCA."""
+    standards_hours: float = Field(2.0, gt=0)
+    """The blank, the microspheres and the rhodamine count only within this time of the site."""
+    quality_checks: bool = True
+    """Flag saturation, low signal, spikes and probe slips. A flagged site gets no class, and is not learned from."""
+    margin: float = Field(0.1, ge=0, lt=1)
+    """The verdict is indeterminate unless the likeliest class leads the next by this much probability."""
+
+
+class Facts(Options):
+    rows: Literal["emission", "excitation"] | None = None
+    """What a matrix has down its first column, where the file does not say."""
+    unit: str | None = None
+    """The unit of the axis, where it is not nm and the file does not say."""
+    separations_mm: NamedNumbers | None = None
+    """The reflectance channels with their source-detector separations, such as 'R0=0.25; R1=1.1'."""
+    blank: Path | None = None
+    """A measurement of water, or of darkness, to subtract."""
+    standards: Path | None = None
+    """A folder of measurements named blank, microspheres, rhodamine and response, in any format. Each is optional."""
+    exposure_s: Annotated[tuple[float, ...], NUMBERS] | None = None
+    """The exposure of each channel, for raw counts in a file that does not give it."""
+    power_mw: Annotated[tuple[float, ...], NUMBERS] | None = None
+    """The photodiode's reading for each channel, likewise."""
+    saturation_counts: float | None = Field(None, gt=0)
+    """The highest count that the detector gives."""
+
+
+class Selection(Grouping):
+    """What the search and the training share."""
+
+    channels: Annotated[tuple[str, ...], BeforeValidator(_as_names)] | None = None
+    """Use only these channels."""
+    max_channels: int = Field(3, ge=1)
+    """Try every combination of up to this many channels."""
+    variance_levels: Annotated[
+        tuple[Share, ...], Field(min_length=1), NUMBERS, AfterValidator(lambda levels: tuple(sorted(set(levels))))
+    ] = (0.65, 0.75, 0.85, 0.95)
+    """Choose among the principal components that reach each of these shares of the variance."""
+    covariance: Literal["own", "pooled"] = "own"
+    """Whether the Mahalanobis distance uses each class's own covariance, or that of both."""
+    seed: int = Field(0, ge=0)
+    """For the shuffles and the folds."""
+
+
+class Search(Selection):
+    permutations: int = Field(50, ge=0, le=10_000)
+    """How often the labels are shuffled, to find what a combination scores by chance."""
+    pairs: Annotated[tuple[str, ...], BeforeValidator(_as_pairs), Field(min_length=1)] | None = None
+    """The pairs of classes, each as NEGATIVE:POSITIVE. By default all; of the paper's classes, its five."""
+    top: int = Field(25, ge=1)
+    """How many of the best combinations of each pair and level are cross-validated."""
+
+
+class Training(Selection):
+    classifier: Literal["auto", "mahalanobis", "svm"] = "auto"
+    """With auto, each fold chooses from its own training subjects."""
+    best_channels: int | None = Field(None, ge=1)
+    """Use only the set of this many channels that does best over all pairs. Each fold finds its own."""
+    folds: int = Field(5, ge=2)
+    """The number of outer folds."""
+    priors: NamedNumbers | None = None
+    """How common each class is, such as 'SN=60; CN=10; LGSIL=20; HGSIL=10'. By default all count as equal."""

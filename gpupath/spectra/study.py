@@ -1,0 +1,226 @@
+"""Many labelled sites: as the user's arrays or from a manifest, and then as one table of features."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from gpupath.errors import Error, suggestion
+from gpupath.io.files import PathLike
+from gpupath.io.manifest import Row
+from gpupath.io.records import INDETERMINATE, Result
+from gpupath.learn.folds import require_subjects
+from gpupath.options import split
+from gpupath.pipeline import Measure, provenance
+from gpupath.pipeline.study import in_process, refuse_repeats, study_rows
+from gpupath.spectra import scatter
+from gpupath.spectra.calibration import calibrate, uncalibrated
+from gpupath.spectra.layout import Layout
+from gpupath.spectra.measurement import (
+    Channel,
+    Measurement,
+    as_axis,
+    as_channels,
+    as_numbers,
+    excitations,
+    name_of,
+    resample,
+)
+from gpupath.spectra.quality import reasons_against
+from gpupath.spectra.settings import NAME, Facts, Selection, Settings
+
+_COVERED = 0.8
+"""A point is a feature if this share of the sites that have its channel have it."""
+
+
+class Origin(NamedTuple):
+    """What is known of a site that has been calibrated and checked."""
+
+    name: str
+    checksum: str
+    reasons: tuple[str, ...]
+    applied: tuple[str, ...]
+    """Its calibration steps."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study:
+    """Labelled sites on one axis, already calibrated or with no standards. Arrays may be anything that NumPy takes."""
+
+    intensity: np.ndarray
+    """(site, channel, emission), NaN where not measured."""
+    channels: tuple[Channel, ...]
+    emission_nm: np.ndarray
+    labels: np.ndarray
+    subjects: np.ndarray | None = None
+    unit: str = "nm"
+    separations_mm: Mapping[str, float] = field(default_factory=dict)
+    """The reflectance channels."""
+    simulated: bool = False
+    origins: Sequence[Origin] | None = None
+    """Given by `read_study`. Without them, each site is checked before it is used."""
+
+    def __post_init__(self) -> None:
+        channels, (axis, order) = as_channels(self.channels), as_axis(self.emission_nm)
+        labels = _texts("labels", self.labels, np.size(self.labels))
+        if not len(labels) or INDETERMINATE in np.char.lower(labels):
+            raise Error(f"A study needs sites, and none labelled {INDETERMINATE!r}, which is a verdict.")
+        values = {
+            "channels": channels,
+            "emission_nm": axis,
+            "labels": labels,
+            "intensity": as_numbers("intensity", self.intensity, (len(labels), len(channels), len(axis)))[..., order],
+            "subjects": None if self.subjects is None else _texts("subjects", self.subjects, len(labels)),
+        }
+        for name, value in values.items():
+            object.__setattr__(self, name, value)
+
+    def __repr__(self) -> str:
+        classes = dict(Counter(self.labels.tolist()))
+        return f"<study of {len(self.labels)} sites and {len(self.channels)} channels: {classes}>"
+
+
+StudyLike: TypeAlias = Study | PathLike | Sequence[Row]
+
+
+def _texts(name: str, values: Any, count: int) -> np.ndarray:
+    """As text. Spellings that differ only in case or in surrounding spaces are one, as in a manifest."""
+    given = np.asarray(values, object)
+    if given.shape != (count,) or pd.isna(given).any() or not all(texts := [str(each).strip() for each in given]):
+        raise Error(f"{name} must hold one value for each of the {count} sites, and no empty one.")
+    spellings: dict[str, str] = {}
+    return np.array([spellings.setdefault(text.casefold(), text) for text in texts], str)
+
+
+def read_study(
+    manifest: PathLike | Sequence[Row], row_subjects: bool = False, measure: Measure | None = None, **options: Any
+) -> Study:
+    """Read, calibrate and check the sites of a manifest. Options are `Settings` and `Facts`."""
+    split(options, Settings, Facts)
+    rows = study_rows(NAME, manifest, ["label"], row_subjects)
+    return _from_results(rows, (measure or in_process(NAME, "cpu"))(rows, None, options))
+
+
+def _from_results(rows: Sequence[Row], results: Iterable[Result]) -> Study:
+    """Sites are brought onto the axis that most of them have. A channel that one lacks is NaN there."""
+    origins, spectra, simulated = [], [], False
+    for row, result in zip(rows, results, strict=True):
+        applied = tuple(result.facts["calibration"])
+        origins.append(Origin(row.name, result.provenance["checksum"], result.verdict.reasons, applied))
+        spectra.append((result.facts, result.arrays["emission_nm"], result.arrays["unmasked"]))
+        simulated |= result.provenance["simulated"]
+    if len(units := {facts["unit"] for facts, _, _ in spectra}) > 1:
+        raise Error(f"The sites of a study must share the unit of their axis, and these have {sorted(units)}.")
+    axis = np.frombuffer(Counter(own.tobytes() for _, own, _ in spectra).most_common(1)[0][0])
+    channels = list(dict.fromkeys(channel for facts, _, _ in spectra for channel in facts["channels"]))
+    intensity = np.full((len(rows), len(channels), len(axis)), np.nan)
+    for site, (facts, own, values) in zip(intensity, spectra, strict=True):
+        places = [channels.index(channel) for channel in facts["channels"]]
+        site[places] = values if np.array_equal(own, axis) else resample(own, values, axis)
+    separations = {name: mm for facts, _, _ in spectra for name, mm in facts["separations_mm"].items()}
+    labels, subjects = np.array([(row.label, row.subject) for row in rows]).T
+    return Study(intensity, tuple(channels), axis, labels, subjects, units.pop(), separations, simulated, origins)
+
+
+def checked(
+    study: StudyLike, settings: Settings, facts: Mapping[str, Any], row_subjects: bool, measure: Measure | None = None
+) -> tuple[Study, np.ndarray, Sequence[Origin]]:
+    """Any form of study as arrays, with the subject and the origin of each site."""
+    if not isinstance(study, Study):
+        study = read_study(study, row_subjects, measure, **settings.model_dump(), **facts)
+    elif facts:
+        raise Error(f"{', '.join(facts)} describes files, and a Study has been read already. Leave it out.")
+    if study.subjects is None and not row_subjects:
+        raise Error("The study has no subjects. Give them, or row_subjects=True if every site is another subject.")
+    origins = study.origins
+    if origins is None:
+        intensity, origins = study.intensity.copy(), []
+        for number, own in enumerate(intensity):
+            site = Measurement(study.channels, study.emission_nm, own, study.unit, study.separations_mm)
+            calibrated = calibrate(site, settings)
+            reasons = tuple(reasons_against(site, calibrated, settings.quality_checks))
+            origins.append(Origin(f"site {number}", provenance.checksum(site.emission_nm, own), reasons, ()))
+            own[:] = calibrated.intensity
+        study = Study(**{**vars(study), "intensity": intensity})
+    return study, np.array([each.checksum for each in origins]) if study.subjects is None else study.subjects, origins
+
+
+@dataclass(frozen=True, eq=False)
+class Sites:
+    """A study's features, ready to learn from."""
+
+    layout: Layout
+    x: np.ndarray
+    """(site, feature), NaN where a flagged site lacks one."""
+    labels: np.ndarray
+    subjects: np.ndarray
+    origins: Sequence[Origin]
+    """With every reason why a site is not to be learned from."""
+    applied: list[str]
+    """The calibration steps that most sites had."""
+    reflectance: Sequence[str]
+    simulated: bool
+
+    @property
+    def usable(self) -> np.ndarray:
+        return np.array([not origin.reasons for origin in self.origins])
+
+    @property
+    def left_out(self) -> pd.DataFrame:
+        """The sites that are not learned from, and why."""
+        rows = zip(self.origins, self.subjects, self.labels, strict=True)
+        flagged = [
+            (each.name, subject, label, "; ".join(each.reasons)) for each, subject, label in rows if each.reasons
+        ]
+        return pd.DataFrame(flagged, columns=["site", "subject", "label", "reasons"], dtype=str)
+
+
+def sites_of(
+    source: StudyLike, settings: Settings, facts: Mapping[str, Any], options: Selection, measure: Measure | None = None
+) -> Sites:
+    """The features of a study, after checking that enough of its sites are usable to validate on."""
+    study, subjects, origins = checked(source, settings, facts, options.row_subjects, measure)
+    require_subjects(study.labels, subjects)
+    layout = _layout(study, settings, options.channels)
+    x = layout.features(study.channels, study.emission_nm, study.unit, study.intensity)
+    applied = list(Counter(origin.applied for origin in origins).most_common(1)[0][0])
+    origins = [
+        origin._replace(reasons=(*origin.reasons, *uncalibrated(origin.applied, applied), *layout.gaps(own)))
+        for origin, own in zip(origins, x, strict=True)
+    ]
+    sites = Sites(layout, x, study.labels, subjects, origins, applied, list(study.separations_mm), study.simulated)
+    usable = sites.usable
+    refuse_repeats(
+        [each.name for each in origins],
+        subjects.tolist(),
+        [None if each.reasons else each.checksum for each in origins],
+    )
+    subject_counts = [len(set(subjects[usable & (study.labels == name)])) for name in np.unique(study.labels)]
+    if usable.mean() < 0.5 or min(subject_counts) < 3:
+        reasons = [(reason, origin.name) for origin in origins for reason in origin.reasons]
+        kind = Counter(reason.partition(":")[0] for reason, _ in reasons).most_common(1)[0][0]
+        example = next(f"{name} ({reason})" for reason, name in reasons if reason.startswith(kind))
+        raise Error(
+            f"{(~usable).sum()} of the {len(usable)} sites are flagged, most like {example}, which leaves too few "
+            "to validate on. Mend them, or see the options --channels and --no-quality-checks."
+        )
+    return sites
+
+
+def _layout(study: Study, settings: Settings, wanted: Sequence[str] | None) -> Layout:
+    known = [name_of(channel) for channel in study.channels]
+    for name in set(wanted or ()) - set(known):
+        raise Error(f"The study has no channel {name!r}. {suggestion(name, known)}")
+    measured = ~np.isnan(study.intensity)
+    points = measured.sum(axis=0) >= np.maximum(_COVERED * measured.any(axis=2).sum(axis=0), 1)[:, None]
+    points &= ~scatter.zones(excitations(study.channels), study.emission_nm, study.unit, settings)
+    rows = [row for row, name in enumerate(known) if (name in wanted if wanted else points[row].sum() > 1)]
+    if empty := [known[row] for row in rows or range(len(known)) if points[row].sum() < 2]:
+        raise Error(
+            f"Nothing is left of channel {', '.join(empty)} once scatter is masked. A channel that is a number is "
+            "an excitation in nm: give other channels names."
+        )
+    return Layout(study.channels, study.emission_nm, study.unit, points, settings.scale_to_peak).only(rows)[0]

@@ -1,0 +1,136 @@
+"""Greedy choice of components for a two-class Mahalanobis classifier, under many labellings at once.
+
+A squared Mahalanobis distance is a sum of squared residuals, each whitened within the class against the components
+before it. So every candidate is kept as two residuals, one for each class, and trying it costs two passes over the
+sites and no inverse. A score is the whole number tp * negatives + tn * positives, and ties go to the lowest index.
+"""
+
+import numpy as np
+
+from gpupath.kernels import Launch, compiled, kernel
+
+DEGENERATE = 1e-10
+"""A unit component is passed over if less of its sum of squares than this is left within a class."""
+
+_WARPS = 4
+_SUMS = {"reassoc", "contract"}
+
+
+def _launch(
+    scores: np.ndarray, counts: np.ndarray, members: np.ndarray, pooled: int, scratch: np.ndarray, *_: object
+) -> Launch:
+    return Launch((-(-len(scratch) // _WARPS),), (32 * _WARPS,))
+
+
+def _choose(
+    scores: np.ndarray,
+    count: int,
+    members: np.ndarray,
+    negatives: float,
+    positives: float,
+    pooled: int,
+    work: np.ndarray,
+    chosen: np.ndarray,
+) -> tuple[float, float]:
+    """Add the best of the first `count` components to `chosen` while that helps, and give tn and tp."""
+    sites = scores.shape[1]
+    # Rows of `work`: the distances' difference, the last whitened residuals, and the candidates' residuals.
+    for i in range(sites):
+        work[0, i], work[1, i], work[2, i] = 0, negatives**-0.5, positives**-0.5
+    for j in range(count):
+        for i in range(sites):
+            work[3 + 2 * j, i] = work[4 + 2 * j, i] = scores[j, i]
+    freedom = negatives - 1 + pooled * (positives - 1), positives - 1 + pooled * (negatives - 1)
+    best, tn, tp = -1.0, negatives, 0.0
+    for step in range(min(count, int(min(negatives, positives)) - 1)):
+        winner, scales = -1, (0.0, 0.0)
+        for j in range(count):
+            taken = False
+            for earlier in range(step):
+                taken |= chosen[earlier] == j
+            if taken:
+                continue
+            n, p = np.uint64(3 + 2 * j), np.uint64(4 + 2 * j)
+            along_n = along_p = left_n = left_p = 0.0
+            for i in range(sites):
+                own_n, own_p = members[0, i] * work[n, i], members[1, i] * work[p, i]
+                along_n += own_n * work[1, i]
+                along_p += own_p * work[2, i]
+                left_n += own_n * own_n
+                left_p += own_p * own_p
+            if pooled and step:
+                along_n = along_p = along_n + along_p
+                left_n = left_p = left_n + left_p - along_n * along_n
+            elif pooled:
+                left_n = left_p = left_n + left_p - along_n * along_n - along_p * along_p
+            else:
+                left_n, left_p = left_n - along_n * along_n, left_p - along_p * along_p
+            weight_n, weight_p = freedom[0] / left_n, freedom[1] / left_p
+            false_positives = true_positives = 0.0
+            for i in range(sites):
+                work[n, i] = rest_n = work[n, i] - along_n * work[1, i]
+                work[p, i] = rest_p = work[p, i] - along_p * work[2, i]
+                called = 1.0 if work[0, i] + weight_n * rest_n * rest_n > weight_p * rest_p * rest_p else 0.0
+                false_positives += called * members[0, i]
+                true_positives += called * members[1, i]
+            score = true_positives * negatives + (negatives - false_positives) * positives
+            if score > best and min(left_n, left_p) > DEGENERATE:
+                best, tn, tp = score, negatives - false_positives, true_positives
+                winner, scales = j, (1 / np.sqrt(left_n), 1 / np.sqrt(left_p))
+        if winner < 0:
+            break
+        chosen[step] = winner
+        n, p = np.uint64(3 + 2 * winner), np.uint64(4 + 2 * winner)
+        for i in range(sites):
+            work[1, i] = white_n = work[n, i] * scales[0]
+            work[2, i] = white_p = work[p, i] * scales[1]
+            work[0, i] += freedom[0] * white_n * white_n - freedom[1] * white_p * white_p
+    return tn, tp
+
+
+_choose = compiled(_choose, fastmath=_SUMS)
+
+
+@kernel(items=lambda scores, *_: len(scores), launch=_launch)
+def greedy(
+    start: int,
+    stop: int,
+    scores: np.ndarray,
+    counts: np.ndarray,
+    members: np.ndarray,
+    pooled: int,
+    scratch: np.ndarray,
+    correct: np.ndarray,
+    chosen: np.ndarray,
+) -> None:
+    """Choose among the first `counts` (combination, level) of the unit `scores` (combination, component, site).
+
+    `members` (labelling, 2, site) is one where a site is negative, or positive; a site may be neither. `correct`
+    (combination, labelling, level, 2) gets tn and tp, and `chosen` (combination, labelling, level, most components)
+    the components in order, and then -1. `scratch` (warp, 3 + 2 * most components, site) is for the GPU.
+    """
+    work = np.empty((scratch.shape[1], scratch.shape[2]))
+    sizes = np.zeros((len(members), 2))
+    for labelling in range(len(members)):
+        for i in range(members.shape[2]):
+            sizes[labelling, 0] += members[labelling, 0, i]
+            sizes[labelling, 1] += members[labelling, 1, i]
+    levels, most = chosen.shape[2:]
+    for item in range(start, stop):
+        for labelling in range(len(members)):
+            highest, tn, tp = most, 0.0, 0.0
+            for level in range(levels - 1, -1, -1):
+                own = chosen[item, labelling, level]
+                # Fewer candidates lead to the same choices, as long as they include all that were chosen.
+                same = highest < counts[item, level]
+                for j in range(most):
+                    own[j] = chosen[item, labelling, level + 1, j] if same else -1
+                if not same:
+                    negatives, positives = sizes[labelling, 0], sizes[labelling, 1]
+                    tn, tp = _choose(
+                        scores[item], counts[item, level], members[labelling], negatives, positives, pooled, work, own
+                    )
+                    highest = -1
+                    for j in range(most):
+                        highest = max(highest, own[j])
+                correct[item, labelling, level, 0], correct[item, labelling, level, 1] = tn, tp
