@@ -105,8 +105,10 @@ def parsing(path: PathLike, kind: str) -> Iterator[None]:
     """Put around a library that parses a user's file: on a damaged one, it may raise anything."""
     try:
         yield
-    except (Error, PermissionError):
+    except Error:
         raise
+    except PermissionError as error:
+        raise Error(f"{path} cannot be read: {error.strerror}.") from error
     except Exception as error:
         cause = f"{type(error).__name__}: {error}"[:200].rstrip(".: ")
         raise Error(
@@ -133,7 +135,7 @@ def listing(folder: Path, endings: Collection[str]) -> list[Path]:
     return sorted(files)
 
 
-def varying_numbers(files: list[Path]) -> list[str] | None:
+def _varying_numbers(files: list[Path]) -> list[str] | None:
     """For each file, the number in its name, if the names differ in one number and in nothing else."""
     parts = [re.split(r"(\d+(?:\.\d+)?)", file.stem.casefold()) for file in files]
     if len(set(map(len, parts))) > 1:
@@ -145,7 +147,7 @@ def varying_numbers(files: list[Path]) -> list[str] | None:
 def numbered(folder: Path, endings: Collection[str]) -> list[Path]:
     """The files of a folder in the order of the number in their names, which must rise by one with no gap."""
     files = listing(folder, endings)
-    found = ["0"] if len(files) == 1 else varying_numbers(files)
+    found = ["0"] if len(files) == 1 else _varying_numbers(files)
     if found is None:
         raise Error(
             f"The names in {folder} ({files[0].name} to {files[-1].name}) must differ in one number, that of the "

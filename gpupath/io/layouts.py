@@ -86,8 +86,8 @@ def _titled(block: Block) -> tuple[np.ndarray, list[str], list[str]]:
     if _starts_with_titles(values):
         return values[1:], ["", *map(repr, values[0, 1:].tolist())], []
     width = values.shape[1]
-    lines = [_trimmed(cells[margin:]) for cells in block.titles(3)]
-    titles = _title_row(*lines, width) if lines[0] else []
+    nearest, second, third = (_trimmed(cells[margin:]) for cells in block.titles(3))
+    titles = _title_row(nearest, second, third, width) if nearest else []
     corner = column_name(titles[0]) if titles else ""
     if len(titles) > width and block.separator == SPACES:
         excitations = titles[1 - width :]  # after a corner of several words
@@ -96,7 +96,7 @@ def _titled(block: Block) -> tuple[np.ndarray, list[str], list[str]]:
         titles = []
     if len(titles) > width:  # the last columns were not measured
         values = np.pad(values, [(0, 0), (0, len(titles) - width)], constant_values=np.nan)
-    return values, titles + [""] * (width - len(titles)), lines[1]
+    return values, titles + [""] * (width - len(titles)), second
 
 
 def _title_row(nearest: list[str], second: list[str], third: list[str], width: int) -> list[str]:

@@ -191,7 +191,7 @@ class Model:
     def _repr_html_(self) -> str:
         facts = {
             "Classes": ", ".join(self.classes),
-            "Trained on": f"{len(self.subjects):,} subjects{_simulated(self.simulated)}",
+            "Subjects": f"{len(self.subjects):,}{_simulated(self.simulated)}",
             "Features": len(self.feature_names),
             "Validation": self.validation,
             "Created": self.provenance.get("created"),

@@ -82,8 +82,9 @@ def _merge(path: Path, parts: list[Traces]) -> tuple[list[Channel], np.ndarray, 
     axis, intensity = ordered[0]
     if len(parts) > 1:
         axis = np.unique(np.concatenate([own for own, _ in ordered]))
-        if len(channels) * len(axis) > MAX_VALUES:
-            raise Error(f"{path} has {len(channels):,} channels on {len(axis):,} points: over {MAX_VALUES:,} values.")
+    if len(channels) * len(axis) > MAX_VALUES:
+        raise Error(f"{path} has {len(channels):,} channels on {len(axis):,} points: over {MAX_VALUES:,} values.")
+    if len(parts) > 1:
         intensity, start = np.full((len(channels), len(axis)), np.nan), 0
         for own, values in ordered:
             intensity[start : start + len(values), np.searchsorted(axis, own)] = values
