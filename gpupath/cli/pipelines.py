@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from cyclopts import App, Parameter
 
 from gpupath import PIPELINES, pipeline
+from gpupath.cli.batch import SchedulerOption, WorkersOption, batch_command, measuring
 from gpupath.cli.live import live_command
 from gpupath.cli.options import Command, DeviceOption, JsonOption, ModelOption, OverwriteOption, with_options
 from gpupath.io.files import check_writable
@@ -62,14 +63,21 @@ def _train(steps: Pipeline) -> Command:
         /,
         *,
         out: Annotated[Path, Parameter(help="Where to save the model (.h5).")],
+        results: Annotated[
+            Path | None,
+            Parameter(help="Where measured specimens are kept for reuse. By default gpupath-results, beside --out."),
+        ] = None,
         device: DeviceOption = "auto",
+        scheduler: SchedulerOption = None,
+        workers: WorkersOption = None,
         as_json: JsonOption = False,
         overwrite: OverwriteOption = False,
         **options: Any,
     ) -> None:
         """Fit a model, validate it on held-out subjects, and print the figures."""
         check_writable(out, overwrite)
-        model = steps.train(manifest, device, **options)
+        with measuring(steps, results or out.parent / "gpupath-results", device, scheduler, workers) as measure:
+            model = steps.train(manifest, device, measure, **options)
         model.save(out, overwrite)
         if as_json:
             print(json.dumps(model.validation.summary() if model.validation else {}))
@@ -86,12 +94,16 @@ def _evaluate(steps: Pipeline) -> Command:
         /,
         *,
         model: Annotated[Path, Parameter(help="A model from `train`.")],
+        results: Annotated[Path | None, Parameter(help="A folder to keep measured specimens in, for reuse.")] = None,
         device: DeviceOption = "auto",
+        scheduler: SchedulerOption = None,
+        workers: WorkersOption = None,
         as_json: JsonOption = False,
         **options: Any,
     ) -> None:
         """Test a model on subjects that it was not trained on."""
-        validation = steps.evaluate(manifest, model, device, **options)
+        with measuring(steps, results, device, scheduler, workers) as measure:
+            validation = steps.evaluate(manifest, model, device, measure, **options)
         print(json.dumps(validation.summary()) if as_json else validation)
 
     return evaluate
@@ -102,6 +114,6 @@ def __getattr__(name: str) -> App:
     if name not in PIPELINES:
         raise AttributeError(name)
     app = App(name=name, help=PIPELINES[name])
-    for order, command in enumerate([_simulate, _analyze, _train, _evaluate, live_command]):
+    for order, command in enumerate([_simulate, _analyze, _train, _evaluate, batch_command, live_command]):
         app.command(command(pipeline.get(name)), sort_key=order)
     return app

@@ -1,0 +1,141 @@
+"""A run over an archive: list the specimens, analyse those that are not finished, and sum up."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import Counter
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gpupath import progress
+from gpupath.batch import cluster, dispatch, ledger, sources, tables
+from gpupath.batch.accuracy import Accuracy
+from gpupath.batch.job import Recipe
+from gpupath.errors import Error
+from gpupath.io.files import PathLike, check_writable
+from gpupath.io.records import INDETERMINATE
+from gpupath.pipeline import ModelLike
+
+if TYPE_CHECKING:
+    from gpupath.report.batch import Summary
+
+PAGE = "summary.html"
+
+_LISTED = 200
+"""Of each kind, the rows that a summary keeps. The CSV files have them all."""
+
+
+def run(
+    pipeline: str,
+    source: sources.Source,
+    out: PathLike,
+    model: ModelLike | None = None,
+    device: str = "auto",
+    *,
+    scheduler: cluster.Scheduler | None = None,
+    workers: int | None = None,
+    dashboard: int | None = None,
+    compare: PathLike | None = None,
+    row_subjects: bool = False,
+    **options: Any,
+) -> Summary:
+    """Analyse every specimen that `out` has no current result for, and write results.csv and summary.html there.
+
+    A specimen that fails does not raise: see `Summary.failed`.
+
+    Args:
+        pipeline: `volume`, `slide` or `spectra`.
+        source: a manifest, a folder, a pattern such as `data/**/*.tif`, or a list of paths.
+        out: a new folder, or that of an earlier run.
+        model: a model from `train`, or its path.
+        device: `auto`, `cpu` or `cuda`, as each worker sees it.
+        scheduler: an existing Dask cluster, as its address, its scheduler file or a `distributed.Client`.
+        workers: how many to start on this machine. By default, one for each GPU or else for each core.
+        dashboard: a port on 127.0.0.1 for Dask's dashboard.
+        compare: an earlier run's folder, which may be `out`. The verdicts that differ go into changes.csv.
+        row_subjects: for the accuracy, take each row that names no subject as a subject of its own.
+        options: those of the pipeline's `Settings` and `Facts`.
+    """
+    start, out, source = time.perf_counter(), Path(out), sources.locate(source)
+    cluster.check(scheduler, workers, dashboard)
+    recipe = Recipe(pipeline, model, options, out)
+    rows = sources.rows_of(source, recipe.steps.Facts.model_fields, out)
+    _check_folder(out)
+    with ExitStack() as stack:
+        earlier = None if compare is None else stack.enter_context(tables.earlier_run(Path(compare)))
+        book = stack.enter_context(ledger.opened(out))
+        book.enter(progress.track(rows, "Looking for finished results"), recipe)
+        tasks, count = book.pending()
+        hardware: Counter[str] = Counter()
+        working_s = 0.0
+        if count:
+            with (
+                cluster.started(pipeline, device, count, scheduler, workers, dashboard) as using,
+                recipe.job(device, out / ledger.STATE) as job,
+                closing(dispatch.outcomes(using, job, tasks, count)) as outcomes,
+            ):
+                began = time.perf_counter()
+                for task, outcome in progress.track(outcomes, "Analysing", count):
+                    book.record(task, outcome)
+                    if not outcome.error:
+                        hardware[outcome.hardware] += 1
+                working_s = time.perf_counter() - began
+
+        # Only now, so that workers never load the plotting library and no specimen waits for it.
+        from gpupath.report.batch import Summary, write_summary
+
+        named = os.fspath(source) if isinstance(source, str | os.PathLike) else f"{len(source):,} files"
+        summary = Summary(pipeline, named, out, recipe.model, recipe.settings, hardware, working_s, compare)
+        _sum_up(summary, book, earlier, row_subjects)
+        summary.seconds = time.perf_counter() - start
+        write_summary(summary, out / PAGE)
+    return summary
+
+
+def _check_folder(out: Path) -> None:
+    """A run replaces its own outputs, and nobody else's."""
+    is_ours = (out / ledger.STATE).is_dir()
+    for name in (tables.TABLE, tables.CHANGES, PAGE):
+        if (out / name).exists() and not is_ours:
+            raise Error(f"{out} holds a {name} that no batch wrote there. Choose another folder.")
+        check_writable(out / name, overwrite=True)
+
+
+def _sum_up(summary: Summary, book: ledger.Ledger, earlier: tables.Earlier | None, row_subjects: bool) -> None:
+    """Write the tables and fill in `summary`, in one pass over the rows."""
+    model, out = summary.model, summary.folder
+    accuracy = Accuracy(model, row_subjects) if model and model.classes else None
+    with ExitStack() as stack:
+        add_row = stack.enter_context(tables.writing(out / tables.TABLE, tables.columns(model)))
+        add_change = (
+            stack.enter_context(tables.writing(out / tables.CHANGES, tables.Change._fields)) if earlier else None
+        )
+        for entry in book.entries():
+            outcome = entry.outcome
+            add_row(tables.cells(entry, model))
+            summary.simulated += outcome.simulated
+            if outcome.error:
+                summary.failed += 1
+                _list(summary.failures, (entry.name, outcome.error))
+            else:
+                summary.verdicts[tables.verdict_of(entry)] += 1
+            if outcome.label == INDETERMINATE:
+                _list(summary.doubts, (entry.name, outcome.reasons))
+            if accuracy:
+                accuracy.add(entry)
+            if earlier and add_change and (change := earlier.compare(entry)):
+                summary.transitions[change.before, change.after] += 1
+                if change.before != change.after:
+                    add_change(change)
+                    _list(summary.changes, change._asdict())
+    if not earlier:
+        (out / tables.CHANGES).unlink(missing_ok=True)
+    if accuracy:
+        summary.validation, summary.left_out = accuracy.validation(), accuracy.left_out
+
+
+def _list(listed: list[Any], item: Any) -> None:
+    if len(listed) < _LISTED:
+        listed.append(item)

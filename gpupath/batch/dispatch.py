@@ -1,0 +1,106 @@
+"""Feeding tasks to Dask: in groups, a few at a time, and once more alone where a worker died or memory ran out."""
+
+import logging
+import math
+import secrets
+import time
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import CancelledError
+from functools import partial
+from itertools import islice
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from gpupath.batch.cluster import Cluster
+from gpupath.batch.job import Job, Outcome, Task
+from gpupath.batch.worker import work
+from gpupath.errors import Error
+
+_GROUP_S = 1.0
+"""Long enough that Dask's few milliseconds a task are nothing, and short enough that a kill loses little."""
+_FEWEST, _MOST = 4, 256
+"""Specimens in a group while many remain. All but a group's first are read ahead."""
+_GROUPS_A_SLOT = 2
+"""One that runs and one that waits, so that no worker waits for the driver."""
+_CENSUS_S = 2.0
+
+_KILLED = "The worker died each time that it took this specimen, also when it ran alone: out of memory, or a crash."
+
+_log = logging.getLogger("gpupath")
+
+
+def outcomes(cluster: Cluster, job: Job, tasks: Iterable[Task], count: int) -> Generator[tuple[Task, Outcome]]:
+    """Each of the `count` tasks with its outcome, as they finish."""
+    # Dask blames every task that a dead worker held, and memory may have gone to a neighbour. Only a specimen that
+    # fails with nothing beside it is itself the cause.
+    suspects = []
+    for task, outcome in _feed(cluster, job, iter(tasks), count, alone=False):
+        if outcome.suspect:
+            suspects.append(task)
+        else:
+            yield task, outcome
+    yield from _feed(cluster, job, iter(suspects), len(suspects), alone=True)
+
+
+def group_size(seconds: float | None, remaining: int, window: int) -> int:
+    """How many specimens travel together, if each takes `seconds`. Groups shrink at the end, to finish together."""
+    if seconds is None:
+        return 1
+    by_time = min(max(round(_GROUP_S / max(seconds, 1e-6)), _FEWEST), _MOST)
+    return min(by_time, math.ceil(remaining / (2 * window)))
+
+
+def _feed(cluster: Cluster, job: Job, tasks: Iterator[Task], left: int, alone: bool) -> Iterator[tuple[Task, Outcome]]:
+    from distributed import KilledWorker
+
+    client, census = cluster.client, _Census(cluster)
+    finished: SimpleQueue[Any] = SimpleQueue()
+    flying: dict[Any, list[Task]] = {}
+    seconds = None
+    try:
+        while left or flying:
+            slots = census.slots()
+            window = 1 if alone else _GROUPS_A_SLOT * max(slots, 1)
+            while left and len(flying) < window:
+                group = list(islice(tasks, 1 if alone else group_size(seconds, left, window)))
+                left -= len(group)
+                key = f"gpupath_{job.pipeline}-{secrets.token_hex(16)}"
+                future = client.submit(partial(work, job, group, cluster.threads), key=key)
+                flying[future] = group
+                future.add_done_callback(finished.put)
+            try:
+                future = finished.get(timeout=_CENSUS_S)
+            except Empty:
+                continue
+            group = flying.pop(future)
+            try:
+                answers = future.result()
+            except KilledWorker:
+                answers = [Outcome(_KILLED, suspect=True)] * len(group)
+            future.release()
+            if times := [answer.seconds for answer in answers if not answer.error]:
+                seconds = sum(times) / len(times)
+            yield from zip(group, answers, strict=True)
+    except (CancelledError, OSError) as error:
+        raise Error(f"The cluster was lost ({error}). What was finished is kept: run this again to go on.") from error
+    finally:
+        for future in flying:
+            future.release()
+
+
+class _Census:
+    """How many tasks the cluster can run at once. Workers come and go."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._client = cluster.client
+        self._slots, self._taken, self._empty = 0, -math.inf, 0
+
+    def slots(self) -> int:
+        if time.monotonic() - self._taken >= _CENSUS_S:
+            if self._client.status != "running":
+                raise ConnectionError("the scheduler closed the connection")
+            self._slots, self._taken = sum(self._client.nthreads().values()), time.monotonic()
+            self._empty = 0 if self._slots else self._empty + 1
+            if self._empty == 3:
+                _log.warning("The cluster has no workers. Waiting for one to join; Ctrl-C keeps what is finished.")
+        return self._slots

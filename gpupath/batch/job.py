@@ -1,0 +1,145 @@
+"""What is asked of a worker, what it answers, and the fingerprint that says whether it need be asked again."""
+
+import json
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import xxhash
+
+import gpupath
+from gpupath import pipeline
+from gpupath.errors import Error
+from gpupath.io.manifest import Row
+from gpupath.io.records import Model
+from gpupath.options import split
+from gpupath.pipeline import ModelLike
+from gpupath.pipeline.analysis import open_model, settings_for
+from gpupath.pipeline.study import row_options
+
+RESULTS = "results"
+"""The folder, inside a run's, that holds a result for each specimen."""
+
+
+class Job(NamedTuple):
+    """What all the tasks of a run share. Workers find the model, as they do the specimens, on the disk."""
+
+    version: str
+    pipeline: str
+    device: str
+    settings: dict[str, Any]
+    folder: Path
+    ticket: Path
+    """A folder that exists only while the run is alive. A worker that cannot see it does nothing."""
+    model: Path | None
+    omitted: tuple[str, ...]
+    """The arrays that are not saved."""
+
+
+class Task(NamedTuple):
+    """One specimen to analyse."""
+
+    path: str
+    facts: dict[str, Any]
+    file: str
+    """Where the result goes, inside the job's folder."""
+    fingerprint: str
+
+
+@dataclass(slots=True)
+class Outcome:
+    """The few values of a result that the table and the summary need, or else why there is no result."""
+
+    error: str = ""
+    suspect: bool = False
+    """The worker died or memory ran out, which may have been the doing of another specimen."""
+    label: str | None = None
+    probability: float | None = None
+    probabilities: dict[str, float] = field(default_factory=dict)
+    reasons: str = ""
+    objects: int | None = None
+    checksum: str | None = None
+    simulated: bool = False
+    stamp: str = ""
+    """Of the saved file."""
+    hardware: str = ""
+    seconds: float = 0.0
+
+
+class Recipe:
+    """A pipeline, a model and options, checked once, from which each row gets its task."""
+
+    def __init__(self, name: str, model: ModelLike | None, options: Mapping[str, Any], folder: Path) -> None:
+        self.steps = pipeline.get(name)
+        self.folder = folder.resolve()
+        self.model: Model | None = None if model is None else open_model(model, name)
+        settings, self._facts = split(options, self.steps.Settings, self.steps.Facts)
+        self.settings = settings_for(self.steps.Settings, settings, self.model).model_dump(mode="json")
+        self.steps.Facts.parse(self._facts)
+        trained = self.model and (self.model.identity, self.model.simulated)
+        self._common = _digest(gpupath.__version__, name, trained, self.settings)
+
+    def task(self, row: Row) -> Task:
+        """Raises `gpupath.Error` if the row's cells are wrong, or a file of it is missing."""
+        given = self.steps.Facts.parse(row_options(self.steps.NAME, row, self._facts))
+        paths = {name: os.path.realpath(value) for name, value in given if isinstance(value, Path)}
+        facts = given.model_dump(mode="json", exclude_unset=True) | paths
+        path = os.path.realpath(row.path)
+        inputs = [row.path, *paths.values(), *getattr(self.steps, "companions", lambda _: ())(row.path)]
+        try:
+            stamps = [(file.name, stamp(file)) for each in inputs for file in files_of(Path(each), self.folder)]
+        except FileNotFoundError as error:
+            raise Error(f"There is no file {error.filename}.") from error
+        except (OSError, ValueError) as error:
+            raise Error(f"{row.path} cannot be read: {getattr(error, 'strerror', error)}.") from error
+        stem = re.sub(r"[^\w.-]+", "_", row.path.name.rsplit(".", 1)[0].removesuffix(".ome")).strip(".")[:50]
+        place = _digest(path, {name: value for name, value in facts.items() if name in row.columns})[:12]
+        return Task(str(row.path), facts, f"{RESULTS}/{stem}-{place}.h5", _digest(self._common, path, facts, stamps))
+
+    @contextmanager
+    def job(self, device: str, scratch: Path, omitted: tuple[str, ...] = ()) -> Iterator[Job]:
+        """The job, which workers take for as long as this block lasts."""
+        ticket = scratch.resolve() / f".job-{secrets.token_hex(6)}"
+        ticket.mkdir(parents=True)
+        try:
+            model = None if self.model is None else ticket / "model.h5"
+            if self.model and model:
+                self.model.save(model)
+            yield Job(gpupath.__version__, self.steps.NAME, device, self.settings, self.folder, ticket, model, omitted)
+        finally:
+            shutil.rmtree(ticket, ignore_errors=True)
+
+
+def stamp(file: Path) -> str:
+    """A file's size and the time that it last changed."""
+    status = file.stat()
+    return f"{status.st_size} {status.st_mtime_ns}"
+
+
+def files_of(path: Path, skipped: Path) -> Iterator[Path]:
+    """Every file of an input, in a fixed order: itself or, for a folder, those in it that are not hidden."""
+    if not path.is_dir():
+        yield path
+        if (companion := companion_folder(path)) and companion.is_dir():
+            yield from files_of(companion, skipped)
+    elif path.resolve() != skipped:
+        for entry in sorted(path.iterdir()):
+            loops = entry.is_symlink() and path.resolve().is_relative_to(os.path.realpath(entry))
+            if not (entry.name.startswith(".") or loops) and entry.exists():
+                yield from files_of(entry, skipped)
+
+
+def companion_folder(file: Path) -> Path | None:
+    """Where the pixels are, for the formats that keep them in a folder beside the file."""
+    ending = {".oif": f"{file.suffix}.files", ".mrxs": ""}.get(file.suffix.lower())
+    return None if ending is None else file.with_name(file.stem + ending)
+
+
+def _digest(*values: Any) -> str:
+    return xxhash.xxh3_128_hexdigest(json.dumps(values, sort_keys=True).encode())

@@ -1,0 +1,178 @@
+"""What a batch came to, in words and as a page."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gpupath.io.files import PathLike
+from gpupath.io.records import INDETERMINATE, Model, Validation
+from gpupath.report.page import Banner, Chapter, Section, Table, write_page
+from gpupath.report.validation import validation_section
+
+
+@dataclass(repr=False)
+class Summary:
+    """The counts are of all rows. The lists hold the first of their kind, and the CSV files have the rest."""
+
+    pipeline: str
+    source: str
+    folder: Path
+    model: Model | None
+    settings: dict[str, Any]
+    hardware: Counter[str]
+    """How many specimens this run analysed on each kind of device."""
+    working_s: float
+    """From the first task to the last result."""
+    compared_with: PathLike | None
+    seconds: float = 0.0
+    """Of the whole run."""
+    verdicts: Counter[str] = field(default_factory=Counter)
+    failed: int = 0
+    simulated: int = 0
+    failures: list[tuple[str, str]] = field(default_factory=list)
+    """Paths and causes."""
+    doubts: list[tuple[str, str]] = field(default_factory=list)
+    """Paths, and the reasons why they are indeterminate."""
+    validation: Validation | None = None
+    left_out: Counter[str] = field(default_factory=Counter)
+    """Labelled rows that the validation does not count, by cause."""
+    transitions: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """Rows that the earlier run had too, by their verdicts then and now."""
+    changes: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def rows(self) -> int:
+        return self.verdicts.total() + self.failed
+
+    @property
+    def analysed(self) -> int:
+        """Results that this run made. The others were finished already."""
+        return self.hardware.total()
+
+    @property
+    def changed(self) -> int:
+        return sum(count for (before, after), count in self.transitions.items() if before != after)
+
+    def figures(self) -> dict[str, Any]:
+        """Ready for JSON."""
+        return {
+            **{name: getattr(self, name) for name in ("pipeline", "rows", "analysed", "failed", "seconds")},
+            "verdicts": dict(self.verdicts),
+            "changed": self.changed if self.compared_with else None,
+            "validation": self.validation and self.validation.summary(),
+            "simulated_model": bool(self.model and self.model.simulated),
+        }
+
+    def __repr__(self) -> str:
+        return "\n".join([f"{_headline(self)}.", *_findings(self), *_cautions(self)])
+
+
+def write_summary(summary: Summary, path: PathLike) -> Path:
+    """One self-contained page: what needs attention first, then accuracy, then how the run was made."""
+    banner = Banner(_headline(summary), _findings(summary), _cautions(summary), settled=not summary.failed)
+    sections = [_verdicts(summary)]
+    if summary.compared_with:
+        sections.append(_changes(summary))
+    if summary.failed:
+        sections.append(_listing("Failures", summary.failures, "cause", summary.failed))
+    if summary.doubts:
+        sections.append(_listing("Indeterminate", summary.doubts, "reasons", summary.verdicts[INDETERMINATE]))
+    if summary.validation or summary.left_out:
+        sections.append(_accuracy(summary))
+    chapter = Chapter(f"{summary.pipeline} batch: {summary.source}", banner, [*sections, _run(summary)])
+    return write_page([chapter], path, overwrite=True)
+
+
+def _headline(summary: Summary) -> str:
+    return f"{summary.rows:,} specimen{'s' * (summary.rows != 1)}, {summary.failed or 'none':} failed"
+
+
+def _findings(summary: Summary) -> list[str]:
+    lines = []
+    if summary.verdicts:
+        lines.append("Verdicts: " + ", ".join(f"{name} {n:,}" for name, n in summary.verdicts.most_common()) + ".")
+    if summary.compared_with:
+        lines.append(f"{summary.changed:,} of {summary.transitions.total():,} changed since {summary.compared_with}.")
+    if summary.validation:
+        lines.append(str(summary.validation).splitlines()[0])
+    if summary.analysed:
+        rate = summary.analysed / summary.working_s
+        speed = f"{rate:,.1f} a second" if rate >= 1 else f"{3600 * rate:,.0f} an hour"
+        lines.append(f"Analysed {summary.analysed:,} in {_duration(summary.working_s)} ({speed}).")
+    if reused := summary.verdicts.total() - summary.analysed:
+        lines.append(f"Reused {reused:,} finished result{'s' * (reused != 1)}.")
+    return lines
+
+
+def _cautions(summary: Summary) -> list[str]:
+    cautions = [f"{summary.simulated:,} of the specimens are simulated."] * bool(summary.simulated)
+    return cautions + ["The model was trained on simulated data."] * bool(summary.model and summary.model.simulated)
+
+
+def _verdicts(summary: Summary) -> Section:
+    counts = [*summary.verdicts.most_common(), *[("failed", summary.failed)] * bool(summary.failed)]
+    rows = [(name, count, f"{count / summary.rows:.1%}") for name, count in counts]
+    return Section("Verdicts", [Table(pd.DataFrame(rows, columns=["verdict", "specimens", "share"]))])
+
+
+def _changes(summary: Summary) -> Section:
+    blocks: list[str | Table] = []
+    if summary.changed:
+        moves = [(*move, count) for move, count in summary.transitions.most_common() if move[0] != move[1]]
+        listed = pd.DataFrame(summary.changes).rename(columns=lambda name: name.replace("_", " "))
+        blocks += [
+            Table(pd.DataFrame(moves, columns=["before", "after", "specimens"])),
+            Table(listed.dropna(axis=1, how="all")),
+        ]
+        blocks += _rest(summary.changes, summary.changed, "changes.csv")
+    else:
+        blocks.append("No verdict changed.")
+    if new := summary.rows - summary.transitions.total():
+        blocks.append(f"Specimens with no counterpart in the earlier run: {new:,}.")
+    return Section("Changed verdicts", blocks)
+
+
+def _listing(title: str, rows: list[tuple[str, str]], column: str, count: int) -> Section:
+    return Section(title, [Table(pd.DataFrame(rows, columns=["path", column])), *_rest(rows, count, "results.csv")])
+
+
+def _rest(listed: Sequence[Any], count: int, file: str) -> list[str]:
+    return [f"These are the first {len(listed):,}. All {count:,} are in {file}."] * (count > len(listed))
+
+
+def _accuracy(summary: Summary) -> Section:
+    blocks = [f"Left out, because {cause}: {count:,}." for cause, count in summary.left_out.most_common()]
+    if summary.validation is None:
+        return Section("Accuracy", ["No labelled specimen can test the model.", *blocks])
+    words = [*str(summary.validation).splitlines()[1:], "A specimen that failed counts as missed."]
+    return Section("Accuracy", [*validation_section(summary.validation).blocks, " ".join(words), *blocks])
+
+
+def _run(summary: Summary) -> Section:
+    model = summary.model
+    facts = {
+        "folder": summary.folder.absolute(),
+        "model": f"{model.identity}, of {model.provenance['created']}" if model else "none",
+        "analysed on": "; ".join(f"{name}: {count:,}" for name, count in summary.hardware.items()) or "nothing",
+        "time analysing": _duration(summary.working_s),
+        "time in all": _duration(summary.seconds),
+    }
+    tables = [
+        Table(pd.DataFrame([(name, str(value)) for name, value in part.items()], columns=["name", "value"]), caption)
+        for caption, part in {"Run": facts, "Settings": summary.settings}.items()
+    ]
+    return Section("Provenance", tables, folded=True)
+
+
+def _duration(seconds: float) -> str:
+    return (
+        f"{seconds:.1f} s"
+        if seconds < 120
+        else f"{seconds / 60:.0f} min"
+        if seconds < 7200
+        else f"{seconds / 3600:.1f} h"
+    )
