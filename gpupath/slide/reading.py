@@ -54,6 +54,19 @@ def read(source: Any, **facts: Any) -> SlideMap:
     return from_picture(picture, path, known, _pixel_um(known, picture.pixel_um, path), blank)
 
 
+def companions(path: Path) -> list[Path]:
+    """What else holds the pixels of the slide at `path`: the tiles of a list, or the other files of a scanner's set."""
+    ending = path.suffix.lower() if path.is_file() else ""
+    if ending in folders.POSITION_ENDINGS:
+        blank = folders.find_blank(path.parent)
+        return [*folders.listed_files(path.parent, read_positions(path), path, None), *filter(None, [blank])]
+    if ending == ".dcm":
+        return sorted(path.parent.glob(f"*{path.suffix}"))
+    if ending in (".mrxs", ".vms", ".vmu"):
+        return sorted(file for file in path.parent.iterdir() if file != path and file.name.startswith(path.stem))
+    return []
+
+
 def _unchanged(slide_map: SlideMap, given: dict[str, Any]) -> SlideMap:
     asked = Facts.parse(given).model_dump(mode="json", include=set(given) - {"best", "min_cells", "xy_stage"})
     if differing := [name for name, value in asked.items() if value != slide_map.facts[name]]:

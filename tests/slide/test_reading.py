@@ -6,7 +6,7 @@ from smears import TILE, corners, cut, field, vignette, whole
 
 from gpupath import Error
 from gpupath.io.positions import write_position_list
-from gpupath.slide.reading import read
+from gpupath.slide.reading import companions, read
 
 STAGE = corners(0.2)[:6]
 """Two rows of three."""
@@ -113,6 +113,12 @@ def test_a_grid_with_a_tile_missing_is_refused(tmp_path, pattern, removed, facts
     (tmp_path / save(tmp_path, pattern)[removed]).unlink()
     with pytest.raises(Error, match=cause):
         read(tmp_path, pixel_um=1, **facts)
+
+
+def test_a_lists_tiles_are_its_companions(tmp_path):
+    names = save(tmp_path)
+    assert [file.name for file in companions(listed(tmp_path, names))] == names
+    assert companions(tmp_path) == companions(tmp_path / names[0]) == []
 
 
 def test_positions_in_the_wrong_unit_are_refused(tmp_path):
