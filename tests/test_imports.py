@@ -16,8 +16,8 @@ LAYERS = [
     {"learn"},
     {"pipeline"},
     set(gpupath.PIPELINES),
-    {"live", "batch", "report", "export"},
-    {"viewer", "demo"},
+    {"live", "report", "export"},
+    {"batch", "viewer", "demo"},
     {"cli"},
     {"__main__"},
 ]

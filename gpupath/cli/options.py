@@ -58,7 +58,11 @@ def _option(name: str, field: FieldInfo, group: Group) -> inspect.Parameter:
     if not field.is_required() and field.default_factory is None and field.default not in (None, (), False):
         default = " ".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
         text += f" [default: {default}]"
-    any_length = any(... in get_args(kind) for kind in (field.annotation, *get_args(field.annotation)))
+    any_length = _has_any_length(field.annotation)
     negative = f"--no-{name.replace('_', '-')}" if field.default is True else ()
     option = Parameter(help=text, group=group, consume_multiple=any_length, negative=negative, show_default=False)
     return _keyword(name, Annotated[field.annotation | None, option])  # type: ignore[operator]
+
+
+def _has_any_length(annotation: Any) -> bool:
+    return annotation is ... or any(map(_has_any_length, get_args(annotation)))

@@ -109,6 +109,8 @@ def _interval(truth: np.ndarray, right: np.ndarray, subjects: np.ndarray) -> lis
     tally = np.zeros((2, subject_of.max() + 1, class_of.max() + 1))
     np.add.at(tally[0], (subject_of, class_of), right)
     np.add.at(tally[1], (subject_of, class_of), 1)
-    hits, totals = resampled_subjects(tally.shape[1]) @ tally
+    # Subjects with the same tally are interchangeable, so drawing kinds keeps the memory level.
+    kinds, counts = np.unique(tally, axis=1, return_counts=True)
+    hits, totals = np.random.default_rng(0).multinomial(counts.sum(), counts / counts.sum(), _RESAMPLES) @ kinds
     whole = (totals > 0).all(axis=1)
     return [float(bound) for bound in np.quantile((hits[whole] / totals[whole]).mean(axis=1), [0.025, 0.975])]

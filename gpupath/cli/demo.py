@@ -1,0 +1,37 @@
+"""`gpupath demo`."""
+
+from itertools import count
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from gpupath.cli.options import DeviceOption
+from gpupath.demo import run
+from gpupath.device import choose
+from gpupath.io.files import new_folder
+from gpupath.report import chapter
+from gpupath.report.page import write_page
+
+
+def demo(
+    *,
+    out: Annotated[Path | None, Parameter(help="A new folder; gpupath-demo by default.")] = None,
+    device: DeviceOption = "auto",
+) -> None:
+    """Simulate, train and classify with all three pipelines."""
+    chosen, reason = choose(device)
+    folder = new_folder(out or _unused("gpupath-demo"))
+    print(f"Device: {chosen.describe()} ({reason})")
+    print("All data here is simulated. A first run also compiles the kernels.", flush=True)
+    chapters = []
+    for model, result, truth in run(folder, device):
+        print(f"\n{model.pipeline}\n  validation: {str(model.validation).splitlines()[0]}")
+        print(f"  a new specimen{f', simulated as {truth}' if truth else ''}: {result.verdict}", flush=True)
+        chapters += [chapter(result), chapter(model)]
+    print(f"\nReport: {write_page(chapters, folder / 'report.html').absolute()}")
+
+
+def _unused(name: str) -> Path:
+    paths = (Path(name if number == 1 else f"{name}-{number}") for number in count(1))
+    return next(path for path in paths if not path.exists())
