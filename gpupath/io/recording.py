@@ -161,7 +161,8 @@ class Recorder:
     def close(self, reason: str = "") -> None:
         """Put everything on the disk itself. `reason` says why frames are missing."""
         with self._file:
-            self._write("reason", np.array(reason.encode(), _REASON))
+            if reason:
+                self._write("reason", np.array(reason.encode(), _REASON))
             try:
                 os.fsync(self._file.fileno())
             except OSError as error:

@@ -41,7 +41,8 @@ class Arrival(Recording):
         self._recorder.append(index, frame, readings)
         least, most = (np.fmin, np.fmax) if frame.dtype.kind == "f" else (np.minimum, np.maximum)
         low, high = least.reduce(frame, None), most.reduce(frame, None)
-        self.flags += Counter(saturated=int(high >= self._ceiling), empty=int(low == high))
+        if high >= self._ceiling or low == high:
+            self.flags = self.flags + Counter(["saturated" if high >= self._ceiling else "empty"])
         with self._changed:
             self.arrived += 1
             self._changed.notify_all()

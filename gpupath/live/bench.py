@@ -40,7 +40,7 @@ class Bench:
             opened.callback(self.simulated.close)
             self._open(self._detector, path.parent, opened)
             shape, dtype = self._instruments[self._detector].frame
-            if len(shape) - (len(shape) == 3 and shape[2] == 3) != plan.frame_axes:
+            if not plan.suits(shape):
                 raise Error(f"{path}: {plan.pipeline} needs {plan.frame_axes}-D frames, not {list(shape)}.")
             self._steps, self._requirements = plan.steps(shape), plan.standards()
             self._has_holder = any("target" in each.controls(()) for each in self._descriptions.values())

@@ -77,6 +77,11 @@ class Plan(Options):
         """The `number`th simulated specimen under the pipeline's `Simulation`, of a subject that no study has."""
 
     @classmethod
+    def suits(cls, frame_shape: tuple[int, ...]) -> bool:
+        """Whether frames may have this shape. An image may be RGB."""
+        return len(frame_shape) == cls.frame_axes or (cls.frame_axes == 2 and frame_shape[2:] == (3,))
+
+    @classmethod
     def open(cls, path: PathLike) -> tuple[Self, Recording]:
         """A recording of this pipeline, and the plan that it was made by."""
         recording = read_recording(path)
@@ -86,7 +91,7 @@ class Plan(Options):
         if not recording.count:
             raise Error(f"{path} is incomplete: it holds no frames. {recording.reason}".strip())
         plan = cls.parse(header.plan)
-        if len(header.shape) != cls.frame_axes + 1 or len(plan.steps(header.shape[1:])) != header.shape[0]:
+        if not cls.suits(header.shape[1:]) or len(plan.steps(header.shape[1:])) != header.shape[0]:
             raise Error(f"{path} is damaged: its frames do not match its scan.")
         return plan, recording
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from gpupath.device import CPU, Array
 from gpupath.io.files import PathLike
@@ -20,7 +20,7 @@ from gpupath.slide.simulator import Simulation, simulated_slide
 from gpupath.slide.slidemap import SlideMap
 from gpupath.slide.tiles import Tiles
 
-_FACTS = {"pixel_um", "flip_y", "flip_x", "swap_axes", "xy_stage"}
+_FACTS = {"pixel_um", "flip_y", "flip_x", "swap_axes", "xy_stage", "best", "min_cells"}
 
 
 class _Images:
@@ -55,9 +55,12 @@ class Plan(acquisition.Plan):
     bit_depth: Annotated[int, Field(ge=1, le=32)] | None = None
     """The sensor's, if it is less than that of the frames."""
     flip_y: bool = False
+    """This and the rest are those of `Facts`."""
     flip_x: bool = False
     swap_axes: bool = False
     xy_stage: str | None = None
+    best: PositiveInt | None = None
+    min_cells: PositiveInt | None = None
 
     @model_validator(mode="after")
     def _one_blank(self) -> Self:
@@ -95,7 +98,7 @@ class Plan(acquisition.Plan):
             read(Tiles([np.ones(header.shape[1:], header.dtype)], np.zeros((1, 2)), blank), pixel_um=self.pixel_um)
         drawn_um = float(np.clip(self.pixel_um, 0.2, 2))
         side = round(160 / drawn_um)
-        small = {"objects": 4, "pixel_um": drawn_um, "tile_shape": (side, side), "overlap": min(self.overlap, 0.5)}
+        small = {"objects": 20, "pixel_um": drawn_um, "tile_shape": (side, side), "overlap": min(self.overlap, 0.5)}
         tiles, _ = simulated_slide(Simulation.parse(small))
         images = [_as_frame(tiles.images[n], header.shape[1:]).astype(header.dtype) for n in range(len(tiles.images))]
         return read(Tiles(images, tiles.positions_um * self.pixel_um / drawn_um), pixel_um=self.pixel_um)

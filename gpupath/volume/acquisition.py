@@ -18,8 +18,8 @@ from gpupath.volume.specimen import Specimen, specimen_of
 from gpupath.volume.tissue import BIT_DEPTH, simulate_stack
 
 _REHEARSED_UM = (24, 48, 48)
-_FIRST_SUBJECT = 1001
-"""A simulated study has at most 1,000 subjects in a class."""
+_STUDY_SUBJECTS = 1000
+"""The most that a simulated study has in a class. Live specimens are numbered after them."""
 
 
 class Plan(acquisition.Plan):
@@ -68,7 +68,7 @@ class Plan(acquisition.Plan):
     def scene(self, simulation: Simulation, number: int, frame_shape: tuple[int, ...]) -> Scene:
         like_the_scan = {"shape": (self.planes, *frame_shape), "spacing_um": self.spacing_um}
         simulation = Simulation.parse(simulation.model_dump() | like_the_scan)
-        image = simulate_subject(simulation, CLASSES[(number - 1) % len(CLASSES)], _FIRST_SUBJECT + number).image
+        image = simulate_subject(simulation, CLASSES[(number - 1) % len(CLASSES)], _STUDY_SUBJECTS + number).image
 
         def look(step: Step) -> tuple[np.ndarray, dict[str, float]]:
             plane = round((float(step["z_um"]) - self.start_um) / self._step_um)

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import threading
 
 import h5py
 import numpy as np
@@ -10,10 +11,12 @@ import pytest
 
 import gpupath
 from gpupath import Error, live, pipeline
+from gpupath.device import Device
 from gpupath.io.recording import read_recording
+from gpupath.live.simulated import SimulatedRig
 
 SIZES = {
-    "volume": {"subjects": 3, "shape": (24, 64, 64), "spacing_um": (1.5, 1.0, 1.0)},
+    "volume": {"subjects": 3, "shape": (24, 80, 80), "spacing_um": (1.5, 1.0, 1.0)},
     "slide": {"subjects": 3, "objects": 16, "pixel_um": 1.0, "tile_shape": (200, 256)},
     "spectra": {"subjects": 24},
 }
@@ -134,3 +137,53 @@ def test_a_live_scan_covers_its_rectangle_and_is_registered(studies):
     first, last = slide_map.to_stage(0, 0), slide_map.to_stage(*slide_map.shape)
     assert np.less_equal(first, plan["corner_um"]).all() and np.greater_equal(last, plan["opposite_um"]).all()
     assert slide_map.tiles.registered.any() and not slide_map.doubts
+
+
+@pytest.mark.parametrize("name", ["volume", "slide"])
+def test_no_kernel_is_first_met_after_the_rehearsal(studies, name, tmp_path, monkeypatch):
+    folder, _ = studies(name)
+    met, launch = set(), Device.launch
+
+    def noting(self, kernel, *arguments):
+        met.add((kernel.name, *(getattr(each, "dtype", None) for each in arguments)))
+        launch(self, kernel, *arguments)
+
+    monkeypatch.setattr(Device, "launch", noting)
+    with live.Session(name, folder / "rig.toml", tmp_path, folder / "model.h5", "cpu") as session:
+        rehearsed = set(met)
+        met.clear()
+        assert session.acquire().result().result
+    assert met and met <= rehearsed
+
+
+def test_a_slide_with_a_blank_and_no_overlap_is_analysed_while_it_is_scanned(tmp_path, monkeypatch):
+    from gpupath.slide.acquisition import write_rig
+    from gpupath.slide.bands import Sweep
+
+    write_rig(tmp_path, gpupath.slide.Simulation(objects=4, pixel_um=1.0, tile_shape=(200, 256), overlap=0))
+    rig = edited(tmp_path, r"opposite_um = .*", "opposite_um = [2400, 250]")
+    rig.write_text(rig.read_text().replace(", 3]", "]"))  # and its camera is grey
+    detected, detect, send = threading.Event(), Sweep.detect, SimulatedRig._send_frame
+
+    def last_tile_waits(self, *arguments):
+        assert self._frames < 11 or detected.wait(5)
+        send(self, *arguments)
+
+    with live.Session("slide", rig, tmp_path / "out", device="cpu", block_px=256) as session:
+        monkeypatch.setattr(Sweep, "detect", lambda *arguments: (detect(*arguments), detected.set())[0])
+        monkeypatch.setattr(SimulatedRig, "_send_frame", last_tile_waits)
+        outcome = session.acquire().result()
+    assert read_recording(outcome.recording).count == 12
+    assert_same(outcome.result, gpupath.slide.analyze(outcome.recording, device="cpu", block_px=256))
+
+
+def test_a_blank_file_goes_into_the_recording_and_must_suit_the_camera(studies, tmp_path):
+    folder, _ = studies("slide")
+    blank = shutil.copy(next(folder.glob("*/blank.*")), tmp_path / "blank.ome.tif")
+    rig = edited(folder, r"blank_um = .*", f"blank = '{blank}'")
+    (outcome,) = run("slide", rig, tmp_path / "out")
+    rig.write_text(rig.read_text().replace("[200, 256, 3]", "[200, 250, 3]"))
+    with pytest.raises(Error, match=r"could not be analysed.*blank"):
+        run("slide", rig, tmp_path / "other")
+    blank.unlink()
+    assert_same(outcome.result, gpupath.slide.analyze(outcome.recording, device="cpu"))
