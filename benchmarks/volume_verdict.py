@@ -1,8 +1,7 @@
 """A whole simulated stack to its verdict: time against scikit-image's entropy and SLIC alone, memory, and scaling."""
 
-import subprocess
-import sys
 import tempfile
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -28,17 +27,13 @@ def small_model(folder: Path) -> Model:
     return volume.train(manifest, "cpu")
 
 
-def bytes_a_voxel(path: Path, copies: int) -> float:
-    """Measured in a new process, whose allocator holds no freed memory that could hide the need."""
-    return float(
-        subprocess.run([sys.executable, __file__, "--child", path, str(copies)], check=True, capture_output=True).stdout
-    )
-
-
-def child(path: str, copies: str) -> None:
-    image = np.concatenate([np.load(path)] * int(copies), axis=1)
-    volume.analyze(image[:24, :96, :96], device="cpu", spacing_um=SPACING_UM)
-    print(image.itemsize + peak_bytes(lambda: volume.analyze(image, device="cpu", spacing_um=SPACING_UM)) / image.size)
+def bytes_a_voxel(image: np.ndarray) -> float:
+    """With the image itself. Freed memory can hide a need from the resident size, and a library's from the tracer."""
+    tracemalloc.start()
+    resident = peak_bytes(lambda: volume.analyze(image, device="cpu", spacing_um=SPACING_UM))
+    traced = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return image.itemsize + max(resident, traced) / image.size
 
 
 def main(folder: Path) -> None:
@@ -65,10 +60,8 @@ def main(folder: Path) -> None:
     fifth, double = np.ascontiguousarray(image[:, : image.shape[1] // 5]), np.concatenate([image] * 2, axis=1)
     growth = time_of(double, "cpu", 1) / double.size / (time_of(fifth, "cpu") / fifth.size)
     record("  time a voxel at ten times the voxels", growth, "x", at_most=1.25)
-    np.save(folder / "image.npy", image)
-    np.save(folder / "fifth.npy", fifth)
-    record("  peak memory, with the image", bytes_a_voxel(folder / "image.npy", 1), "B/voxel", at_most=24)
-    growth = bytes_a_voxel(folder / "image.npy", 2) / bytes_a_voxel(folder / "fifth.npy", 1)
+    record("  peak memory, with the image", bytes_a_voxel(image), "B/voxel", at_most=24)
+    growth = bytes_a_voxel(double) / bytes_a_voxel(fifth)
     record("  memory a voxel at ten times the voxels", growth, "x", at_most=1.25)
 
     if on.name == "cuda":
@@ -81,8 +74,5 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--child"]:
-        child(*sys.argv[2:])
-    else:
-        with tempfile.TemporaryDirectory() as scratch:
-            main(Path(scratch))
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))
