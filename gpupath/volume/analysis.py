@@ -53,7 +53,8 @@ def analyze(
 
     Returns:
         `objects` is the table of `measure_nuclei`, and `features` its statistics. `arrays` holds the `image`, the
-        `nuclei` and, where nuclei were found, the `supervoxels`, all (z, y, x) and still on the device.
+        `nuclei` and, where nuclei were found, the `supervoxels`, all (z, y, x) and still on the device. An array
+        that was given on that device is not copied, so save the result before writing to it again.
     """
     run = Analysis(NAME, Settings, Facts, model, device, options)
     with run.stage("read"):

@@ -1,7 +1,7 @@
 """Training a model on a manifest, and testing one on new subjects."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -87,14 +87,8 @@ def train(
     refuse_repeats(*zip(*((each.row.name, each.row.subject, each.checksum) for each in sources), strict=True))
     require_usable(stacks)
 
-    # Each different selector means finding every stack's nuclei again, which only a few folds can afford.
-    protocol, splits = (
-        "one subject of each class left out",
-        folds.leave_pair_out(labels, subjects, training.max_pairings),
-    )
-    if splits is None or len(set(map(teachers, splits))) > training.folds:
-        protocol, splits = "whole subjects left out", folds.grouped(labels, subjects, training.folds)
-    protocol += f", {len(splits)} folds" + ", each with its own selector" * bool(lessons)
+    protocol, splits = _folds(labels, subjects, training, teachers)
+    protocol += ", each with its own selector" * bool(lessons)
     validation = validate(protocol, splits, lambda fold: measured(teachers(fold)), settings.margin)
 
     fitted = [learn(stacks, dimensions, where).to_tree() for dimensions in stacks[0].nuclei]
@@ -142,6 +136,17 @@ def evaluate(
         return score(protocol, model.classes, labels, subjects, *calls(verdicts, model.classes))
 
     return with_baseline(*map(tested, _CLASSIFIERS, stacks[0].nuclei))
+
+
+def _folds(
+    labels: np.ndarray, subjects: np.ndarray, training: Training, teachers: Callable[[Fold], tuple[int, ...]]
+) -> tuple[str, list[Fold]]:
+    """Every pairing, unless they need many selectors: each one means finding every stack's nuclei again."""
+    pairs = folds.leave_pair_out(labels, subjects, training.max_pairings)
+    if pairs and len(set(map(teachers, pairs))) <= training.folds:
+        return f"one subject of each class left out, {len(pairs)} folds", pairs
+    groups = folds.grouped(labels, subjects, training.folds)
+    return f"whole subjects left out, {len(groups)} folds", groups
 
 
 def _check_general(facts: Mapping[str, Any]) -> None:

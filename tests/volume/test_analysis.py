@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import gpupath
-from gpupath import Error, volume
+from gpupath import Error, report, volume
 from gpupath.device import CPU, DeviceError, to_host
 from gpupath.io.annotations import write_label_image
 from gpupath.io.stacks import write_stack
@@ -193,9 +193,11 @@ def test_pixels_cross_to_the_gpu_once_and_never_return(stand_in):
     np.testing.assert_allclose(found.objects["volume_um3"], expected.objects["volume_um3"], rtol=0.01)
 
 
-def test_an_image_and_nuclei_on_the_gpu_stay_there(stand_in, tissue):
+def test_an_image_and_nuclei_on_the_gpu_stay_there(stand_in, tissue, tmp_path):
     image, labels = stand_in.upload(tissue.image), stand_in.upload(tissue.nuclei)
     before = stand_in.traffic.uploaded
     found = analyze(image, "cuda", nuclei=labels)
     assert stand_in.traffic.uploaded - before < 1_000 and stand_in.traffic.downloaded < 600 * len(found.objects)
     assert found.features == analyze(tissue.image, nuclei=tissue.nuclei).features
+    report.write(found, tmp_path / "page.html")
+    assert stand_in.traffic.downloaded < tissue.image.nbytes  # the report fetches a few planes
