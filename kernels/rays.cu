@@ -73,15 +73,21 @@ __global__ void size_seeds(Image image, View<const double, 1> scale, View<const 
     double total = nearest(image, p), last = 0, best = 1e-5, radius = 0, t = 0.3;
     for (int shell = 0; shell < 6; ++shell) {
         double ring[SEED_RAYS], mean = 0, spread = 0;
+        u32 counted = 0;
 #pragma unroll
         for (int i = 0; i < SEED_RAYS; ++i) {
             const Point step{rays(i, 0) * scale(0), rays(i, 1) * scale(1), rays(i, 2) * scale(2)};
-            ring[i] = nearest(image, {p.z + t * step.z, p.y + t * step.y, p.x + t * step.x});
-            mean += ring[i] / SEED_RAYS;
+            const Point point{p.z + t * step.z, p.y + t * step.y, p.x + t * step.x};
+            ring[i] = nearest(image, point);
+            if (within(image, point)) counted |= 1 << i, mean += ring[i];
         }
+        const int count = __popc(counted);
+        if (count == 0) break;
+        mean /= count;
 #pragma unroll
-        for (int i = 0; i < SEED_RAYS; ++i) spread += fabs(ring[i] - mean) / SEED_RAYS;
-        const double evidence = total / max(shell, 1) - mean - 0.9 * spread;
+        for (int i = 0; i < SEED_RAYS; ++i)
+            if (counted >> i & 1) spread += fabs(ring[i] - mean);
+        const double evidence = total / max(shell, 1) - mean - spread / count;
         if (shell >= 2 && evidence > best) best = evidence, radius = 0.8 * t;
         total += last, last = mean, t *= 1.4;
     }
@@ -183,7 +189,7 @@ __global__ void survey(Image image, View<const double, 1> scale, View<const doub
         const double nz = cofactor(frame, u, 0), ny = cofactor(frame, u, 1), nx = cofactor(frame, u, 2);
         const double length2 = nz * nz + ny * ny + nx * nx, axial = nz * nz / length2;
         const double slope = (gz * nz + gy * ny + gx * nx) / sqrt(length2);
-        const double drop = profile[2] - min(profile[11], profile[14]);
+        const double far = min(profile[12], profile[14]);
         double inside = 0, inside2 = 0;
 #pragma unroll
         for (int k = 0; k < 5; ++k) inside += profile[k] / 5, inside2 += profile[k] * profile[k] / 5;
@@ -195,10 +201,10 @@ __global__ void survey(Image image, View<const double, 1> scale, View<const doub
             inside2,
             0.5 * (profile[10] + profile[11]),
             0.5 * (nearest(noise, ray.along(0.6)) + nearest(noise, ray.along(1.4))),
-            axial * axial * drop,
-            axial * axial * slope,
-            (1 - axial) * (1 - axial) * drop,
-            (1 - axial) * (1 - axial) * slope,
+            slope,
+            far,
+            axial * axial,
+            axial * axial * far,
         };
 #pragma unroll
         for (int k = 0; k < SUMS; ++k) table[i][k] = values[k];

@@ -10,19 +10,7 @@ import numpy as np
 from gpupath.kernels import Launch, compiled, cover, inlined, kernel
 
 RAYS, SEED_RAYS = 64, 16
-SUMS = (
-    "rays",
-    "facing",
-    "fitting",
-    "inside",
-    "inside2",
-    "outside",
-    "noise",
-    "axial_drop",
-    "axial_slope",
-    "drop",
-    "slope",
-)
+SUMS = ("rays", "facing", "fitting", "inside", "inside2", "outside", "noise", "slope", "far", "axial", "axial_far")
 """What `survey` adds up over the rays that meet the surface inside the image."""
 
 _REACHES = (0.6, 0.5, 0.4, 0.3, 0.25, 0.25)
@@ -121,14 +109,18 @@ def size_seeds(
         z, y, x = frames[seed, 0, 3] * scale[0], frames[seed, 1, 3] * scale[1], frames[seed, 2, 3] * scale[2]
         total, last, best, radius, t = _nearest(image, z, y, x), 0.0, 1e-5, 0.0, 0.3
         for shell in range(6):
-            mean = spread = 0.0
+            count, mean, spread = 0, 0.0, 0.0
             for i in range(SEED_RAYS):
-                dz, dy, dx = rays[i, 0] * scale[0], rays[i, 1] * scale[1], rays[i, 2] * scale[2]
-                ring[i] = _nearest(image, z + t * dz, y + t * dy, x + t * dx)
-                mean += ring[i] / SEED_RAYS
-            for i in range(SEED_RAYS):
-                spread += abs(ring[i] - mean) / SEED_RAYS
-            evidence = total / max(shell, 1) - mean - 0.9 * spread
+                point = _along((z, y, x, rays[i, 0] * scale[0], rays[i, 1] * scale[1], rays[i, 2] * scale[2]), t)
+                if _within(image, point):
+                    ring[count] = _nearest(image, point[0], point[1], point[2])
+                    count, mean = count + 1, mean + ring[count]
+            if count == 0:
+                break
+            mean /= count
+            for i in range(count):
+                spread += abs(ring[i] - mean)
+            evidence = total / max(shell, 1) - mean - spread / count
             if shell >= 2 and evidence > best:
                 best, radius = evidence, 0.8 * t
             total, last, t = total + last, mean, t * 1.4
@@ -250,7 +242,7 @@ def survey(
             length2 = nz * nz + ny * ny + nx * nx
             slope = (gz * nz + gy * ny + gx * nx) / np.sqrt(length2)
             axial = nz * nz / length2
-            drop = profile[2] - min(profile[11], profile[14])
+            far = min(profile[12], profile[14])
             inside = inside2 = 0.0
             for k in range(5):
                 inside, inside2 = inside + profile[k] / 5, inside2 + profile[k] * profile[k] / 5
@@ -265,10 +257,10 @@ def survey(
                 inside2,
                 0.5 * (profile[10] + profile[11]),
                 0.5 * (rough + _nearest(noise, z, y, x)),
-                axial * axial * drop,
-                axial * axial * slope,
-                (1 - axial) * (1 - axial) * drop,
-                (1 - axial) * (1 - axial) * slope,
+                slope,
+                far,
+                axial * axial,
+                axial * axial * far,
             )
             for k in range(_SUM_COUNT):
                 sums[index, k] += values[k]

@@ -2,29 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import numpy as np
 
 from gpupath import device
 from gpupath.device import Array
 from gpupath.kernels import rays
+from gpupath.volume import rule
 from gpupath.volume.working import Grid
-
-FEATURES = (
-    "facing",
-    "fitting",
-    "seen",
-    "size",
-    "elongation",
-    "evenness",
-    "significance",
-    "contrast",
-    "lightness",
-    "brightness",
-    "sharpness",
-    "entropy",
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +23,8 @@ class Candidates:
     """(candidate, ray): how far the edge lies outside the ellipsoid, as a share of its radius."""
     glow: np.ndarray
     """The factor by which the outline is longer than the ellipsoid along z."""
-    features: np.ndarray
-    """(candidate, feature), in the order of `FEATURES`."""
+    features: rule.Features
+    """The evidence, and the automatic rule's `score`."""
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -70,41 +55,44 @@ def propose(smoothed: Array, noise: Array, centres: Array, grid: Grid, bright: b
         frames, entropy = frames[alive], entropy[alive]
     sums, relief = xp.zeros((len(frames), len(rays.SUMS))), xp.zeros((len(frames), rays.RAYS), np.float32)
     on.launch(rays.survey, smoothed, scale, every_way, frames, noise, sums, relief)
-    alive = xp.flatnonzero((sums[:, 0] >= 3) & (sums[:, 1] > 0.6 * sums[:, 0]) & (sums[:, 3] > sums[:, 5]))
+    alive = xp.flatnonzero(_worth_a_look(dict(zip(rays.SUMS, sums.T, strict=True))))
     frames, sums, relief, entropy = (on.download(table[alive]) for table in (frames, sums, relief, entropy))
-    black = 0.0 if bright else float(smoothed.max())
+
     mean = dict(zip(rays.SUMS, (sums / sums[:, :1]).T, strict=True))
-    features = _features(frames, mean, sums[:, 0] / rays.RAYS, entropy, black, grid.flat)
-    DEBUG.update(mean)
-    frames = _unshrink(frames, grid)
-    glow = _glow(frames, mean, grid) if bright and not grid.flat else np.ones(len(frames))
-    return Candidates(grid, grid.to_voxels(frames), relief, glow, features)
+    features = _shape(frames, grid.flat) | _evidence(mean, 0.0 if bright else float(smoothed.max()))
+    features = rule.assess(features | {"seen": np.log(sums[:, 0] / rays.RAYS), "entropy": entropy}, grid.flat)
+    frames = grid.to_voxels(_unshrink(frames, grid))
+    glow = _glow(frames, mean, rule.weights(features)) if bright and not grid.flat else np.ones(len(frames))
+    return Candidates(grid, frames, relief, glow, features)
 
 
-DEBUG = {}
+def _worth_a_look(total: dict[str, Array]) -> Array:
+    """A loose test, made on the device, that spares the host most of what noise and texture propose."""
+    outlined = total["facing"] + total["fitting"] > 1.2 * total["rays"]
+    return outlined & (total["rays"] >= 3) & (total["inside"] - total["outside"] > 3 * total["noise"])
 
 
-def _features(frames, mean, seen, entropy, black, flat):
+def _shape(frames: np.ndarray, flat: bool) -> rule.Features:
     axes = frames[:, int(flat) :, int(flat) : 3]
     size = np.abs(np.linalg.det(axes)) ** (1 / axes.shape[1]) + 1e-9
+    return {"size": np.log(size), "elongation": np.log(np.sqrt((axes**2).sum(axis=2).mean(axis=1)) / size)}
+
+
+def _evidence(mean: dict[str, np.ndarray], black: float) -> rule.Features:
+    """From the means over each candidate's rays. `black` is the smoothed image's value where there is least light."""
     contrast = mean["inside"] - mean["outside"]
     spread = np.sqrt((mean["inside2"] - mean["inside"] ** 2).clip(0))
     inside, outside = np.abs(mean["inside"] - black), np.abs(mean["outside"] - black)
-    columns = {
+    return {
         "facing": mean["facing"],
         "fitting": mean["fitting"],
-        "seen": np.log(seen),
-        "size": np.log(size),
-        "elongation": np.log(np.sqrt((axes**2).sum(axis=2).mean(axis=1)) / size),
         "evenness": np.log(contrast / (spread + 0.01 * contrast)),
         "significance": np.log(contrast / (mean["noise"] + 0.001 * contrast)),
         "contrast": np.log(contrast),
         "lightness": np.log(0.1 + inside / np.maximum(inside, outside)),
         "brightness": np.log(inside + 0.1 * contrast),
         "sharpness": np.log((mean["slope"] / contrast).clip(0.01)),
-        "entropy": entropy,
     }
-    return np.column_stack([columns[name] for name in FEATURES])
 
 
 def _unshrink(frames: np.ndarray, grid: Grid) -> np.ndarray:
@@ -116,7 +104,17 @@ def _unshrink(frames: np.ndarray, grid: Grid) -> np.ndarray:
     return np.concatenate([grown, frames[:, :, 3:]], axis=2)
 
 
-def _glow(frames, mean, grid, k=2.0):
-    axial, lateral = (0.12 * mean[f"{way}drop"] / mean[f"{way}slope"].clip(1e-9) for way in ("axial_", ""))
-    excess = np.sqrt((axial**2 - lateral**2 - (grid.scale[0] ** -2 - grid.scale[1] ** -2) / 4).clip(0))
-    return 1 + (k * excess / np.linalg.norm(frames[:, 0, :3], axis=1)).clip(0, 0.7)
+def _glow(frames: np.ndarray, mean: dict[str, np.ndarray], weights: np.ndarray) -> np.ndarray:
+    """Light from out of focus trails above and below bright nuclei, and people outline it with them.
+
+    The trail is the share of the contrast that is left, well outside the edge, along z but not across it. It belongs
+    to the microscope, so every nucleus of a stack gets the same margin; a blur with no long tail gives none.
+    """
+    if not len(frames):
+        return np.ones(0)
+    axial = mean["axial_far"] / mean["axial"].clip(1e-9)
+    lateral = (mean["far"] - mean["axial_far"]) / (1 - mean["axial"]).clip(1e-9)
+    trail = ((axial - lateral) / (mean["inside"] - lateral).clip(1e-9)).clip(-0.4, 0.4)
+    heights = np.linalg.norm(frames[:, 0, :3], axis=1)
+    margin = 4 * np.average(trail, weights=weights) * np.average(heights, weights=weights)
+    return 1 + (margin / heights).clip(0, 1.2)

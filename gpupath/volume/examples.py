@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from gpupath.device import to_host
 from gpupath.errors import Error
-from gpupath.volume import outlines, rule
+from gpupath.volume import outlines
 from gpupath.volume.candidates import Candidates, directions
 
 _HOPELESS = -6.0
@@ -18,7 +18,7 @@ class Examples(NamedTuple):
     """Small host tables, with a row for each distinct candidate of one stack."""
 
     features: dict[str, np.ndarray]
-    """As `rule.assess` gives them."""
+    """Those rows of `Candidates.features`."""
     marks: np.ndarray
     """1 for a nucleus, -1 for something else, and 0 where nothing was said."""
 
@@ -55,7 +55,7 @@ def examples_from_points(
 
 def _examples(candidates: Candidates, right: np.ndarray, wrong: np.ndarray) -> Examples:
     """One row for each group of near copies, so that a nucleus counts once however many supervoxels it has."""
-    features = rule.assess(candidates)
+    features = candidates.features
     score = features["score"]
     nuclei = outlines.winners(candidates, np.where(right, score, -np.inf), -np.inf)
     others = outlines.winners(candidates, np.where(wrong, score, -np.inf), _HOPELESS)

@@ -11,6 +11,8 @@ from gpupath.volume.candidates import Candidates, directions
 
 _APART = 0.7
 """Two nuclei are distinct if their centres are this share of their summed radii apart, along the line between them."""
+_NOISE_IN_LOBES = 1.0
+"""Noise puts about as much into a relief's lobes as into what is left of it."""
 
 
 def winners(candidates: Candidates, scores: np.ndarray, least: float = 0.0) -> np.ndarray:
@@ -53,10 +55,19 @@ def _suppress(
 
 
 @cache
-def _relief_to_polynomial(flat: bool) -> np.ndarray:
-    """(term, ray): the least-squares fit that smooths a relief to its coarsest lobes."""
+def _terms(flat: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The polynomial's terms on each ray (ray, term), and their least-squares inverse."""
     terms = (directions(rays.RAYS, flat)[:, None, :3] ** np.array(outlines.POWERS)).prod(axis=2)
-    return np.linalg.pinv(terms, 1e-6)
+    return terms, np.linalg.pinv(terms, 1e-6)
+
+
+def _lobes(relief: np.ndarray, flat: bool) -> np.ndarray:
+    """The polynomial that follows each relief's coarse lobes, shrunk by as much as noise would explain of them."""
+    terms, inverse = _terms(flat)
+    polynomials = np.einsum("nr,tr->nt", relief, inverse)
+    smooth = np.einsum("nt,rt->nr", polynomials, terms)
+    noise = _NOISE_IN_LOBES * ((relief - smooth) ** 2).sum(axis=1) / ((smooth**2).sum(axis=1) + 1e-12)
+    return polynomials * (1 - noise).clip(0)[:, None]
 
 
 def outline_frames(candidates: Candidates, rows: np.ndarray) -> np.ndarray:
@@ -76,7 +87,7 @@ def draw(on: Device, candidates: Candidates, rows: np.ndarray) -> Array:
     axes, centres = frames[:, :, :3], frames[:, :, 3]
     inverses = np.linalg.inv(axes)
     to_ball = np.concatenate([inverses, -np.einsum("nij,nj->ni", inverses, centres)[..., None]], axis=2)
-    polynomials = np.einsum("nr,tr->nt", candidates.relief[rows], _relief_to_polynomial(candidates.grid.flat))
+    polynomials = _lobes(candidates.relief[rows], candidates.grid.flat)
     reach = (1 + outlines.LARGEST_RELIEF) * np.linalg.norm(axes, axis=2)
     boxes = np.hstack([np.ceil(centres - reach).clip(0, shape), np.floor(centres + reach + 1).clip(0, shape)])
     labels = on.xp.zeros(shape, np.int32)

@@ -1,27 +1,47 @@
-"""The automatic rule: how much each candidate looks like a nucleus, when nobody has said what one looks like."""
+"""The automatic rule: how much each candidate looks like a nucleus, when nobody has said what one looks like.
+
+A candidate earns its score by its outline alone, which no gain, depth or contrast changes. It then loses by whatever
+it falls short in. All features but `facing`, `fitting` and `entropy` are natural logarithms.
+"""
 
 import numpy as np
 
-from gpupath.volume.candidates import FEATURES, Candidates
+Features = dict[str, np.ndarray]
 
-_RELATIVE = ("contrast", "lightness", "brightness", "entropy")
-"""Features that say little until they are compared with those of the stack's clearest nuclei."""
+_RELATIVE = ("size", "contrast", "lightness", "brightness", "entropy")
+"""Features that say little until they are compared with those of the stack's typical nucleus."""
 
 
-def assess(candidates: Candidates) -> dict[str, np.ndarray]:
-    """Each candidate's features, some now relative to the stack's typical nucleus, and its `score`: a nucleus above 0."""
-    f = dict(zip(FEATURES, candidates.features.T, strict=True))
-    score = (
-        10 * (f["facing"] + f["fitting"] - 1.4)
+def assess(measured: Features, flat: bool) -> Features:
+    """The features with `_RELATIVE` made so, and two more: `clarity`, and `score`, which is above 0 for a nucleus."""
+    f = dict(measured)
+    whole = np.exp(f["seen"])  # the border hides the size of what it cuts
+    above_noise = f["significance"] + f["size"]
+    f["clarity"] = (
+        10 * (f["facing"] + f["fitting"] - (1.4 if flat else 1.35))  # chance draws a ring more easily than a shell
         + 0.7 * f["seen"]
-        + 3 * _short_of(f["size"], -0.25)
-        + _short_of(f["evenness"], 1.6)
-        + 8 * _short_of(f["significance"], 1.7)
+        + 1.5 * whole * _short_of(f["size"], -0.25)
+        + 8 * _short_of(above_noise, 1.0)
     )
-    if len(candidates):
-        weights = score.clip(1e-9) * np.exp(f["seen"])
-        f |= {name: f[name] - np.quantile(f[name], 0.5, weights=weights, method="inverted_cdf") for name in _RELATIVE}
-    return f | {"score": score + 3 * _short_of(f["contrast"], -0.6) + 8 * _short_of(f["lightness"], -0.3)}
+    trust = weights(f)
+    f |= {name: f[name] - _median(f[name], trust) for name in _RELATIVE}
+    f["score"] = (
+        f["clarity"]
+        + 2.5 * whole * _short_of(f["size"], 0.0)
+        + 3 * _short_of(f["contrast"], -0.7)  # texture
+        + 8 * _short_of(f["lightness"], -0.3)  # air spaces, and gaps between cells
+        + 20 * _short_of(_median(above_noise, trust), 1.5)  # even the clearest are no more than noise
+    )
+    return f
+
+
+def weights(features: Features) -> np.ndarray:
+    """How much each candidate counts towards what is typical of the stack."""
+    return features["clarity"].clip(1e-9) * np.exp(features["seen"])
+
+
+def _median(values: np.ndarray, trust: np.ndarray) -> np.ndarray:
+    return np.quantile(values, 0.5, weights=trust, method="inverted_cdf") if len(values) else values
 
 
 def _short_of(values: np.ndarray, enough: float) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 
 from gpupath.errors import Error
 from gpupath.learn.probability import sigmoid
-from gpupath.volume import outlines, rule
+from gpupath.volume import outlines
 from gpupath.volume.candidates import Candidates
 from gpupath.volume.examples import Examples, examples_from_labels, examples_from_points
 
@@ -76,7 +76,7 @@ class Selector:
 
     def scores(self, candidates: Candidates) -> np.ndarray:
         """The log odds that each candidate is a nucleus."""
-        features = rule.assess(candidates)
+        features = candidates.features
         if not self.weights.any():
             return features["score"]
         return features["score"] + np.einsum("nk,k->n", _design(features), self.weights)

@@ -85,7 +85,7 @@ def smooth(binned: Array, grid: Grid, bright: bool) -> tuple[Array, Array]:
     """The smoothed grey image, negated if nuclei are dark, and at each voxel an estimate of the noise left in it."""
     on = device.of(binned)
     signal = grey(binned) if bright else -grey(binned)
-    smoothed = on.ops.gaussian_filter(signal, grid.sigma.tolist(), mode="nearest", truncate=3.0)
+    smoothed = on.ops.gaussian_filter(signal, grid.sigma.tolist(), mode="reflect", truncate=3.0)
     # Of white noise, the filter leaves the variance `kept`, and takes out the variance `1 - 2 * centre + kept`.
     taps = [np.exp(-0.5 * (np.arange(-12, 13) / max(sigma, 0.01)) ** 2) for sigma in grid.sigma]
     centre = math.prod(1 / each.sum() for each in taps)
