@@ -43,12 +43,12 @@ class Accuracy:
             self._doubtful.append(bool(outcome.reasons))
 
     def validation(self) -> Validation | None:
-        """None if no row counts, or if the model's classes are not classes of whole specimens."""
-        shares = np.asarray(self._shares)
-        if np.isnan(shares).all():
+        """None if no row counts."""
+        if not self._truths:
             return None
         distinct, subjects = np.unique(self._subjects, return_inverse=True)
         labels = np.array(self._classes, object)[self._truths]
         protocol = f"{len(labels):,} specimens of {len(distinct):,} subjects that the model was not trained on"
         names = subjects.astype(f"U{len(str(len(distinct)))}")
-        return score(protocol, self._classes, labels, names, shares.reshape(len(labels), -1), np.array(self._doubtful))
+        shares = np.asarray(self._shares).reshape(len(labels), -1)
+        return score(protocol, self._classes, labels, names, shares, np.array(self._doubtful))

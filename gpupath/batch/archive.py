@@ -61,7 +61,7 @@ def run(
     start, out, source = time.perf_counter(), Path(out), sources.locate(source)
     cluster.check(scheduler, workers, dashboard)
     recipe = Recipe(pipeline, model, options, out)
-    rows = sources.rows_of(source, recipe.steps.Facts.model_fields, out)
+    rows = sources.rows_of(source, recipe.steps, out)
     _check_folder(out)
     with ExitStack() as stack:
         earlier = None if compare is None else stack.enter_context(tables.earlier_run(Path(compare)))
@@ -106,15 +106,17 @@ def _check_folder(out: Path) -> None:
 def _sum_up(summary: Summary, book: ledger.Ledger, earlier: tables.Earlier | None, row_subjects: bool) -> None:
     """Write the tables and fill in `summary`, in one pass over the rows."""
     model, out = summary.model, summary.folder
-    accuracy = Accuracy(model, row_subjects) if model and model.classes else None
+    # A verdict's classes need not be the model's, which may be those of objects.
+    classes = next(filter(None, (list(entry.outcome.probabilities) for entry in book.entries())), []) if model else []
+    accuracy = Accuracy(model, row_subjects) if model and classes and set(classes) == set(model.classes) else None
     with ExitStack() as stack:
-        add_row = stack.enter_context(tables.writing(out / tables.TABLE, tables.columns(model)))
+        add_row = stack.enter_context(tables.writing(out / tables.TABLE, tables.columns(classes)))
         add_change = (
             stack.enter_context(tables.writing(out / tables.CHANGES, tables.Change._fields)) if earlier else None
         )
         for entry in book.entries():
             outcome = entry.outcome
-            add_row(tables.cells(entry, model))
+            add_row(tables.cells(entry, classes, bool(model and model.simulated)))
             summary.simulated += outcome.simulated
             if outcome.error:
                 summary.failed += 1

@@ -52,6 +52,7 @@ def group_size(seconds: float | None, remaining: int, window: int) -> int:
 
 def _feed(cluster: Cluster, job: Job, tasks: Iterator[Task], left: int, alone: bool) -> Iterator[tuple[Task, Outcome]]:
     from distributed import KilledWorker
+    from distributed.client import ClosedClientError
 
     client, census = cluster.client, _Census(cluster)
     finished: SimpleQueue[Any] = SimpleQueue()
@@ -81,7 +82,7 @@ def _feed(cluster: Cluster, job: Job, tasks: Iterator[Task], left: int, alone: b
             if times := [answer.seconds for answer in answers if not answer.error]:
                 seconds = sum(times) / len(times)
             yield from zip(group, answers, strict=True)
-    except (CancelledError, OSError) as error:
+    except (CancelledError, ClosedClientError, OSError) as error:
         raise Error(f"The cluster was lost ({error}). What was finished is kept: run this again to go on.") from error
     finally:
         for future in flying:

@@ -91,9 +91,9 @@ class Recipe:
         paths = {name: os.path.realpath(value) for name, value in given if isinstance(value, Path)}
         facts = given.model_dump(mode="json", exclude_unset=True) | paths
         path = os.path.realpath(row.path)
-        inputs = [row.path, *paths.values(), *getattr(self.steps, "companions", lambda _: ())(row.path)]
         try:
-            stamps = [(file.name, stamp(file)) for each in inputs for file in files_of(Path(each), self.folder)]
+            inputs = [row.path, *map(Path, paths.values()), *self.steps.companions(row.path)]
+            stamps = [(file.name, stamp(file)) for each in inputs for file in files_of(each, self.folder)]
         except FileNotFoundError as error:
             raise Error(f"There is no file {error.filename}.") from error
         except (OSError, ValueError) as error:
@@ -126,19 +126,11 @@ def files_of(path: Path, skipped: Path) -> Iterator[Path]:
     """Every file of an input, in a fixed order: itself or, for a folder, those in it that are not hidden."""
     if not path.is_dir():
         yield path
-        if (companion := companion_folder(path)) and companion.is_dir():
-            yield from files_of(companion, skipped)
     elif path.resolve() != skipped:
         for entry in sorted(path.iterdir()):
             loops = entry.is_symlink() and path.resolve().is_relative_to(os.path.realpath(entry))
             if not (entry.name.startswith(".") or loops) and entry.exists():
                 yield from files_of(entry, skipped)
-
-
-def companion_folder(file: Path) -> Path | None:
-    """Where the pixels are, for the formats that keep them in a folder beside the file."""
-    ending = {".oif": f"{file.suffix}.files", ".mrxs": ""}.get(file.suffix.lower())
-    return None if ending is None else file.with_name(file.stem + ending)
 
 
 def _digest(*values: Any) -> str:

@@ -3,14 +3,15 @@
 import glob
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
-from gpupath.batch.job import companion_folder
 from gpupath.errors import Error
 from gpupath.io.files import PathLike
 from gpupath.io.manifest import Row, iter_manifest
+from gpupath.pipeline import Pipeline
 
 Source: TypeAlias = PathLike | Sequence[PathLike]
 
@@ -25,17 +26,17 @@ def locate(source: Source) -> Source:
     return source
 
 
-def rows_of(source: Source, facts: Collection[str], out: Path) -> Iterator[Row]:
+def rows_of(source: Source, steps: Pipeline, out: Path) -> Iterator[Row]:
     """A row for each specimen. In a folder, each file and each folder is one, but for `out` and for notes."""
     folder = Path()
     if not isinstance(source, str | os.PathLike):
         names = [os.fspath(path) for path in source]
     elif (path := Path(source)).is_dir():
-        folder, names = path, _specimens(sorted(each.name for each in path.iterdir()), path, out)
+        folder, names = path, _specimens(sorted(each.name for each in path.iterdir()), path, steps, out)
     elif not path.exists():
-        names = _specimens(sorted(glob.glob(str(path), recursive=True)), folder, out)  # noqa: PTH207
+        names = _specimens(sorted(glob.glob(str(path), recursive=True)), folder, steps, out)  # noqa: PTH207
     elif path.suffix.lower() in _MANIFESTS:
-        return iter_manifest(path, facts)
+        return iter_manifest(path, steps.Facts.model_fields)
     else:
         names = [str(path)]
     if not names:
@@ -43,11 +44,17 @@ def rows_of(source: Source, facts: Collection[str], out: Path) -> Iterator[Row]:
     return (Row(folder.absolute() / name, name) for name in names)
 
 
-def _specimens(names: list[str], folder: Path, out: Path) -> list[str]:
-    own, base = out.resolve(), folder.resolve()
-    parts = {part for name in names if (part := companion_folder(Path(name)))}
+def _specimens(names: list[str], folder: Path, steps: Pipeline, out: Path) -> list[str]:
+    """Without notes, the run's own outputs, and the folders that belong to a file."""
+    own = out.resolve()
+    parts: set[Path] = set()
+    if any((folder / name).is_dir() for name in names):
+        for name in names:
+            with suppress(Error, OSError):  # the row fails later, with this cause
+                parts.update(filter(Path.is_dir, steps.companions(folder / name)))
 
-    def wanted(name: Path) -> bool:
-        return not (_NOT_SPECIMENS.fullmatch(name.name) or name in parts or (base / name).resolve().is_relative_to(own))
+    def wanted(path: Path) -> bool:
+        is_own = Path(os.path.realpath(path)).is_relative_to(own)
+        return not (is_own or path in parts or _NOT_SPECIMENS.fullmatch(path.name))
 
-    return [name for name in names if wanted(Path(name))]
+    return [name for name in names if wanted(folder / name)]

@@ -67,9 +67,8 @@ def stored(
             missing = {task.file: (task, row) for row, (task, ready) in zip(rows, found, strict=True) if not ready}
             if missing:
                 check_writable(recipe.folder / _MEASURED / "any")
-                omitted = getattr(recipe.steps, "UNUSED_IN_TRAINING", ())
                 with (
-                    recipe.job(device, recipe.folder / _MEASURED, omitted) as job,
+                    recipe.job(device, recipe.folder / _MEASURED, recipe.steps.UNUSED_IN_TRAINING) as job,
                     closing(outcomes(job, [task for task, _ in missing.values()])) as finishing,
                 ):
                     for task, outcome in progress.track(finishing, "Measuring specimens", len(missing)):

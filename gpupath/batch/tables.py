@@ -10,13 +10,10 @@ from typing import Any, NamedTuple
 from gpupath.batch.ledger import Entry
 from gpupath.errors import Error
 from gpupath.io.files import read_text, whole
-from gpupath.io.records import Model
 from gpupath.io.tables import inert, split_cells
 
 TABLE, CHANGES = "results.csv", "changes.csv"
 FAILED, UNCLASSIFIED = "failed", "not classified"
-
-_COLUMNS = ("path", "status", "label", "probability", "reasons", "error", "result", "objects", "subject", "expected")
 
 
 class Change(NamedTuple):
@@ -34,17 +31,24 @@ def verdict_of(entry: Entry) -> str:
     return FAILED if entry.outcome.error else entry.outcome.label or UNCLASSIFIED
 
 
-def columns(model: Model | None) -> list[str]:
-    return [*_COLUMNS, *(["simulated_model", *(f"p_{name}" for name in model.classes)] if model else [])]
+def columns(classes: Sequence[str]) -> list[str]:
+    more = ["result", "objects", "subject", "expected", "simulated_model", *(f"p_{name}" for name in classes)]
+    return ["path", "status", "label", "probability", "reasons", "error", *more]
 
 
-def cells(entry: Entry, model: Model | None) -> list[Any]:
+def cells(entry: Entry, classes: Sequence[str], simulated_model: bool) -> list[Any]:
     """A row of results.csv. It holds no times, so that the same work always gives the same table."""
     outcome = entry.outcome
     status, file = (FAILED, None) if outcome.error else ("ok", entry.file)
-    row = [entry.name, status, outcome.label, outcome.probability, outcome.reasons, outcome.error, file]
-    row += [outcome.objects, entry.subject, entry.label]
-    return [*row, model.simulated, *map(outcome.probabilities.get, model.classes)] if model else row
+    more = [
+        file,
+        outcome.objects,
+        entry.subject,
+        entry.label,
+        simulated_model,
+        *map(outcome.probabilities.get, classes),
+    ]
+    return [entry.name, status, outcome.label, outcome.probability, outcome.reasons, outcome.error, *more]
 
 
 @contextmanager

@@ -116,4 +116,7 @@ def __getattr__(name: str) -> App:
     app = App(name=name, help=PIPELINES[name])
     for order, command in enumerate([_simulate, _analyze, _train, _evaluate, batch_command, live_command]):
         app.command(command(pipeline.get(name)), sort_key=order)
+    if name == "spectra":
+        text = "Find the channels that best tell each pair of classes apart."
+        app.command("gpupath.cli.search:search", name="search", help=text)
     return app

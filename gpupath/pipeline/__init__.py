@@ -36,9 +36,14 @@ class Pipeline(Protocol):
     Simulation: type[Options]
     Plan: type[Plan]
     """How a specimen is acquired live: the `[scan]` table of a rig file."""
+    UNUSED_IN_TRAINING: tuple[str, ...]
+    """The arrays of a result that `train` and `evaluate` never look at, and that need not be stored for them."""
 
     def read(self, path: PathLike, **facts: Any) -> Any:
         """A specimen, on the host."""
+
+    def companions(self, path: Path) -> list[Path]:
+        """The files and folders besides `path` that `read` takes the specimen from."""
 
     def analyze(self, source: Any, model: ModelLike | None = None, device: str = "auto", **options: Any) -> Result:
         """From a path, an array or what `read` gave, to a result. Options are `Settings` and `Facts`."""

@@ -8,7 +8,7 @@ from gpupath.slide.examples import label_objects
 from gpupath.slide.facts import Facts
 from gpupath.slide.features import FEATURES
 from gpupath.slide.objects import detect_objects, measure_objects
-from gpupath.slide.reading import read
+from gpupath.slide.reading import companions, read
 from gpupath.slide.registration import register_tiles
 from gpupath.slide.results import label_region, outlines, reopen, write_positions
 from gpupath.slide.scan import plan_scan
@@ -20,9 +20,12 @@ from gpupath.slide.tiles import Tiles
 from gpupath.slide.training import evaluate, train
 from gpupath.slide.travel import travel_order
 
+UNUSED_IN_TRAINING = ("overview", "crops")
+
 __all__ = [
     "FEATURES",
     "NAME",
+    "UNUSED_IN_TRAINING",
     "Facts",
     "Plan",
     "Selector",
@@ -32,6 +35,7 @@ __all__ = [
     "Tiles",
     "Training",
     "analyze",
+    "companions",
     "detect_objects",
     "effect_size",
     "evaluate",

@@ -4,7 +4,7 @@ from gpupath.spectra.acquisition import Plan
 from gpupath.spectra.analysis import analyze
 from gpupath.spectra.check import self_check
 from gpupath.spectra.measurement import Measurement
-from gpupath.spectra.reading import read
+from gpupath.spectra.reading import companions, read
 from gpupath.spectra.searching import search
 from gpupath.spectra.settings import NAME, Facts, Search, Settings, Training
 from gpupath.spectra.simulator import Simulation, simulate
@@ -13,8 +13,11 @@ from gpupath.spectra.study import Study, read_study
 from gpupath.spectra.summaries import summarise
 from gpupath.spectra.training import evaluate, train
 
+UNUSED_IN_TRAINING = ("intensity",)
+
 __all__ = [
     "NAME",
+    "UNUSED_IN_TRAINING",
     "Facts",
     "Measurement",
     "Plan",
@@ -24,6 +27,7 @@ __all__ = [
     "Study",
     "Training",
     "analyze",
+    "companions",
     "evaluate",
     "read",
     "read_study",

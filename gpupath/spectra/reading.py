@@ -21,6 +21,11 @@ def read(path: PathLike, **facts: Any) -> Measurement:
     return with_facts(_read(Path(path), given), given)
 
 
+def companions(path: Path) -> list[Path]:
+    """None: a site is one file or one folder."""
+    return []
+
+
 def with_facts(site: Measurement, facts: Facts) -> Measurement:
     """`site`, with the facts that were given in place of its own."""
     changes = facts.model_dump(include={"unit", "exposure_s", "power_mw", "saturation_counts"}, exclude_none=True)

@@ -8,18 +8,22 @@ from gpupath.volume.features import measure_nuclei
 from gpupath.volume.nuclei import find_nuclei
 from gpupath.volume.settings import NAME, Facts, Settings, Simulation, Training
 from gpupath.volume.simulator import simulate
-from gpupath.volume.specimen import read
+from gpupath.volume.specimen import companions, read
 from gpupath.volume.tissue import simulate_stack
 from gpupath.volume.training import evaluate, train
 
+UNUSED_IN_TRAINING = ("image", "supervoxels")
+
 __all__ = [
     "NAME",
+    "UNUSED_IN_TRAINING",
     "Facts",
     "Plan",
     "Settings",
     "Simulation",
     "Training",
     "analyze",
+    "companions",
     "evaluate",
     "find_nuclei",
     "local_entropy",

@@ -51,6 +51,11 @@ def read(
     return replace(stack, bit_depth=given.bit_depth or stack.bit_depth)
 
 
+def companions(path: Path) -> list[Path]:
+    """An Olympus .oif file keeps its planes in a folder beside it."""
+    return [path.with_name(f"{path.name}.files")] if path.suffix.lower() == ".oif" else []
+
+
 def specimen_of(source: PathLike | Stack | Array, facts: Mapping[str, Any]) -> Specimen:
     """`source` with its image as (z, y, x) or (z, y, x, 3), and with the `facts` applied."""
     if isinstance(source, str | os.PathLike):

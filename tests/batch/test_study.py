@@ -79,7 +79,12 @@ def test_retraining_from_the_command_line_analyses_nothing(tmp_path, monkeypatch
 
 
 @pytest.mark.parametrize(
-    ("name", "size"), [("volume", {"subjects": 1, "shape": (16, 64, 64)}), ("spectra", {"subjects": 1})]
+    ("name", "size"),
+    [
+        ("volume", {"subjects": 1, "shape": (16, 64, 64)}),
+        ("slide", {"subjects": 1, "objects": 8}),
+        ("spectra", {"subjects": 1}),
+    ],
 )
 def test_a_batch_gives_what_analyze_gives(client, tmp_path, name, size):
     steps = pipeline.get(name)

@@ -39,6 +39,10 @@ class Simulation(Options):
     pass
 
 
+def companions(path):
+    return [path.with_suffix(".oif.files")] if path.suffix == ".oif" else []
+
+
 def analyze(source, model=None, device="auto", **options):
     run = Analysis(NAME, Settings, Facts, model, device, options)
     facts = Facts.parse(run.given_facts)

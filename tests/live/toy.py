@@ -14,6 +14,7 @@ from gpupath.pipeline.analysis import Analysis
 
 NAME = "toy"
 SHAPE = (6, 10)
+UNUSED_IN_TRAINING = ()
 
 
 class Settings(Options):
@@ -95,6 +96,10 @@ def analyze(source, model=None, device="auto", **options):
     objects = pd.DataFrame({"total": [int(frame.sum()) * run.settings.gain for frame in frames]})
     verdict = Verdict.of({"odd" if objects.total.sum() % 2 else "even": 1.0}, doubts)
     return run.result(verdict, objects, path=None, checksum=None, simulated=True, facts={}, arrays={"last": frames[-1]})
+
+
+def companions(path):
+    return []
 
 
 def self_check(device):
