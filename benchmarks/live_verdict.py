@@ -17,11 +17,11 @@ from common import arguments, record
 from gpupath import Result, device, live, pipeline
 
 STUDIES = {
-    "volume": {"subjects": 3, "shape": (32, 128, 128)},
+    "volume": {"subjects": 3, "shape": (24, 96, 96), "spacing_um": (1.5, 1.0, 1.0)},
     "slide": {"subjects": 3, "objects": 40, "tile_shape": (256, 320), "overlap": 0.0, "stage_error_um": 0.0},
     "spectra": {"subjects": 40},
 }
-FRAME_S = {"volume": 0.001, "slide": 0.01, "spectra": 0.0}
+FRAME_S = {"volume": 0.001, "slide": 0.004, "spectra": 0.0}
 GPU_MS = {"volume": 50, "spectra": 5}
 
 
@@ -33,7 +33,8 @@ def rig_for(name: str, folder: Path, count: int, full_size: bool, where: str) ->
     rig = folder / "rig.toml"
     text = rig.read_text() + f"frame_s = {FRAME_S[name]}\n"
     if name == "volume" and full_size:
-        text = re.sub(r"shape = .*", "shape = [512, 512]", re.sub(r"planes = .*", "planes = 80", text))
+        for key, value in {"planes": 80, "shape": [512, 512], "spacing_um": [1.0, 0.4, 0.4]}.items():
+            text = re.sub(rf"{key} = .*", f"{key} = {value}", text)
     rig.write_text(text)
     if name == "spectra":
         return rig

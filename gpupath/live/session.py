@@ -87,7 +87,7 @@ class Session:
         """
         if isinstance(self.source, Folder):
             path, now = self.source.next(), time.perf_counter()
-            outcome = Outcome(self._name(subject, site, path.stem), subject, site, path)
+            outcome = Outcome(self._name(subject, site, path.stem.removesuffix(".ome")), subject, site, path)
             return self._submit(outcome, partial(self._analyze, path, **self.rig.facts), lambda: now)
         with interrupts.deferred():
             try:
@@ -146,8 +146,8 @@ class Session:
         return opened.enter_context(closing(Bench(source, path, operator)))
 
     def _rehearse(self) -> None:
+        self._steps.self_check(self.choice.device)  # some kernels run only on some specimens
         if isinstance(self.source, Folder):
-            self._steps.self_check(self.choice.device)
             return
         header = self.source.header
         self._ring_for(header)

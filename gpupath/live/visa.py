@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
 from gpupath.errors import Error, suggestion
 from gpupath.live import blocks, link
@@ -22,7 +22,14 @@ SIMULATED = "simulated"
 _PLACEHOLDER = re.compile(r"\{(\w+)(?::(\.\d[feg]))?\}")
 _MOST_FRAME_BYTES = 2**30
 
-Command = Annotated[str, Field(pattern=r"^[ -~]*$")]
+
+def _plain(command: str) -> str:
+    if not (command.isascii() and command.isprintable()):
+        raise ValueError("A command is one line of plain ASCII")
+    return command
+
+
+Command = Annotated[str, AfterValidator(_plain)]
 Commands = Annotated[tuple[Command, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Terminator = Annotated[str, Field(pattern=r"^[\x01-\x7f]{1,4}$")]
 

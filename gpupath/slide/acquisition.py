@@ -98,7 +98,7 @@ class Plan(acquisition.Plan):
             read(Tiles([np.ones(header.shape[1:], header.dtype)], np.zeros((1, 2)), blank), pixel_um=self.pixel_um)
         drawn_um = float(np.clip(self.pixel_um, 0.2, 2))
         side = round(160 / drawn_um)
-        small = {"objects": 20, "pixel_um": drawn_um, "tile_shape": (side, side), "overlap": min(self.overlap, 0.5)}
+        small = {"objects": 4, "pixel_um": drawn_um, "tile_shape": (side, side), "overlap": min(self.overlap, 0.5)}
         tiles, _ = simulated_slide(Simulation.parse(small))
         images = [_as_frame(tiles.images[n], header.shape[1:]).astype(header.dtype) for n in range(len(tiles.images))]
         return read(Tiles(images, tiles.positions_um * self.pixel_um / drawn_um), pixel_um=self.pixel_um)

@@ -12,7 +12,7 @@ import pytest
 import gpupath
 from gpupath import Error, live, pipeline
 from gpupath.device import Device
-from gpupath.io.recording import read_recording
+from gpupath.io.recording import Header, Recorder, read_recording
 from gpupath.live.simulated import SimulatedRig
 
 SIZES = {
@@ -187,3 +187,20 @@ def test_a_blank_file_goes_into_the_recording_and_must_suit_the_camera(studies, 
         run("slide", rig, tmp_path / "other")
     blank.unlink()
     assert_same(outcome.result, gpupath.slide.analyze(outcome.recording, device="cpu"))
+
+
+def test_a_plain_spectrometer_with_a_falling_axis_and_no_standards(tmp_path):
+    channels = [{"channel": 400, "exposure_ms": 5, "range_nm": [450, 600]}, {"channel": "white", "exposure_ms": 2}]
+    plan = gpupath.spectra.Plan.parse(
+        {"channels": channels, "emission_nm": [700, 400], "calibrate_with": [], "power": False, "repeat": False}
+    )
+    header = Header("spectra", plan.model_dump(mode="json"), (2, 4), "<u2")
+    gpupath.spectra.analyze(plan.rehearsal(header), device="cpu")
+    recorder = Recorder(tmp_path / "a.raw.h5", header)
+    for index, frame in enumerate(np.array([[1, 2, 3, 4], [5, 6, 7, 8]], np.uint16)):
+        recorder.append(index, frame, {"time_s": 0})
+    recorder.close()
+    site = gpupath.spectra.read(tmp_path / "a.raw.h5")
+    assert site.channels == (400, "white") and site.emission_nm.tolist() == [400, 500, 600, 700]
+    np.testing.assert_array_equal(site.intensity, [[np.nan, 3, 2, np.nan], [8, 7, 6, 5]])
+    assert site.exposure_s.tolist() == [0.005, 0.002] and site.saturation_counts == 65535 and site.repeat is None
