@@ -152,7 +152,8 @@ def _why(result: Result) -> list[str | Picture | Table]:
     return [
         Picture(bars, f"The probability of each class.{withheld}"),
         Picture(plot, f"This site beside the mean of each class in training{shown}.{scaled}"),
-        Table(result.objects, "The probability of one class against another, if the site is one of the two"),
+        "For each pair of classes, the probability that the site is the positive one, if it is one of the two:",
+        Table(result.objects.round(2)),
     ]
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from gpupath.errors import Error
 from gpupath.io.records import Model, Result, Verdict
-from gpupath.learn import doubts, probability
+from gpupath.learn import probability
 from gpupath.pipeline import ModelLike, provenance
 from gpupath.pipeline.analysis import Analysis
 from gpupath.spectra.calibration import calibrate, uncalibrated
@@ -17,7 +18,10 @@ from gpupath.spectra.classifier import Classifier
 from gpupath.spectra.measurement import Channel, Measurement, name_of, names
 from gpupath.spectra.quality import reasons_against
 from gpupath.spectra.reading import read, with_facts
+from gpupath.spectra.searching import in_order
 from gpupath.spectra.settings import NAME, Facts, Settings
+
+_PAIR_COLUMNS = ["negative", "positive", "probability", "channels"]
 
 
 def analyze(
@@ -43,17 +47,16 @@ def analyze(
         masked = np.where(calibrated.scatter, np.nan, calibrated.intensity)
     with analysis.stage("check"):
         reasons = reasons_against(site, calibrated, analysis.settings.quality_checks)
-    verdict, pairs, tables = Verdict.of({}, reasons), _pairs(None, np.zeros(0)), {}
-    if analysis.model is not None:
+    if analysis.model is None:
+        verdict, pairs, tables = Verdict.of({}, reasons), _no_pairs().copy(), {}
+    else:
         with analysis.stage("classify"):
             classifier = Classifier.from_tree(analysis.model.parameters["classifier"])
             x = classifier.layout.features(site.channels, site.emission_nm, site.unit, calibrated.intensity[None])
             reasons += uncalibrated(calibrated.applied, analysis.model.parameters["calibration"])
             pairwise = classifier.pairwise(x)
             shares = classifier.probabilities(pairwise)
-            reasons += doubts_about(classifier, x, shares, analysis.settings, analysis.model.feature_names, [reasons])[
-                0
-            ]
+            (reasons,) = classifier.doubts(x, shares, [reasons], analysis.settings, analysis.model.feature_names)
             verdict = Verdict.of(dict(zip(classifier.classes, shares[0], strict=True)), reasons)
             pairs = _pairs(classifier, pairwise[0])
             tables = {"comparison": _comparison(analysis.model, classifier, site, x)}
@@ -78,27 +81,6 @@ def analyze(
     )
 
 
-def doubts_about(
-    classifier: Classifier,
-    x: np.ndarray,
-    shares: np.ndarray,
-    settings: Settings,
-    feature_names: Sequence[str],
-    faults: Sequence[Sequence[str]],
-) -> list[list[str]]:
-    """The model's own reasons to withhold each site's class. It adds no opinion of a site that has `faults`."""
-    found = []
-    excesses = classifier.envelope.excess(classifier.layout.scaled(x))
-    for own, excess, share, fault in zip(x, excesses, shares, faults, strict=True):
-        reasons = classifier.layout.gaps(own)
-        if not reasons and not fault:
-            reasons = doubts.out_of_range(excess, feature_names) or doubts.near_threshold(
-                share, classifier.classes, settings.margin
-            )
-        found.append(reasons)
-    return found
-
-
 def _site(source: Any, channels: Sequence[Channel] | None, emission_nm: Any, facts: dict[str, Any]) -> Measurement:
     is_array = not isinstance(source, str | os.PathLike | Measurement)
     if (channels is not None, emission_nm is not None) != (is_array, is_array):
@@ -109,17 +91,21 @@ def _site(source: Any, channels: Sequence[Channel] | None, emission_nm: Any, fac
     return with_facts(site, Facts.parse(facts)) if facts else site
 
 
-def _pairs(classifier: Classifier | None, pairwise: np.ndarray) -> pd.DataFrame:
-    """For each pair of classes, the probability that the site is `label` if it is either that or `against`."""
-    rows = []
-    if classifier is not None:
-        classes, known = classifier.classes, classifier.layout.channels
-        used = [names(known[row] for row in rule.channels) for rule in classifier.rules] or ["all"] * len(pairwise)
-        rows = [
-            (classes[j], classes[i], own) for (i, j), own in zip(probability.pairs(len(classes)), used, strict=True)
-        ]
-    label, against, channels = np.array(rows, str).reshape(-1, 3).T
-    return pd.DataFrame({"label": label, "against": against, "probability": pairwise, "channels": channels}, copy=False)
+@cache
+def _no_pairs() -> pd.DataFrame:
+    return pd.DataFrame(columns=_PAIR_COLUMNS, dtype=str).astype({"probability": float})
+
+
+def _pairs(classifier: Classifier, pairwise: np.ndarray) -> pd.DataFrame:
+    """For each pair of classes, the probability that the site is the positive one if it is either."""
+    classes, order, rows = classifier.classes, in_order(classifier.classes), []
+    for index, pair in enumerate(probability.pairs(len(classes))):
+        negative, positive = sorted((classes[side] for side in pair), key=order.index)
+        share = pairwise[index] if positive == classes[pair[1]] else 1 - pairwise[index]
+        used = classifier.rules and names(classifier.layout.channels[row] for row in classifier.rules[index].channels)
+        rows.append((negative, positive, share, used or "all"))
+    rows.sort(key=lambda row: (order.index(row[0]), order.index(row[1])))
+    return pd.DataFrame(dict(zip(_PAIR_COLUMNS, map(np.array, zip(*rows, strict=True)), strict=True)), copy=False)
 
 
 def _comparison(model: Model, classifier: Classifier, site: Measurement, x: np.ndarray) -> pd.DataFrame:

@@ -6,11 +6,19 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gpupath.learn import probability
+from gpupath.learn import doubts, probability
+from gpupath.learn.classifier import standardisation
 from gpupath.learn.mahalanobis import Mahalanobis
 from gpupath.learn.pca import Pca
 from gpupath.learn.svm import Svm
 from gpupath.spectra.layout import Layout
+from gpupath.spectra.measurement import Channel
+from gpupath.spectra.quality import SLIP_STEP, step_reason
+from gpupath.spectra.settings import Settings
+
+_LEAST_RISE_NOISE = 0.02
+_SLIP_SURPRISE = 6.0
+"""In standard deviations."""
 
 
 class Rule(NamedTuple):
@@ -33,6 +41,10 @@ class Envelope(NamedTuple):
     low: np.ndarray
     high: np.ndarray
 
+    @classmethod
+    def of(cls, x: np.ndarray) -> Self:
+        return cls(*standardisation(x), np.fmin.reduce(x), np.fmax.reduce(x))
+
     def standardised(self, x: np.ndarray) -> np.ndarray:
         """A feature that is missing counts as its mean."""
         return np.where(np.isnan(x), 0, (x - self.mean) / self.scale)
@@ -42,12 +54,37 @@ class Envelope(NamedTuple):
         return np.fmax(np.maximum(self.low - x, x - self.high) / self.scale, 0)
 
 
+class Profile(NamedTuple):
+    """How the signal rises from channel to channel in training. A probe that slips puts a step in it."""
+
+    mean: np.ndarray
+    precision: np.ndarray
+
+    @classmethod
+    def of(cls, rises: np.ndarray) -> Self:
+        mean = standardisation(rises)[0]
+        centred = np.nan_to_num(rises - mean)
+        covariance = centred.T @ centred / len(rises)
+        # Few sites make a covariance look tighter than it is.
+        widening = covariance.diagonal() * (1 + len(mean)) / len(rises) + _LEAST_RISE_NOISE**2
+        return cls(mean, np.linalg.inv(covariance + np.diag(widening)))
+
+    def slips(self, rises: np.ndarray, channels: Sequence[Channel]) -> list[str]:
+        """A reason if one rise of a site is far from what its other rises lead one to expect."""
+        steps = self.precision @ np.nan_to_num(rises - self.mean) / self.precision.diagonal()
+        surprise = np.abs(steps) * np.sqrt(self.precision.diagonal()) * (np.abs(steps) > SLIP_STEP)
+        if not (surprise > _SLIP_SURPRISE).any():
+            return []
+        return [step_reason(steps[surprise.argmax()], channels[surprise.argmax() + 1])]
+
+
 @dataclass(frozen=True, eq=False)
 class Classifier:
     classes: list[str]
     layout: Layout
     envelope: Envelope
     """Of the scaled features."""
+    profile: Profile
     rules: Sequence[Rule]
     """One a pair, or none if the SVM was taken."""
     machines: Sequence[Svm]
@@ -76,12 +113,33 @@ class Classifier:
         weighted = probability.couple(pairwise, len(self.classes)) * self.priors
         return weighted / weighted.sum(axis=1, keepdims=True)
 
+    def doubts(
+        self,
+        x: np.ndarray,
+        shares: np.ndarray,
+        faults: Sequence[Sequence[str]],
+        settings: Settings,
+        feature_names: Sequence[str],
+    ) -> list[list[str]]:
+        """All reasons to withhold each site's class. Of a site with `faults` or gaps, the model has no opinion."""
+        layout, found = self.layout, []
+        excesses, rises = self.envelope.excess(layout.scaled(x)), layout.rises(x)
+        for site, fault in enumerate(faults):
+            found.append(
+                [*fault, *layout.gaps(x[site])]
+                or doubts.out_of_range(excesses[site], feature_names)
+                or (self.profile.slips(rises[site], layout.channels) if settings.quality_checks else [])
+                or doubts.near_threshold(shares[site], self.classes, settings.margin)
+            )
+        return found
+
     def to_tree(self) -> dict[str, Any]:
         """Plain values and arrays, for a model's `parameters`."""
         return {
             **vars(self),
             "layout": self.layout.to_tree(),
             "envelope": np.array(self.envelope),
+            "profile": self.profile._asdict(),
             "shape_envelope": self.shape_envelope and np.array(self.shape_envelope),
             "rules": [
                 {"channels": r.channels, "pca": r.pca._asdict(), "distances": r.distances._asdict()} for r in self.rules
@@ -94,6 +152,7 @@ class Classifier:
         parts = {
             "layout": Layout.from_tree(tree["layout"]),
             "envelope": Envelope(*tree["envelope"]),
+            "profile": Profile(**tree["profile"]),
             "shape_envelope": None if tree["shape_envelope"] is None else Envelope(*tree["shape_envelope"]),
             "rules": [Rule(r["channels"], Pca(**r["pca"]), Mahalanobis(**r["distances"])) for r in tree["rules"]],
             "machines": [Svm(**machine) for machine in tree["machines"]],

@@ -7,9 +7,8 @@ import numpy as np
 
 from gpupath.device import Device
 from gpupath.learn import folds, mahalanobis, pca, probability, svm
-from gpupath.learn.classifier import standardisation
-from gpupath.spectra.classifier import Classifier, Envelope, Rule
-from gpupath.spectra.combinations import Channels, best_set, up_to
+from gpupath.spectra.classifier import Classifier, Envelope, Profile, Rule
+from gpupath.spectra.combinations import Channels, Choices, best_set, up_to
 from gpupath.spectra.layout import Layout
 from gpupath.spectra.settings import Training
 
@@ -23,7 +22,7 @@ class Found(NamedTuple):
 
     combinations: np.ndarray
     merit: np.ndarray
-    """Of each combination: sensitivity plus specificity on all the pair's sites."""
+    """Of each combination at its best level, on all the pair's sites."""
     held_out: np.ndarray
     """Each site's score under the channels and components that the other inner folds chose."""
 
@@ -60,25 +59,29 @@ class Fit:
 
     def classifier(self, priors: np.ndarray, device: Device) -> Classifier:
         """The better method, or the one asked for, with its last fit on `device`."""
-        classes = self.classes.tolist()
+        used, rules, machines, shape_envelope = list(range(len(self.layout.channels))), [], [], None
         if self._svm_is_taken():
-            envelope, z = self._shapes
-            machines = [
-                svm.fit(z[pair.cases], pair.positive, best, device)
-                for pair, (best, _) in zip(self.pairs, self._tuned, strict=True)
-            ]
-            sigmoids = self._sigmoids([scores for _, scores in self._tuned])
-            return Classifier(classes, self.layout, _envelope(self.scaled), [], machines, envelope, sigmoids, priors)
-        rules = self.rules(device)
-        used = sorted({channel for rule in rules for channel in rule.channels})
+            shape_envelope, z = self._shapes
+            for pair, (best, _) in zip(self.pairs, self._tuned, strict=True):
+                machines.append(svm.fit(z[pair.cases], pair.positive, best, device))
+            held_out = [scores for _, scores in self._tuned]
+        else:
+            rules = self.rules(device)
+            used = sorted({channel for rule in rules for channel in rule.channels})
+            rules = [rule._replace(channels=[used.index(channel) for channel in rule.channels]) for rule in rules]
+            held_out = [found.held_out for found in self.searches]
         layout, columns = self.layout.only(used)
-        rules = [rule._replace(channels=[used.index(channel) for channel in rule.channels]) for rule in rules]
-        sigmoids = self._sigmoids([found.held_out for found in self.searches])
-        return Classifier(classes, layout, _envelope(self.scaled[:, columns]), rules, [], None, sigmoids, priors)
-
-    def _sigmoids(self, scores: list[np.ndarray]) -> np.ndarray:
-        return np.array(
-            [probability.fit_sigmoid(own, pair.positive) for own, pair in zip(scores, self.pairs, strict=True)]
+        sigmoids = [probability.fit_sigmoid(own, pair.positive) for own, pair in zip(held_out, self.pairs, strict=True)]
+        return Classifier(
+            classes=self.classes.tolist(),
+            layout=layout,
+            envelope=Envelope.of(self.scaled[:, columns]),
+            profile=Profile.of(layout.rises(self.x[:, columns])),
+            rules=rules,
+            machines=machines,
+            shape_envelope=shape_envelope,
+            sigmoids=np.array(sigmoids),
+            priors=priors,
         )
 
     def rules(self, device: Device) -> list[Rule]:
@@ -89,7 +92,7 @@ class Fit:
             x = self.scaled[np.ix_(pair.cases, self.layout.only(rows)[1])]
             exact = Channels([x], self.plan.variance_levels, self.device)
             choices = exact.choose(up_to(1, 1), pair.positive[None], self.pooled)
-            chosen = choices.chosen[0, 0, choices.scores[0, 0].argmax()]
+            chosen = choices.chosen[0, 0, _merit(choices, pair.positive[None]).argmax()]
             axes = pca.fit(x, chosen[chosen >= 0], device)
             rules.append(Rule(rows, axes, mahalanobis.fit(axes.scores(x), pair.positive, self.pooled)))
         return rules
@@ -107,8 +110,8 @@ class Fit:
         blocks = self.layout.blocks(self.scaled[pair.cases])
         channels = Channels(blocks, self.plan.variance_levels, self.device).condensed()
         choices = channels.choose(combinations, labellings, self.pooled, len(labellings))
-        by_fold = choices.scores[:, 1:].transpose(1, 0, 2).reshape(len(pair.folds), -1)
-        best, levels = np.divmod(by_fold.argmax(axis=1), len(self.plan.variance_levels))
+        merit = _merit(choices, labellings)
+        best, levels = np.divmod(merit[1:].reshape(len(pair.folds), -1).argmax(axis=1), merit.shape[2])
         held_out = np.zeros(len(pair.cases))
         for index, (fold, scores) in enumerate(zip(pair.folds, channels.scores(combinations[best]), strict=True)):
             chosen = choices.chosen[best[index], 1 + index, levels[index]]
@@ -116,13 +119,12 @@ class Fit:
             held_out[fold.test] = mahalanobis.fit(x[fold.train], pair.positive[fold.train], self.pooled).score(
                 x[fold.test]
             )
-        merit = choices.scores[:, 0].max(axis=1) / (pair.positive.sum() * (~pair.positive).sum())
-        return Found(combinations, merit, held_out)
+        return Found(combinations, merit[0].max(axis=1), held_out)
 
     @cached_property
     def _shapes(self) -> tuple[Envelope, np.ndarray]:
         shapes = self.layout.shapes(self.x)
-        envelope = _envelope(shapes)
+        envelope = Envelope.of(shapes)
         return envelope, envelope.standardised(shapes)
 
     @cached_property
@@ -143,5 +145,12 @@ class Fit:
         return bool(gains.sum() <= gains.std() * np.sqrt(len(gains)) + 1e-9)
 
 
-def _envelope(x: np.ndarray) -> Envelope:
-    return Envelope(*standardisation(x), np.fmin.reduce(x), np.fmax.reduce(x))
+def _merit(choices: Choices, labellings: np.ndarray) -> np.ndarray:
+    """(labelling, combination, level): sensitivity plus specificity, less what chance would add to it.
+
+    In place of shuffles: d components set two samples of one population about sqrt(d (1/m + 1/n)) standard
+    deviations apart, and each of those is worth 1 / sqrt(2 pi) of sensitivity plus specificity.
+    """
+    negatives, positives = ((labellings == side).sum(axis=1).clip(1)[:, None, None] for side in (0, 1))
+    chance = np.sqrt(choices.retained * (1 / negatives + 1 / positives) / (2 * np.pi))
+    return choices.scores.transpose(1, 0, 2) / (negatives * positives) - chance

@@ -95,6 +95,11 @@ class Layout:
         spread[spread <= 1e-12 * np.abs(mean)] = np.nan
         return np.hstack([centred / spread[:, self.channel_of], mean, np.log(spread)])
 
+    def rises(self, x: np.ndarray) -> np.ndarray:
+        """From each channel to the next, the change in the logarithm of the mean signal."""
+        signal = np.add.reduceat(np.abs(x), self.starts[:-1], axis=1) / np.diff(self.starts)
+        return np.diff(np.log(np.where(signal > 0, signal, np.nan)), axis=1)
+
     def to_tree(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 

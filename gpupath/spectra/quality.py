@@ -6,13 +6,15 @@ Masked scatter is not looked at, since it reaches no model and often saturates.
 import numpy as np
 
 from gpupath.spectra.calibration import Calibrated
-from gpupath.spectra.measurement import Measurement, name_of, names
+from gpupath.spectra.measurement import Channel, Measurement, name_of, names
 
 _LEAST_SIGNAL = 3.0
 """Raw counts that vary across a channel by less than this many times their noise hold no spectrum."""
-_SPIKE_NOISES, _SPIKE_SHARE, _SPIKE_CONTRAST = 8.0, 0.05, 8.0
-"""A spike stands out from its channel's noise, its channel's range, and the roughness around it."""
-_SLIP_STEP, _SLIP_CONTRAST = 0.25, 4.0
+_SPIKE_NOISES, _SPIKE_SHARE, _SPIKE_CONTRAST = 8.0, 0.15, 8.0
+"""A spike stands out from its channel's noise, its channel's standard deviation, and the roughness around it."""
+_EXPORTED_SPIKE_SHARE = 0.6
+"""An export may be on so coarse a grid that a real band is one point wide, so its spikes must be higher."""
+SLIP_STEP, _SLIP_CONTRAST = 0.25, 4.0
 """A slip is a step in the logarithm of the signal, that stands out from the roughness around it."""
 _REPEAT_CHANGE = 0.15
 
@@ -33,27 +35,31 @@ def flags(site: Measurement, calibrated: Calibrated) -> list[str]:
         for fault, which in faults.items()
         if which.any()
     ]
-    if (at := _spike(spectra)) is not None:
+    if (at := _spike(spectra, site.exposure_s is not None)) is not None:
         reasons.append(f"spike: channel {name_of(site.channels[rows[at]])} at {spectra.x[at]:g} {site.unit}")
     return reasons + (_changed_repeat(site, calibrated) or ([] if reasons else _step(site, calibrated)))
 
 
 class _Spectra:
-    """All usable points of a site in one row, with each channel's range and noise."""
+    """All usable points of a site in one row, with each channel's standard deviation and noise."""
 
     def __init__(self, rows: np.ndarray, x: np.ndarray, y: np.ndarray, channels: int) -> None:
         self.rows, self.x, self.y = rows, x, y
         self.sizes = np.bincount(rows, minlength=channels)
         mean = np.bincount(rows, y, channels) / self.sizes.clip(1)
         self.spread = np.sqrt(np.bincount(rows, (y - mean[rows]) ** 2, channels) / self.sizes.clip(1))
-        self.noise = np.zeros(channels)
         self.even = _evenly_spaced(x, len(_FOURTH))
-        if self.even.any():
-            own = rows[: len(self.even)][self.even]
-            rough = np.abs(np.convolve(y, _FOURTH, "valid"))[self.even]
-            counts = np.bincount(own, minlength=channels)
-            middle = (counts.cumsum() - counts + counts // 2).clip(max=len(rough) - 1)
-            self.noise = (counts > 0) * rough[np.lexsort((rough, own))][middle] / (0.6745 * np.linalg.norm(_FOURTH))
+        self.noise = self.noise_over(np.ones(len(y)))
+
+    def noise_over(self, scale: np.ndarray) -> np.ndarray:
+        """For each channel, the standard deviation of its noise divided by `scale`, from the median difference."""
+        middles = np.flatnonzero(self.even) + len(_FOURTH) // 2
+        if not len(middles):
+            return np.zeros(len(self.sizes))
+        own, rough = self.rows[middles], np.abs(np.convolve(self.y, _FOURTH, "same")[middles]) / scale[middles]
+        counts = np.bincount(own, minlength=len(self.sizes))
+        median = rough[np.lexsort((rough, own))][(counts.cumsum() - counts + counts // 2).clip(max=len(own) - 1)]
+        return (counts > 0) * median / (0.6745 * np.linalg.norm(_FOURTH))
 
 
 def _evenly_spaced(x: np.ndarray, width: int) -> np.ndarray:
@@ -99,15 +105,17 @@ def _faint(site: Measurement, spectra: _Spectra) -> np.ndarray:
     return np.full(len(site.channels), not np.diff(spectra.y)[np.diff(spectra.rows) == 0].any())
 
 
-def _spike(spectra: _Spectra) -> int | None:
+def _spike(spectra: _Spectra, raw: bool) -> int | None:
     if not spectra.even.any():
         return None
     height, contrast = _outliers(spectra.y, spectra.even, _FOURTH)
-    # Three standard deviations stand for the range, which the spike itself would set.
-    least = np.maximum(_SPIKE_NOISES * spectra.noise, _SPIKE_SHARE * 3 * spectra.spread)
+    spread = spectra.spread[spectra.rows]
+    shot = np.sqrt(np.abs(spectra.y - height) + spread / 100 + 1e-300)  # shot noise grows as the signal's root
+    noise = np.maximum(spectra.noise[spectra.rows], spectra.noise_over(shot)[spectra.rows] * shot)
     # The end of a run of points is only extrapolated to, and may be the tail of the scatter beside it.
     is_end = np.convolve(spectra.even, [0, 1, 1, 1, 0]) == 0
-    contrast *= height > least[spectra.rows] + is_end * spectra.spread[spectra.rows]
+    share = np.where(is_end, 1, _SPIKE_SHARE) if raw else np.where(is_end, np.inf, _EXPORTED_SPIKE_SHARE)
+    contrast *= (height > _SPIKE_NOISES * noise) & (height / share > spread)
     return int(contrast.argmax()) if contrast.max() > _SPIKE_CONTRAST else None
 
 
@@ -122,10 +130,10 @@ def _changed_repeat(site: Measurement, calibrated: Calibrated) -> list[str]:
 
 
 def _step(site: Measurement, calibrated: Calibrated) -> list[str]:
-    """Fluorescence varies smoothly with the excitation, unless the probe moves between two channels."""
+    """Once the source's power is divided out, fluorescence is smooth across excitations unless the probe moves."""
     rows = np.flatnonzero(~np.isnan(site.excitation_nm))
     even = _evenly_spaced(site.excitation_nm[rows], len(_SECOND) + 1)
-    if even.sum() < 4:
+    if "power" not in calibrated.applied or even.sum() < 4:
         return []
     light = np.where(calibrated.scatter[rows], np.nan, calibrated.intensity[rows])
     bright = light > 0.1 * np.abs(np.fmax.reduce(light, axis=1, keepdims=True))
@@ -134,13 +142,14 @@ def _step(site: Measurement, calibrated: Calibrated) -> list[str]:
     rise = (rises * shared).sum(axis=1) / shared.sum(axis=1).clip(1)
     even &= np.convolve(shared.sum(axis=1) < 5, np.ones(len(_SECOND)), "valid") == 0
     height, contrast = _outliers(rise, even, _SECOND)
-    contrast *= np.abs(height) > _SLIP_STEP
+    contrast *= np.abs(height) > SLIP_STEP
     if contrast.max() <= _SLIP_CONTRAST:
         return []
-    at = contrast.argmax()
-    return [
-        f"probe slip: the signal steps by {np.expm1(height[at]):+.0%} at channel {name_of(site.channels[rows[at + 1]])}"
-    ]
+    return [step_reason(height[contrast.argmax()], site.channels[rows[contrast.argmax() + 1]])]
+
+
+def step_reason(step: float, channel: Channel) -> str:
+    return f"probe slip: the signal steps by {np.expm1(step):+.0%} at channel {name_of(channel)}"
 
 
 def reasons_against(site: Measurement, calibrated: Calibrated, checks: bool) -> list[str]:

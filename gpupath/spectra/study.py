@@ -15,7 +15,7 @@ from gpupath.io.records import INDETERMINATE, Result
 from gpupath.learn.folds import require_subjects
 from gpupath.options import split
 from gpupath.pipeline import Measure, provenance
-from gpupath.pipeline.study import in_process, refuse_repeats, study_rows
+from gpupath.pipeline.study import in_process, study_rows
 from gpupath.spectra import scatter
 from gpupath.spectra.calibration import calibrate, uncalibrated
 from gpupath.spectra.layout import Layout
@@ -157,6 +157,9 @@ class Sites:
     """(site, feature), NaN where a flagged site lacks one."""
     labels: np.ndarray
     subjects: np.ndarray
+    """Of each site. Subjects that share an identical site go by one name, so that no fold parts them."""
+    everyone: list[str]
+    """The names of all subjects."""
     origins: Sequence[Origin]
     """With every reason why a site is not to be learned from."""
     applied: list[str]
@@ -183,7 +186,6 @@ def sites_of(
 ) -> Sites:
     """The features of a study, after checking that enough of its sites are usable to validate on."""
     study, subjects, origins = checked(source, settings, facts, options.row_subjects, measure)
-    require_subjects(study.labels, subjects)
     layout = _layout(study, settings, options.channels)
     x = layout.features(study.channels, study.emission_nm, study.unit, study.intensity)
     applied = list(Counter(origin.applied for origin in origins).most_common(1)[0][0])
@@ -191,14 +193,12 @@ def sites_of(
         origin._replace(reasons=(*origin.reasons, *uncalibrated(origin.applied, applied), *layout.gaps(own)))
         for origin, own in zip(origins, x, strict=True)
     ]
-    sites = Sites(layout, x, study.labels, subjects, origins, applied, list(study.separations_mm), study.simulated)
+    groups = _joined(subjects, [None if origin.reasons else origin.checksum for origin in origins])
+    reflectance, everyone = list(study.separations_mm), sorted(set(subjects.tolist()))
+    sites = Sites(layout, x, study.labels, groups, everyone, origins, applied, reflectance, study.simulated)
     usable = sites.usable
-    refuse_repeats(
-        [each.name for each in origins],
-        subjects.tolist(),
-        [None if each.reasons else each.checksum for each in origins],
-    )
-    subject_counts = [len(set(subjects[usable & (study.labels == name)])) for name in np.unique(study.labels)]
+    require_subjects(study.labels, groups)
+    subject_counts = [len(set(groups[usable & (study.labels == name)])) for name in np.unique(study.labels)]
     if usable.mean() < 0.5 or min(subject_counts) < 3:
         reasons = [(reason, origin.name) for origin in origins for reason in origin.reasons]
         kind = Counter(reason.partition(":")[0] for reason, _ in reasons).most_common(1)[0][0]
@@ -208,6 +208,14 @@ def sites_of(
             "to validate on. Mend them, or see the options --channels and --no-quality-checks."
         )
     return sites
+
+
+def _joined(subjects: np.ndarray, checksums: Sequence[str | None]) -> np.ndarray:
+    joined, first = subjects.copy(), dict[str, int]()
+    for site, checksum in enumerate(checksums):
+        if checksum and (twin := first.setdefault(checksum, site)) != site:
+            joined[joined == joined[site]] = joined[twin]
+    return joined
 
 
 def _layout(study: Study, settings: Settings, wanted: Sequence[str] | None) -> Layout:

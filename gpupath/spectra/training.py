@@ -15,7 +15,6 @@ from gpupath.options import split
 from gpupath.pipeline import Measure, ModelLike
 from gpupath.pipeline.analysis import open_model
 from gpupath.pipeline.study import Grouping, new_model, refuse_seen
-from gpupath.spectra.analysis import doubts_about
 from gpupath.spectra.calibration import uncalibrated
 from gpupath.spectra.classifier import Classifier
 from gpupath.spectra.combinations import up_to
@@ -60,7 +59,7 @@ def train(study: StudyLike, device: str = "auto", measure: Measure | None = None
         settings=settings,
         training=plan,
         validation=figures,
-        subjects=sites.subjects.tolist(),
+        subjects=sites.everyone,
         checksums=[origin.checksum for origin in sites.origins],
         simulated=sites.simulated,
         device=device,
@@ -113,8 +112,8 @@ def _calls(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each site's probabilities, and whether `analyze` would withhold its class."""
     shares = classifier.probabilities(classifier.pairwise(x))
-    found = doubts_about(classifier, x, shares, settings, classifier.layout.feature_names, faults)
-    return shares, np.array([bool(own or fault) for own, fault in zip(found, faults, strict=True)])
+    found = classifier.doubts(x, shares, faults, settings, classifier.layout.feature_names)
+    return shares, np.array([bool(reasons) for reasons in found])
 
 
 def _nested(sites: Sites, settings: Settings, plan: Training, priors: np.ndarray, device: Device) -> Validation:
@@ -133,6 +132,8 @@ def _nested(sites: Sites, settings: Settings, plan: Training, priors: np.ndarray
     protocol = f"{len(outer)} folds of whole subjects, with channels, method and calibration chosen inside each"
     if flagged := (~sites.usable).sum():
         protocol += f"; {flagged} flagged sites were tested but not learned from"
+    if joined := len(sites.everyone) - len(set(sites.subjects)):
+        protocol += f"; {joined} subject(s) share an identical site with another, and were kept in its fold"
     figures = validation.cross_validate(protocol, sites.labels, sites.subjects, outer, predict)
     figures.predictions["fold"] = np.repeat(np.arange(len(outer)) + 1, [len(fold.test) for fold in outer])
     figures.tables |= {

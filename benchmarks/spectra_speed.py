@@ -1,0 +1,86 @@
+"""The spectra pipeline's speed and memory, on the simulated study."""
+
+import runpy
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from common import arguments, peak_bytes, record, seconds
+
+from gpupath import device, spectra
+from gpupath.spectra import searching, simulator
+from gpupath.spectra.calibration import calibrate
+
+reference = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "spectra" / "reference.py"))
+
+
+def plain_search(study: spectra.Study, table: pd.DataFrame, sample: int, seed: int) -> tuple[float, float]:
+    """The seconds that plain scikit-learn and NumPy would take for `table`, and the share of rows that they confirm."""
+    sites, pairs, combinations = searching.prepare(study, "cpu", None, {})
+    rows = table.set_index(["negative", "positive", "channels", "variance_level"]).to_dict("index")
+    rng, spent, same = np.random.default_rng(seed), 0.0, []
+    for pair in pairs:
+        labellings = np.vstack([pair.positive, searching.shuffled(pair.positive, sites.subjects[pair.cases], 50, 0)])
+        for combination in rng.choice(combinations, sample, replace=False):
+            layout, columns = sites.layout.only(combination[combination >= 0])
+            x = pair.x[:, columns]
+            for level in pair.plan.variance_levels:
+                start = time.perf_counter()
+                expected = reference["row"](x, labellings, level)
+                spent += time.perf_counter() - start
+                same.append(reference["agrees"](rows[*pair.names.values(), layout.channels, level], expected))
+    return spent * len(combinations) / sample, float(np.mean(same))
+
+
+def large_study(sites: int, seed: int) -> spectra.Study:
+    made = simulator.sites(spectra.Simulation(seed=seed, subjects=sites // 2, sites=sites, fault_share=0))
+    rows = [(calibrate(each.measurement, spectra.Settings()).intensity, each.label, each.subject) for each in made]
+    intensity, labels, subjects = map(np.array, zip(*rows, strict=True))
+    return spectra.Study(intensity, simulator.CHANNELS, simulator.EMISSION_NM, labels, subjects)
+
+
+def main(folder: Path) -> None:
+    options = arguments(__doc__)
+    on, name = device.choose(options.device).device, options.device
+    manifest = spectra.simulate(folder, seed=options.seed, subjects=40 if options.quick else 161)
+    study, repeats = spectra.read_study(manifest), 1 if options.quick else 3
+    spectra.train(study, name, max_channels=1)  # compiles, and imports scikit-learn
+
+    found = []
+    memory = peak_bytes(lambda: found.append(spectra.search(study, name)))
+    search_s = seconds(lambda: spectra.search(study, name), repeats, warm=False, on=on)
+    plain_s, same = plain_search(study, found[0], 1 if options.quick else 12, options.seed)
+    record("full search", search_s, "s", at_most=3 if on.name == "cuda" else None, note=f"{len(found[0]):,} rows")
+    note = f"which would take {plain_s / 60:.0f} min, from a sample"
+    record("full search against plain scikit-learn + NumPy", plain_s / search_s, "x", at_least=400, note=note)
+    record("sampled rows with the plain search's choices", 100 * same, "%", at_least=100)
+    record("full search, rise in host memory", memory / 1e9, "GB", at_most=1)
+
+    models = []
+    train_s = seconds(lambda: models.append(spectra.train(study, name)), repeats, warm=False, on=on)
+    limit = 2 if on.name == "cpu" else None
+    record("default nested train", train_s / search_s, "searches", at_most=limit, note=f"{train_s:.1f} s")
+
+    path = folder / "site-001.h5"
+    site = spectra.read(path)
+    record("reading one site file", 1000 * seconds(lambda: spectra.read(path), 200), "ms")
+    for what, source in (("in memory", site), ("from its file", path)):
+        site_s = seconds(lambda source=source: spectra.analyze(source, models[0], name), 200, on=on)
+        record(f"one site, raw counts to verdict, {what}", 1000 * site_s, "ms", at_most=5)
+
+    large = large_study(400 if options.quick else 3000, options.seed)
+    growth, start = len(large.labels) / len(study.labels), time.perf_counter()
+    large_memory = peak_bytes(lambda: spectra.search(large, name))
+    large_s, note = time.perf_counter() - start, f"{len(large.labels):,} sites are {growth:.1f} times the job"
+    record("search of a large study, growth in time", large_s / search_s, "x", at_most=growth, note=note)
+    record("search of a large study, rise in host memory", large_memory / 1e9, "GB", at_most=1)
+    if not options.quick:
+        large_s = seconds(lambda: spectra.train(large, name), 1, warm=False, on=on)
+        record("train on a large study, growth in time", large_s / train_s, "x", at_most=growth)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))
