@@ -1,8 +1,10 @@
-"""Floating forward search for the features that part the classes, by a criterion that assumes no distribution."""
+"""Choosing features: a floating forward search by a criterion that assumes no distribution, and pruning by an SVM."""
 
 from typing import NamedTuple
 
 import numpy as np
+
+from gpupath.learn import svm
 
 _ROWS_AT_ONCE = 1024
 _NEAREST = 1e-6
@@ -63,6 +65,25 @@ def floating_search(matrices: Scatter, most: int) -> list[list[int]]:
         while len(chosen) > 2 and improves([chosen[:i] + chosen[i + 1 :] for i in range(len(chosen))]):
             chosen = best[len(chosen) - 1][1]
     return [best[size][1] for size in sorted(best)]
+
+
+def prune(x: np.ndarray, positive: np.ndarray, start: list[int], machine: svm.Candidate) -> list[list[int]]:
+    """Nested subsets of `start`, from one feature to all, dropping each time the one that an RBF SVM can best spare.
+
+    That is the least product of the squared slope of the score near the boundary, and the variance that the other
+    features do not explain. A scatter criterion sees neither a curved boundary nor, fully, that two features say the same.
+    """
+    subsets = [start]
+    while len(chosen := subsets[0]) > 1:
+        part = x[:, chosen]
+        fitted = svm.fit(part, positive, machine)
+        terms = svm.similarity("rbf", machine.gamma, part, fitted.support) * fitted.weights
+        slopes = terms @ fitted.support - part * terms.sum(axis=1, keepdims=True)
+        near = np.abs(terms.sum(axis=1) + fitted.intercept) < 1.5
+        unexplained = 1 / np.diag(np.linalg.inv(np.cov(part.T) + 0.05 * np.eye(len(chosen))))
+        spare = int(np.argmin((slopes[near] ** 2).sum(axis=0) * unexplained))
+        subsets.insert(0, chosen[:spare] + chosen[spare + 1 :])
+    return subsets
 
 
 def effect_size(first: np.ndarray, second: np.ndarray) -> np.ndarray:

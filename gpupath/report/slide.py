@@ -103,7 +103,7 @@ def _gallery(result: Result, name: str, caption: str) -> Picture:
     kinds, probabilities = _kinds(result.objects), result.objects.set_index("id")["probability"]
     rows = -(-len(shown) // _GALLERY_COLUMNS)
     plot = figure(1.7 * rows)
-    plot.set_layout_engine("none")
+    plot.set_layout_engine(None)
     plot.subplots_adjust(0, 0, 1, 1 - 0.13 / rows, 0.03, 0.17)
     for place, (index, _, number, y, x) in enumerate(shown.itertuples(), 1):
         axes = plot.add_subplot(rows, _GALLERY_COLUMNS, place)

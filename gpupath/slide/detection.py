@@ -49,13 +49,15 @@ def _edges(stain: Array, least: int) -> Array:
 def _outside(mask: Array, stain: Array) -> Array:
     """The glass, flooded up to each object's rim and along the pale seams between neighbours.
 
-    Edges and blur put `mask` outside the rim, so the flood takes what has under 0.35 of the strongest stain near it.
+    Edges and blur put `mask` outside the rim, so the flood takes what has under 0.35 of the strongest stain near it,
+    counting no stain as stronger than cytoplasm's, lest a nucleus at the rim cost the cell the cytoplasm around it.
+    A seam is pale, and has under 0.7 of the stain of both its banks.
     """
     ops = device.of(mask).ops
     strongest = ops.maximum_filter(stain, 5, mode="nearest")
     banks = ops.minimum_filter(strongest, 5, mode="nearest")
     scaled = stain.astype(np.int16) * 20
-    skirt = scaled < strongest.astype(np.int16) * 7
+    skirt = (scaled < strongest.astype(np.int16) * 7) & (stain < WHITE * 7 // 60)
     seam = (scaled < banks.astype(np.int16) * 14) & (stain < WHITE // 6)
     glass = ~mask
     flooded = _reconstruct(glass.view(np.uint8), (glass | skirt | seam).view(np.uint8), reconstruction.MOST_STEPS)

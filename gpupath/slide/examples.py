@@ -67,7 +67,7 @@ def gather(rows: Sequence[Row], marks: Sequence[Outlines], results: Iterable[Res
 def label_objects(result: Result, marked: Outlines) -> pd.DataFrame:
     """A row an outline: `name`, `suitable`, `found`, and the columns of its object, which are NaN if it has none.
 
-    If the outlines are complete, each object that none of them touches is added as unsuitable.
+    If the outlines are complete, each whole object that none of them touches is added as unsuitable.
     """
     masks, factor = masks_of(result)
     shape = int(result.features["height_px"]), int(result.features["width_px"])
@@ -81,13 +81,14 @@ def label_objects(result: Result, marked: Outlines) -> pd.DataFrame:
         centre = (ys.start + ys.stop) / 2, (xs.start + xs.stop) / 2
         rows.append((matches.sum(), outline.name or "", _class(outline) == CLASSES[0], *centre))
     if marked.complete:
+        touched[result.objects.loc[result.objects["at_border"], "id"] - 1] = True
         rows += [(index + 1, "", False, *(masks.centres[index] * factor)) for index in np.flatnonzero(~touched)]
     kinds = {"id": int, "name": str, "suitable": bool, "y_px": float, "x_px": float}
     known = pd.DataFrame(rows, columns=list(kinds)).astype(kinds)
     known = known[(known["id"] == 0) | ~known.duplicated(["id", "suitable"])].assign(found=known["id"] > 0)
     flags = {"at_border": float, "too_large": float, "unusual": float}
     objects = result.objects.drop(columns=["y_px", "x_px", "label", "selected"]).astype(flags)
-    return known.merge(objects, on="id", how="left")
+    return known.merge(objects, on="id", how="left").copy()  # the copy joins pandas' many blocks of columns
 
 
 def _class(outline: Outline) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
+from gpupath.device import Array
 from gpupath.errors import Error, suggestion
 from gpupath.kernels.objects import DIRECTIONS, LEVELS, RADIUS
 from gpupath.slide.scene import ANGLES, DENSITY, DIRECTION_UNIT, NUCLEAR, UNIT, Scene
@@ -159,7 +160,7 @@ def _places(scene: Scene) -> np.ndarray:
     return (x + 1j * y) * np.clip(scene.pixel_um, 0.7, 1.4)
 
 
-def _responses(scene: Scene, bank: np.ndarray, zone: np.ndarray) -> np.ndarray:
+def _responses(scene: Scene, bank: np.ndarray, zone: Array) -> np.ndarray:
     """The mean, the mean square and the largest response (3, object, pair), in optical density."""
     count, total, squares, largest = np.moveaxis(scene.responses(bank, zone), 2, 0)
     return np.array([total / count, squares / count / (100 * UNIT), largest * count / count]) / (100 * UNIT)
@@ -228,8 +229,8 @@ def _doubling(scene: Scene) -> Iterable[np.ndarray]:
     yield np.nan_to_num(doubled.distance(body)) * doubled.mass / body.mass**1.5
 
 
-def _blobs(scene: Scene, low: int, levels: int) -> Iterable[np.ndarray]:
-    sums = scene.blobs(scene.spots, low, levels)
+def _blobs(scene: Scene, image: Array, low: int, levels: int) -> Iterable[np.ndarray]:
+    sums = scene.blobs(image, low, levels)
     blobs, body = Moments(sums), Moments(scene.shape.sums)
     yield from (sums[:, 6], blobs.mass * scene.pixel_um**2)
     yield np.nan_to_num(np.sqrt(2 * np.pi * (blobs.major + blobs.minor) / blobs.mass))
@@ -238,12 +239,17 @@ def _blobs(scene: Scene, low: int, levels: int) -> Iterable[np.ndarray]:
 
 @_family("nucleus_count nucleus_area_um2 nucleus_scatter nucleus_offset")
 def _nuclei(scene: Scene) -> Iterable[np.ndarray]:
-    return _blobs(scene, NUCLEAR, 20)
+    return _blobs(scene, scene.spots, NUCLEAR, 20)
 
 
 @_family("spot_count spot_area_um2 spot_scatter spot_offset")
 def _spots(scene: Scene) -> Iterable[np.ndarray]:
-    return _blobs(scene, 20, 15)
+    return _blobs(scene, scene.spots, 20, 15)
+
+
+@_family("wide_spot_count wide_spot_area_um2 wide_spot_scatter wide_spot_offset")
+def _wide_spots(scene: Scene) -> Iterable[np.ndarray]:
+    return _blobs(scene, scene.opened(scene.spots, 5), 15, 20)
 
 
 @_family("crowding_3um crowding_6um crowding_12um crowding_24um surround_density")

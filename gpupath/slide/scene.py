@@ -52,13 +52,13 @@ class Scene:
     @cached_property
     def coarse(self) -> Array:
         """The density without what is under three pixels wide: granules, bacteria, fibres and wrinkles."""
-        return self._opened(self.density, 3)
+        return self.opened(self.density, 3)
 
     @cached_property
     def spots(self) -> Array:
         """What rises above its surroundings and is no wider than a nucleus."""
         side = min(int(_WIDEST_NUCLEUS_UM / self.pixel_um) | 1, FARTHEST_PX - 5)
-        return self.coarse - self._opened(self.coarse, side)
+        return self.coarse - self.opened(self.coarse, side)
 
     @cached_property
     def body(self) -> Array:
@@ -125,7 +125,7 @@ class Scene:
         levels = self.levels.reshape(-1)[self.device.upload((y * width + x) * inside)]
         return DENSITY[self.device.download(levels)] * inside
 
-    def _opened(self, image: Array, side: int) -> Array:
+    def opened(self, image: Array, side: int) -> Array:
         ops = self.device.ops
         return ops.maximum_filter(ops.minimum_filter(image, side, mode="nearest"), side, mode="nearest")
 

@@ -11,17 +11,18 @@ from numpy.typing import ArrayLike
 from gpupath.device import CPU, Device
 from gpupath.errors import Error
 from gpupath.io.records import Model
-from gpupath.learn import folds, selection, svm
+from gpupath.learn import selection
 from gpupath.learn.classifier import RBF_GRID, Classifier, standardisation
 from gpupath.learn.doubts import FAR_OUTSIDE
-from gpupath.learn.probability import balanced_weights
 from gpupath.learn.svm import Candidate
 from gpupath.slide.features import FEATURES
 from gpupath.slide.settings import CLASSES
 
 TUNING_FOLDS = 10
 TRIAL = Candidate("rbf", 3.0, 0.3)
-"""The machine with which numbers of features are compared."""
+"""The machine with which features are pruned, and their numbers compared."""
+_SPARE = 10
+"""How many more features the search hands to the pruning than the model may use."""
 
 
 class Scale(NamedTuple):
@@ -48,7 +49,7 @@ class Selector:
     scale: Scale
     classifier: Classifier
     subsets: list[list[str]]
-    """What the search found for each number of features."""
+    """The features that one, two and so on would have been."""
 
     def probability(self, table: pd.DataFrame) -> np.ndarray:
         """That each row is a suitable cell. An undefined feature counts as typical."""
@@ -85,7 +86,7 @@ def fit(
     subjects: ArrayLike | None = None,
     *,
     features: Sequence[str] | None = None,
-    max_features: int = 20,
+    max_features: int = 10,
     device: Device = CPU,
 ) -> Selector:
     """Choose among `features` (by default, those of the 100 that `table` has), then tune and fit the RBF SVM.
@@ -103,8 +104,9 @@ def fit(
     x = table[names].to_numpy(float)
     scale = Scale.of(x)
     z = standardised(scale(x))
-    subsets = selection.floating_search(selection.scatter(z, suitable), max_features)
-    chosen = _fewest(z, suitable, groups, subsets)
+    shortlist = selection.floating_search(selection.scatter(z, suitable), max_features + _SPARE)[-1]
+    subsets = selection.prune(z, suitable, shortlist, TRIAL)[:max_features]
+    chosen = subsets[-1]
     classifier = Classifier.fit(scale(x)[:, chosen], labels_of(suitable), groups, RBF_GRID, TUNING_FOLDS, device)
     own_scale = Scale(scale.centre[chosen], scale.spread[chosen])
     return Selector(names[chosen].tolist(), own_scale, classifier, [names[subset].tolist() for subset in subsets])
@@ -118,18 +120,3 @@ def standardised(x: np.ndarray, like: np.ndarray | None = None) -> np.ndarray:
     """`x` with the mean and the deviation of `like`, or its own, taken out. What is undefined becomes zero."""
     mean, deviation = standardisation(x if like is None else like)
     return np.nan_to_num((x - mean) / deviation)
-
-
-def sizes_to_try(most: int) -> list[int]:
-    """Every number of features up to four, and then ever wider steps."""
-    return sorted({most, *(size for size in (1, 2, 3, 4, 5, 7, 10, 14, 20, 28, 40, 56, 80) if size < most)})
-
-
-def _fewest(z: np.ndarray, suitable: np.ndarray, groups: np.ndarray, subsets: list[list[int]]) -> list[int]:
-    """The smallest subset whose held-out loss is within one standard error of the best one's."""
-    inner = folds.grouped(suitable, groups, 5)
-    tried = [subsets[size - 1] for size in sizes_to_try(len(subsets))]
-    margins = np.array([svm.tune(z[:, subset], suitable, inner, [TRIAL])[1] for subset in tried])
-    losses = (1 - margins * np.where(suitable, 1, -1)).clip(0, 2) * balanced_weights(suitable)
-    excess = losses - losses[losses.mean(axis=1).argmin()]
-    return tried[int(np.argmax(excess.mean(axis=1) <= excess.std(axis=1) / np.sqrt(len(z))))]

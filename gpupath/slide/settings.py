@@ -32,8 +32,8 @@ class Settings(Options):
 class Training(Grouping):
     """How the classifier is fitted and validated."""
 
-    max_features: Annotated[int, Field(ge=1, le=100)] = 20
-    """The most features that the model may use. It takes the fewest that do as well as any larger number."""
+    max_features: Annotated[int, Field(ge=1, le=100)] = 10
+    """How many of the 100 features the model uses. Its report shows how fewer would do."""
     folds: Annotated[int, Field(ge=2)] = 5
     """Folds of whole subjects for the validation."""
     comparisons: bool = True

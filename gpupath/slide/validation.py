@@ -14,7 +14,7 @@ from gpupath.learn.folds import Fold
 from gpupath.learn.probability import sigmoid
 from gpupath.learn.svm import Candidate
 from gpupath.slide.features import PAPER_FEATURES
-from gpupath.slide.selector import TRIAL, Scale, Selector, fit, labels_of, sizes_to_try, standardised
+from gpupath.slide.selector import TRIAL, Scale, Selector, fit, labels_of, standardised
 from gpupath.slide.settings import CLASSES, Training
 
 Rival = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -119,8 +119,8 @@ def _curves(selector: Selector, train: pd.DataFrame, test: pd.DataFrame) -> list
     known = {"data": np.repeat(["training", "test"], [len(train), len(test)]), "suitable": both["suitable"].to_numpy()}
     rival = partial(_machine, [TRIAL])
     return [
-        pd.DataFrame({"features": size, **known, "score": _scores(rival, selector.subsets[size - 1], train, both)})
-        for size in sizes_to_try(len(selector.subsets))
+        pd.DataFrame({"features": size, **known, "score": _scores(rival, subset, train, both)})
+        for size, subset in enumerate(selector.subsets, 1)
     ]
 
 
