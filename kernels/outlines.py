@@ -1,7 +1,7 @@
 """Paint outlines that are nearly ellipsoids into a label image.
 
 A row of `forms` is a 3 x 4 matrix that takes a voxel (z, y, x, 1) into the unit ball, then the 25 coefficients of a
-polynomial, cubic and quartic in the direction there, that is added to the ball's radius. Where outlines overlap, a
+polynomial, cubic and quartic in the direction there, that is added to the ball's radius, and last the limit of that relief. Where outlines overlap, a
 voxel goes to the one that it lies deepest in: the depth is written above the id's bits, and the largest word stays.
 """
 
@@ -20,7 +20,7 @@ def paint_outlines(start: int, stop: int, forms: np.ndarray, boxes: np.ndarray, 
     """Paint outline i as id i + 1, within its box (first z, y, x; then one past the last), into zeroed int32 `words`."""
     powers = np.ones((3, 5))
     for index in range(len(forms)):
-        form, box = forms[index], boxes[index]
+        form, box, limit = forms[index], boxes[index], forms[index, 37]
         for z in range(max(box[0], start), min(box[3], stop)):
             for y in range(box[1], box[4]):
                 for x in range(box[2], box[5]):
@@ -28,10 +28,10 @@ def paint_outlines(start: int, stop: int, forms: np.ndarray, boxes: np.ndarray, 
                     b = form[4] * z + form[5] * y + form[6] * x + form[7]
                     c = form[8] * z + form[9] * y + form[10] * x + form[11]
                     square = a * a + b * b + c * c
-                    if square > (1 + LARGEST_RELIEF) * (1 + LARGEST_RELIEF):
+                    if square > (1 + limit) * (1 + limit):
                         continue
                     radius, relief = np.sqrt(square), 0.0
-                    if radius > 1 - LARGEST_RELIEF:
+                    if radius > 1 - limit:
                         a, b, c = a / radius, b / radius, c / radius
                         for k in range(4):
                             powers[0, k + 1] = powers[0, k] * a

@@ -13,12 +13,13 @@ typedef double Frame[3][4];
 struct Point { double z, y, x; };
 struct Edge { double offset, height; };
 
+// The two voxels that a place lies between along one axis, and how far it is from the first.
 struct Between {
     int low, high;
-    double share;
-    __device__ Between(double position, int size) {
-        position = clamp(position, 0.0, size - 1.0);
-        low = int(position), high = min(low + 1, size - 1), share = position - low;
+    float share;
+    __device__ Between(float place, int size) {
+        place = clamp(place, 0.0f, float(size - 1));
+        low = min(int(place), max(size - 2, 0)), high = low + (size > 1), share = place - low;
     }
 };
 
@@ -33,15 +34,15 @@ struct Ray {
 };
 
 __device__ __forceinline__ double nearest(const Image& image, Point p) {
-    return image(Between(p.z + 0.5, image.shape[0]).low, Between(p.y + 0.5, image.shape[1]).low,
-                 Between(p.x + 0.5, image.shape[2]).low);
+    const auto round = [&](double place, int axis) { return int(clamp(place, 0.0, image.shape[axis] - 1.0) + 0.5); };
+    return image(round(p.z, 0), round(p.y, 1), round(p.x, 2));
 }
 
-__device__ __forceinline__ double sample(const Image& image, Point p) {
+__device__ __forceinline__ float sample(const Image& image, Point p) {
     const Between z(p.z, image.shape[0]), y(p.y, image.shape[1]), x(p.x, image.shape[2]);
     const auto row = [&](int k, int j) { return image(k, j, x.low) + x.share * (image(k, j, x.high) - image(k, j, x.low)); };
     const auto plane = [&](int k) { return row(k, y.low) + y.share * (row(k, y.high) - row(k, y.low)); };
-    const double first = plane(z.low);
+    const float first = plane(z.low);
     return first + z.share * (plane(z.high) - first);
 }
 
@@ -49,18 +50,19 @@ __device__ __forceinline__ bool within(const Image& image, Point p) {
     return min(min(p.z, p.y), p.x) >= 0 && p.z <= image.shape[0] - 1 && p.y <= image.shape[1] - 1 && p.x <= image.shape[2] - 1;
 }
 
-__device__ __forceinline__ Edge find_edge(const Image& image, const Ray& ray, double reach, double (&profile)[STEPS]) {
+__device__ __forceinline__ Edge find_edge(const Image& image, const Ray& ray, double reach, float (&profile)[STEPS]) {
 #pragma unroll
     for (int k = 0; k < STEPS; ++k) profile[k] = sample(image, ray.along(1 + STEP * (k - 7.5)));
     Edge edge{0, 0};
-    double best = 0;
+    float best = 0;
 #pragma unroll
     for (int k = 2; k < STEPS - 2; ++k) {
-        const double before = profile[k - 2] - profile[k], fall = profile[k - 1] - profile[k + 1];
-        const double after = profile[k] - profile[k + 2], at = STEP * (k - 7.5);
-        const double merit = fall / (reach * reach + at * at);
+        const float before = profile[k - 2] - profile[k], fall = profile[k - 1] - profile[k + 1];
+        const float after = profile[k] - profile[k + 2];
+        const double at = STEP * (k - 7.5);
+        const float merit = fall * float(1 / (reach * reach + at * at));
         if (merit > best && fall >= before && fall > after)
-            best = merit, edge = {at + 0.5 * STEP * (before - after) / (before - 2 * fall + after), fall};
+            best = merit, edge = {STEP * (k - 7.5 + 0.5 * (before - after) / (before - 2.0 * fall + after)), fall};
     }
     if (!within(image, ray.along(1 + edge.offset))) edge.height = 0;
     return edge;
@@ -76,8 +78,8 @@ __global__ void size_seeds(Image image, View<const double, 1> scale, View<const 
         u32 counted = 0;
 #pragma unroll
         for (int i = 0; i < SEED_RAYS; ++i) {
-            const Point step{rays(i, 0) * scale(0), rays(i, 1) * scale(1), rays(i, 2) * scale(2)};
-            const Point point{p.z + t * step.z, p.y + t * step.y, p.x + t * step.x};
+            const Point point{p.z + t * rays(i, 0) * scale(0), p.y + t * rays(i, 1) * scale(1),
+                              p.x + t * rays(i, 2) * scale(2)};
             ring[i] = nearest(image, point);
             if (within(image, point)) counted |= 1 << i, mean += ring[i];
         }
@@ -134,7 +136,7 @@ __global__ void fit_ellipsoids(Image image, View<const double, 1> scale, View<co
 
     bool lost = false;
     for (int round = 0; round < ROUNDS && !lost; ++round) {
-        double profile[STEPS];
+        float profile[STEPS];
         const double reach = REACHES[round];
         const Edge edge = find_edge(image, Ray(frame, terms[i], scale), reach, profile);
         terms[i][9] = edge.offset, heights[i] = edge.height;
@@ -180,7 +182,7 @@ __global__ void survey(Image image, View<const double, 1> scale, View<const doub
     const Ray ray(frame, u, scale);
     const Point p = ray.along(1.0);
     if (within(image, p)) {
-        double profile[STEPS];
+        float profile[STEPS];
         const Edge edge = find_edge(image, ray, 0.25, profile);
         const double dz = 0.15 * scale(0), dy = 0.15 * scale(1), dx = 0.15 * scale(2);
         const double gz = sample(image, {p.z - dz, p.y, p.x}) - sample(image, {p.z + dz, p.y, p.x});
@@ -192,7 +194,7 @@ __global__ void survey(Image image, View<const double, 1> scale, View<const doub
         const double far = min(profile[12], profile[14]);
         double inside = 0, inside2 = 0;
 #pragma unroll
-        for (int k = 0; k < 5; ++k) inside += profile[k] / 5, inside2 += profile[k] * profile[k] / 5;
+        for (int k = 0; k < 5; ++k) inside += 0.2 * profile[k], inside2 += 0.2 * profile[k] * profile[k];
         const double values[SUMS] = {
             1.0,
             slope / sqrt(gz * gz + gy * gy + gx * gx + 1e-18),

@@ -17,7 +17,7 @@ _REACHES = (0.6, 0.5, 0.4, 0.3, 0.25, 0.25)
 _STEP, _STEPS = 0.1, 16
 _STIFFNESS, _ROUNDING = 0.64, 0.05
 _SMALLEST, _LARGEST = 0.3, 2.4
-_SUM_COUNT = len(SUMS)
+_SUM_COUNT, _POINTS = len(SUMS), _STEPS * RAYS
 
 
 def _block_each(_: np.ndarray, __: np.ndarray, ___: np.ndarray, frames: np.ndarray, *____: object) -> Launch:
@@ -29,74 +29,83 @@ def _frame_count(_: np.ndarray, __: np.ndarray, ___: np.ndarray, frames: np.ndar
 
 
 @inlined
-def _between(position: float, size: int) -> tuple[np.uint64, np.uint64, float]:
-    position = min(max(position, 0.0), size - 1.0)
-    low = int(position)
-    return np.uint64(low), np.uint64(min(low + 1, size - 1)), position - low
+def _nearest(image: np.ndarray, z: float, y: float, x: float) -> float:
+    depth, height, width = image.shape
+    z, y, x = min(max(z, 0.0), depth - 1.0), min(max(y, 0.0), height - 1.0), min(max(x, 0.0), width - 1.0)
+    return np.float64(image[np.uint64(z + 0.5), np.uint64(y + 0.5), np.uint64(x + 0.5)])
 
 
 @inlined
-def _nearest(image: np.ndarray, z: float, y: float, x: float) -> float:
+def _within(image: np.ndarray, z: float, y: float, x: float) -> bool:
+    return (min(z, y, x) >= 0) & (z <= image.shape[0] - 1) & (y <= image.shape[1] - 1) & (x <= image.shape[2] - 1)
+
+
+@compiled
+def _sample(image: np.ndarray, points: np.ndarray, corners: np.ndarray) -> None:
+    """Interpolate at the float32 `points` (z, y, x; point), leaving the values in place of z.
+
+    Finding each point's cell is a pass of its own, because that much can be vectorised.
+    """
+    corners[:] = 0
+    for axis in range(3):
+        size, places = image.shape[axis], points[axis]
+        last, last_cell = np.float32(size - 1), np.float32(max(size - 2, 0))
+        for n in range(len(places)):
+            place = min(max(places[n], np.float32(0)), last)
+            cell = min(np.floor(place), last_cell)
+            places[n], corners[n] = place - cell, corners[n] * size + np.int32(cell)
     depth, height, width = image.shape
-    return np.float64(image[_between(z + 0.5, depth)[0], _between(y + 0.5, height)[0], _between(x + 0.5, width)[0]])
+    flat = image.reshape(image.size)
+    dz, dy, dx = np.uint64((depth > 1) * height * width), np.uint64((height > 1) * width), np.uint64(width > 1)
+    for n in range(points.shape[1]):
+        i, z, y, x = np.uint64(corners[n]), points[0, n], points[1, n], points[2, n]
+        a = flat[i] + x * (flat[i + dx] - flat[i])
+        b = flat[i + dy] + x * (flat[i + dy + dx] - flat[i + dy])
+        c = flat[i + dz] + x * (flat[i + dz + dx] - flat[i + dz])
+        d = flat[i + dz + dy] + x * (flat[i + dz + dy + dx] - flat[i + dz + dy])
+        a, c = a + y * (b - a), c + y * (d - c)
+        points[0, n] = a + z * (c - a)
 
 
 @compiled
-def _sample(image: np.ndarray, z: float, y: float, x: float) -> float:
-    """Trilinear interpolation."""
-    z0, z1, dz = _between(z, image.shape[0])
-    y0, y1, dy = _between(y, image.shape[1])
-    x0, x1, dx = _between(x, image.shape[2])
-    a = image[z0, y0, x0] + dx * (image[z0, y0, x1] - image[z0, y0, x0])
-    b = image[z0, y1, x0] + dx * (image[z0, y1, x1] - image[z0, y1, x0])
-    c = image[z1, y0, x0] + dx * (image[z1, y0, x1] - image[z1, y0, x0])
-    d = image[z1, y1, x0] + dx * (image[z1, y1, x1] - image[z1, y1, x0])
-    a, c = a + dy * (b - a), c + dy * (d - c)
-    return a + dz * (c - a)
-
-
-Ray = tuple[float, float, float, float, float, float]
-Point = tuple[float, float, float]
+def _workspace() -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Each ray's step for a unit of t; its points; their corners; and its edge's t - 1 and height."""
+    return np.empty((3, RAYS)), np.empty((3, _POINTS), np.float32), np.empty(_POINTS, np.int64), np.empty((2, RAYS))
 
 
 @compiled
-def _ray(frame: np.ndarray, u: np.ndarray, scale: np.ndarray) -> Ray:
-    """Its origin and its step for a unit of t, in voxels."""
-    return (
-        frame[0, 3] * scale[0],
-        frame[1, 3] * scale[1],
-        frame[2, 3] * scale[2],
-        (frame[0, 0] * u[0] + frame[0, 1] * u[1] + frame[0, 2] * u[2]) * scale[0],
-        (frame[1, 0] * u[0] + frame[1, 1] * u[1] + frame[1, 2] * u[2]) * scale[1],
-        (frame[2, 0] * u[0] + frame[2, 1] * u[1] + frame[2, 2] * u[2]) * scale[2],
-    )
-
-
-@compiled
-def _along(ray: Ray, t: float) -> Point:
-    return ray[0] + t * ray[3], ray[1] + t * ray[4], ray[2] + t * ray[5]
-
-
-@compiled
-def _within(image: np.ndarray, point: Point) -> bool:
-    z, y, x = point
-    return 0 <= z <= image.shape[0] - 1 and 0 <= y <= image.shape[1] - 1 and 0 <= x <= image.shape[2] - 1
-
-
-@compiled
-def _edge(image: np.ndarray, ray: Ray, reach: float, profile: np.ndarray) -> tuple[float, float]:
-    """The t - 1 and the height of the steepest fall on a ray, favouring those within `reach` of the surface."""
-    for k in range(_STEPS):
-        profile[k] = _sample(image, *_along(ray, 1 + _STEP * (k - 7.5)))
-    best = offset = height = 0.0
+def _cast(image: np.ndarray, scale: np.ndarray, rays: np.ndarray, frame: np.ndarray, reach: float, work: tuple) -> None:
+    """Find the steepest fall on each ray, favouring those within `reach` of the surface."""
+    steps, points, corners, edges = work
+    for axis in range(3):
+        a, b, c, origin = frame[axis, 0], frame[axis, 1], frame[axis, 2], frame[axis, 3] * scale[axis]
+        for i in range(RAYS):
+            steps[axis, i] = (a * rays[i, 0] + b * rays[i, 1] + c * rays[i, 2]) * scale[axis]
+        for k in range(_STEPS):
+            for i in range(RAYS):
+                points[axis, k * RAYS + i] = origin + (1 + _STEP * (k - 7.5)) * steps[axis, i]
+    _sample(image, points, corners)
+    profile, best, where = points[0], points[1], points[2]
+    for i in range(RAYS):
+        best[i] = where[i] = 0
     for k in range(2, _STEPS - 2):
-        before, fall, after = profile[k - 2] - profile[k], profile[k - 1] - profile[k + 1], profile[k] - profile[k + 2]
         at = _STEP * (k - 7.5)
-        merit = fall / (reach * reach + at * at)
-        if (merit > best) & (fall >= before) & (fall > after):
-            best, height = merit, fall
-            offset = at + 0.5 * _STEP * (before - after) / (before - 2 * fall + after)
-    return offset, height if _within(image, _along(ray, 1 + offset)) else 0.0
+        favour, near = np.float32(1 / (reach * reach + at * at)), profile[(k - 2) * RAYS :]
+        for i in range(RAYS):
+            before, fall = near[i] - near[i + 2 * RAYS], near[i + RAYS] - near[i + 3 * RAYS]
+            better = (fall * favour > best[i]) & (fall >= before) & (fall > near[i + 2 * RAYS] - near[i + 4 * RAYS])
+            best[i], where[i] = fall * favour if better else best[i], np.float32(k) if better else where[i]
+    z, y, x = frame[0, 3] * scale[0], frame[1, 3] * scale[1], frame[2, 3] * scale[2]
+    for i in range(RAYS):
+        offset = height = 0.0
+        if where[i]:
+            n = int(where[i]) * RAYS + i
+            before, after = profile[n - 2 * RAYS] - profile[n], profile[n] - profile[n + 2 * RAYS]
+            height = np.float64(profile[n - RAYS] - profile[n + RAYS])
+            offset = _STEP * (where[i] - 7.5 + 0.5 * (before - after) / (before - 2 * height + after))
+        t = 1 + offset
+        edges[0, i] = offset
+        edges[1, i] = height * _within(image, z + t * steps[0, i], y + t * steps[1, i], x + t * steps[2, i])
 
 
 @kernel(items=_frame_count, launch=lambda _, __, ___, frames: cover((len(frames),), (128,)))
@@ -111,9 +120,9 @@ def size_seeds(
         for shell in range(6):
             count, mean, spread = 0, 0.0, 0.0
             for i in range(SEED_RAYS):
-                point = _along((z, y, x, rays[i, 0] * scale[0], rays[i, 1] * scale[1], rays[i, 2] * scale[2]), t)
-                if _within(image, point):
-                    ring[count] = _nearest(image, point[0], point[1], point[2])
+                a, b, c = z + t * rays[i, 0] * scale[0], y + t * rays[i, 1] * scale[1], x + t * rays[i, 2] * scale[2]
+                if _within(image, a, b, c):
+                    ring[count] = _nearest(image, a, b, c)
                     count, mean = count + 1, mean + ring[count]
             if count == 0:
                 break
@@ -168,19 +177,20 @@ def fit_ellipsoids(
     an ellipsoid moves its surface. Each round finds an edge on every ray and fits these terms to the offsets, by
     least squares that are reweighted against weak edges and outliers.
     """
-    offsets, heights, misses = np.empty(RAYS), np.empty(RAYS), np.empty(RAYS)
-    profile, system, products = np.empty(_STEPS), np.empty((9, 10)), np.empty((RAYS, 90))
-    flat = system.reshape(90)
+    work, misses, system, products = _workspace(), np.empty(RAYS), np.empty((9, 10)), np.empty((RAYS, 90))
+    offsets, heights, flat = work[3][0], work[3][1], system.reshape(90)
     for i in range(RAYS):
         for entry in range(90):
             products[i, entry] = rays[i, entry // 10] * rays[i, entry % 10] if entry % 10 < 9 else 0.0
     for index in range(start, stop):
         frame = frames[index]
         for reach in _REACHES:
+            _cast(image, scale, rays, frame, reach, work)
             total, found = 1e-12, 0
             for i in range(RAYS):
-                offsets[i], heights[i] = _edge(image, _ray(frame, rays[i], scale), reach, profile)
                 misses[i] = offsets[i] / reach
+                for term in range(9):
+                    products[i, 10 * term + 9] = rays[i, term] * offsets[i]
                 total, found = total + heights[i], found + (heights[i] > 0)
             for again in range(2):
                 for entry in range(90):
@@ -188,8 +198,6 @@ def fit_ellipsoids(
                 for i in range(RAYS):
                     trust = 1 / (1 + misses[i] * misses[i])
                     weight = min(heights[i] * found / total, 1.0) * trust * (trust if again else 1.0)
-                    for term in range(9):
-                        products[i, 10 * term + 9] = rays[i, term] * offsets[i]
                     for entry in range(90):
                         flat[entry] += weight * products[i, entry]
                 _solve(system)
@@ -224,39 +232,44 @@ def survey(
     relief: np.ndarray,
 ) -> None:
     """Add up `SUMS` for each frame, into zeros, and give each ray's `relief`: how far the edge is off the surface."""
-    profile = np.empty(_STEPS)
+    work, around = _workspace(), np.empty((3, 6 * RAYS), np.float32)
+    steps, points, corners, edges = work
+    profile, sides = points[0].reshape(_STEPS, RAYS), around[0].reshape(6, RAYS)
     for index in range(start, stop):
         frame = frames[index]
+        _cast(image, scale, rays, frame, 0.25, work)
+        for axis in range(3):
+            for side in range(6):
+                shift = (side // 2 == axis) * (0.15 if side % 2 else -0.15) * scale[axis]
+                for i in range(RAYS):
+                    around[axis, side * RAYS + i] = frame[axis, 3] * scale[axis] + steps[axis, i] + shift
+        _sample(image, around, corners)
+        z, y, x = frame[0, 3] * scale[0], frame[1, 3] * scale[1], frame[2, 3] * scale[2]
         for i in range(RAYS):
-            u = rays[i]
-            ray = _ray(frame, u, scale)
-            z, y, x = _along(ray, 1.0)
-            if not _within(image, (z, y, x)):
+            u, dz, dy, dx, offset, height = rays[i], steps[0, i], steps[1, i], steps[2, i], edges[0, i], edges[1, i]
+            if not _within(image, z + dz, y + dy, x + dx):
                 continue
-            offset, height = _edge(image, ray, 0.25, profile)
-            dz, dy, dx = 0.15 * scale[0], 0.15 * scale[1], 0.15 * scale[2]
-            gz = _sample(image, z - dz, y, x) - _sample(image, z + dz, y, x)
-            gy = _sample(image, z, y - dy, x) - _sample(image, z, y + dy, x)
-            gx = _sample(image, z, y, x - dx) - _sample(image, z, y, x + dx)
+            gz, gy = np.float64(sides[0, i] - sides[1, i]), np.float64(sides[2, i] - sides[3, i])
+            gx = np.float64(sides[4, i] - sides[5, i])
             nz, ny, nx = _cofactor(frame, u, 0), _cofactor(frame, u, 1), _cofactor(frame, u, 2)
             length2 = nz * nz + ny * ny + nx * nx
             slope = (gz * nz + gy * ny + gx * nx) / np.sqrt(length2)
             axial = nz * nz / length2
-            far = min(profile[12], profile[14])
-            inside = inside2 = 0.0
+            far = np.float64(min(profile[12, i], profile[14, i]))
+            inside = inside2 = rough = 0.0
             for k in range(5):
-                inside, inside2 = inside + profile[k] / 5, inside2 + profile[k] * profile[k] / 5
-            z, y, x = _along(ray, 0.6)
-            rough = _nearest(noise, z, y, x)
-            z, y, x = _along(ray, 1.4)
+                value = np.float64(profile[k, i])
+                inside, inside2 = inside + 0.2 * value, inside2 + 0.2 * value * value
+            for t in (0.6, 1.4):
+                rough += 0.5 * _nearest(noise, z + t * dz, y + t * dy, x + t * dx)
             values = (
                 1.0,
                 slope / np.sqrt(gz * gz + gy * gy + gx * gx + 1e-18),
                 (height > 0) / (1 + 100 * offset * offset),
                 inside,
                 inside2,
-                0.5 * (profile[10] + profile[11]),
-                0.5 * (rough + _nearest(noise, z, y, x)),
+                0.5 * (profile[10, i] + profile[11, i]),
+                rough,
                 slope,
                 far,
                 axial * axial,

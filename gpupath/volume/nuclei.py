@@ -12,7 +12,7 @@ from gpupath.volume import outlines, working
 from gpupath.volume.candidates import Candidates, propose
 from gpupath.volume.clustering import SupervoxelSettings, cluster
 from gpupath.volume.entropy import shades_of
-from gpupath.volume.prepare import prepare, voxel_size
+from gpupath.volume.prepare import checked, voxel_size
 from gpupath.volume.selector import Selector
 
 
@@ -74,12 +74,11 @@ def segment(
 
 def _propose(image: Array, spacing_um: Sequence[float], settings: NucleusSettings) -> tuple[Candidates, Array]:
     """The candidates, and the supervoxels of the working image."""
-    prepared, bright = prepare(image), settings.polarity == "bright"
-    grid = working.Grid.of(prepared.shape, voxel_size(spacing_um, len(prepared)), settings.diameter_um)
-    if bright:  # stained nuclei differ tenfold in brightness, and hold brighter spots
-        device.of(prepared).xp.sqrt(prepared, out=prepared)
-    binned = working.shrink(prepared, grid)
-    del prepared
+    image, low, span = checked(image)
+    grid = working.Grid.of(image.shape, voxel_size(spacing_um, len(image)), settings.diameter_um)
+    bright = settings.polarity == "bright"
+    # Stained nuclei differ tenfold in brightness and hold brighter spots, which the square root evens out.
+    binned = working.shrink(image, low, span, grid, root=bright)
     supervoxels = cluster(shades_of(binned), (1 / grid.scale).tolist(), 2 / settings.supervoxels_across, settings)
     smoothed, noise = working.smooth(binned, grid, bright)
     del binned

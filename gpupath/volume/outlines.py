@@ -62,12 +62,15 @@ def _terms(flat: bool) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _lobes(relief: np.ndarray, flat: bool) -> np.ndarray:
-    """The polynomial that follows each relief's coarse lobes, shrunk by as much as noise would explain of them."""
+    """The polynomial that follows each relief's coarse lobes, less what noise would explain, and its limit."""
     terms, inverse = _terms(flat)
     polynomials = np.einsum("nr,tr->nt", relief, inverse)
     smooth = np.einsum("nt,rt->nr", polynomials, terms)
     noise = _NOISE_IN_LOBES * ((relief - smooth) ** 2).sum(axis=1) / ((smooth**2).sum(axis=1) + 1e-12)
-    return polynomials * (1 - noise).clip(0)[:, None]
+    limits = 1.2 * np.abs(smooth).max(axis=1)  # it may rise a little further between the rays
+    lobes = np.column_stack([polynomials, limits]) * (1 - noise).clip(0)[:, None]
+    lobes[:, -1] = lobes[:, -1].clip(0, outlines.LARGEST_RELIEF)
+    return lobes
 
 
 def outline_frames(candidates: Candidates, rows: np.ndarray) -> np.ndarray:
@@ -87,12 +90,12 @@ def draw(on: Device, candidates: Candidates, rows: np.ndarray) -> Array:
     axes, centres = frames[:, :, :3], frames[:, :, 3]
     inverses = np.linalg.inv(axes)
     to_ball = np.concatenate([inverses, -np.einsum("nij,nj->ni", inverses, centres)[..., None]], axis=2)
-    polynomials = _lobes(candidates.relief[rows], candidates.grid.flat)
-    reach = (1 + outlines.LARGEST_RELIEF) * np.linalg.norm(axes, axis=2)
+    lobes = _lobes(candidates.relief[rows], candidates.grid.flat)
+    reach = (1 + lobes[:, -1:]) * np.linalg.norm(axes, axis=2)
     boxes = np.hstack([np.ceil(centres - reach).clip(0, shape), np.floor(centres + reach + 1).clip(0, shape)])
     labels = on.xp.zeros(shape, np.int32)
     if len(rows):
-        forms = on.upload(np.hstack([to_ball.reshape(-1, 12), polynomials]))
+        forms = on.upload(np.hstack([to_ball.reshape(-1, 12), lobes]))
         on.launch(outlines.paint_outlines, forms, on.upload(boxes, np.int32), labels)
         labels &= (1 << outlines.ID_BITS) - 1
     return labels

@@ -22,6 +22,11 @@ def prepare(image: Array) -> Array:
     Returns:
         (z, y, x) or (z, y, x, 3).
     """
+    return scaled(*checked(image))
+
+
+def checked(image: Array) -> tuple[Array, float, float]:
+    """The image, contiguous and with a z axis; its least value; and the span of its values, or 1 if it has none."""
     on = device.of(image)
     xp = on.xp
     image = on.upload(image)
@@ -33,16 +38,17 @@ def prepare(image: Array) -> Array:
     if not math.isfinite(high - low):
         count = int(xp.count_nonzero(~xp.isfinite(image)))
         raise Error(f"The image has {count:,} NaN or infinite values. Replace them, or crop them away.")
+    return image[None] if image.ndim == 2 else image, low, high - low or 1.0
+
+
+def scaled(image: Array, low: float, span: float) -> Array:
+    """(image - low) / span, as float32."""
+    xp = device.of(image).xp
     exact = np.result_type(image.dtype, np.float32)
-    scaled = xp.empty(image.shape, np.float32)
-    xp.subtract(image, exact.type(low), out=scaled, dtype=exact, casting="same_kind")
-    scaled /= np.float32(high - low or 1)
-    return scaled[None] if image.ndim == 2 else scaled
-
-
-def grey(prepared: Array) -> Array:
-    """A prepared image's brightness (z, y, x)."""
-    return prepared if prepared.ndim == 3 else (prepared[..., 0] + prepared[..., 1] + prepared[..., 2]) / 3
+    shares = xp.empty(image.shape, np.float32)
+    xp.subtract(image, exact.type(low), out=shares, dtype=exact, casting="same_kind")
+    shares /= np.float32(span)
+    return shares
 
 
 def voxel_size(spacing_um: Sequence[float], planes: int) -> Spacing:

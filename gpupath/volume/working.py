@@ -8,7 +8,8 @@ import numpy as np
 from gpupath import device
 from gpupath.device import Array
 from gpupath.errors import Error
-from gpupath.volume.prepare import Spacing, grey
+from gpupath.kernels import bins
+from gpupath.volume.prepare import Spacing, scaled
 
 _VOXELS_ACROSS = 10
 """Voxels are binned as long as at least this many span a nucleus."""
@@ -35,10 +36,10 @@ class Grid(NamedTuple):
                 f"A nucleus of {diameter_um:g} um would be {across[1:].min():.2g} pixels wide, and at least "
                 f"{_FEWEST_ACROSS} are needed. Check diameter_um and spacing_um."
             )
-        bins = (across / _VOXELS_ACROSS).clip(1, shape[:3]).astype(int)
+        sizes = (across / _VOXELS_ACROSS).clip(1, shape[:3]).astype(int)
         if shape[0] - 1 < across[0] / 2:  # too thin to show the top or the bottom of a nucleus
-            bins[0] = shape[0]
-        return cls((shape[0], shape[1], shape[2]), bins, across / 2 / bins)
+            sizes[0] = shape[0]
+        return cls((shape[0], shape[1], shape[2]), sizes, across / 2 / sizes)
 
     @property
     def flat(self) -> bool:
@@ -59,32 +60,29 @@ class Grid(NamedTuple):
         return frames
 
 
-def shrink(prepared: Array, grid: Grid) -> Array:
-    """The mean of each bin. A last bin that is not whole is left out."""
-    for axis, size in enumerate(grid.bins.tolist()):
-        if size > 1:
-            end = prepared.shape[axis] // size * size
-            parts = [prepared[(slice(None),) * axis + (slice(first, end, size),)] for first in range(size)]
-            prepared = parts[0] + parts[1]
-            for part in parts[2:]:
-                prepared += part
-    return prepared / np.float32(grid.bins.prod())
+def shrink(image: Array, low: float, span: float, grid: Grid, root: bool) -> Array:
+    """From what `prepare.checked` gave, the mean of each bin of the prepared image or of its square `root`."""
+    on = device.of(image)
+    if image.dtype.name not in bins.mean_bins.types:
+        image, low, span = scaled(image, low, span), 0.0, 1.0
+    means = on.xp.empty((*(grid.shape // grid.bins).tolist(), image.size // math.prod(grid.shape)), np.float32)
+    on.launch(bins.mean_bins, image.reshape(*grid.shape, -1), low, span, int(root), *grid.bins.tolist(), means)
+    return means if image.ndim == 4 else means[..., 0]
 
 
 def enlarge(labels: Array, grid: Grid) -> Array:
     """Working labels at the stack's size."""
-    xp = device.of(labels).xp
-    for axis in (2, 1, 0):
-        if grid.bins[axis] > 1:
-            source = np.minimum(np.arange(grid.shape[axis]) // grid.bins[axis], labels.shape[axis] - 1)
-            labels = xp.take(labels, xp.asarray(source), axis=axis)
-    return labels
+    on = device.of(labels)
+    large = on.xp.empty(grid.shape, np.int32)
+    on.launch(bins.repeat_bins, labels, *grid.bins.tolist(), large)
+    return large
 
 
 def smooth(binned: Array, grid: Grid, bright: bool) -> tuple[Array, Array]:
     """The smoothed grey image, negated if nuclei are dark, and at each voxel an estimate of the noise left in it."""
     on = device.of(binned)
-    signal = grey(binned) if bright else -grey(binned)
+    grey = binned if binned.ndim == 3 else (binned[..., 0] + binned[..., 1] + binned[..., 2]) / 3
+    signal = grey if bright else -grey
     smoothed = on.ops.gaussian_filter(signal, grid.sigma.tolist(), mode="reflect", truncate=3.0)
     # Of white noise, the filter leaves the variance `kept`, and takes out the variance `1 - 2 * centre + kept`.
     taps = [np.exp(-0.5 * (np.arange(-12, 13) / max(sigma, 0.01)) ** 2) for sigma in grid.sigma]

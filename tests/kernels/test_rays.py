@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 
 from gpupath.device import CPU
-from gpupath.kernels import outlines, rays
+from gpupath.kernels import bins, outlines, rays
 from gpupath.volume.candidates import directions
 
 SCALE = np.array([4.0, 7.0, 6.0])
@@ -64,15 +64,40 @@ def paint(device, forms, shape):
 
 
 def test_overlapping_balls_meet_half_way():
-    forms = np.zeros((2, 12 + len(outlines.POWERS)))
+    forms = np.zeros((2, 13 + len(outlines.POWERS)))
     forms[:, :12] = [(np.column_stack([np.eye(3), [0, 0, -x]]) / 3.5).ravel() for x in (4, 9)]
     ids = paint(CPU, forms, (1, 1, 14)) % (1 << outlines.ID_BITS)
     assert ids.ravel().tolist() == [0, 1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 2, 2, 0]
 
 
 def test_paint_kernel_matches_its_twin_exactly(gpu, rng):
-    forms = rng.normal(0, 0.2, (6, 12 + len(outlines.POWERS)))
+    forms = rng.normal(0, 0.2, (6, 13 + len(outlines.POWERS)))
     forms[:, :12] = [(np.column_stack([np.eye(3), -rng.uniform(0, 13, 3)]) / 5).ravel() for _ in forms]
+    forms[:, -1] = 0.2
     words = paint(CPU, forms, (13, 15, 17))
     assert len(np.unique(words % (1 << outlines.ID_BITS))) == 7
     np.testing.assert_array_equal(paint(gpu, forms, (13, 15, 17)), words)
+
+
+def shrink_and_enlarge(device, image, sizes, root):
+    counts = np.array(image.shape[:3]) // sizes
+    means = device.xp.empty((*counts, image.shape[3]), np.float32)
+    device.launch(bins.mean_bins, device.upload(image), 3.0, 200.0, root, *sizes, means)
+    large = device.xp.empty(image.shape[:3], np.int32)
+    small = device.upload(np.arange(counts.prod(), dtype=np.int32).reshape(counts))
+    device.launch(bins.repeat_bins, small, *sizes, large)
+    return device.download(means), device.download(large)
+
+
+def test_bins_by_hand():
+    means, large = shrink_and_enlarge(CPU, np.uint8([3, 203, 53, 53, 99]).reshape(1, 1, 5, 1), (1, 1, 2), 1)
+    assert means.ravel().tolist() == [0.5, 0.5]
+    assert large.ravel().tolist() == [0, 0, 1, 1, 1]
+
+
+@pytest.mark.parametrize(("dtype", "channels", "root"), [("uint8", 3, 0), ("uint16", 1, 1), ("float32", 1, 0)])
+def test_bin_kernels_match_their_twins_exactly(gpu, rng, dtype, channels, root):
+    image = rng.uniform(3, 203, (5, 19, 71, channels)).astype(dtype)
+    twins = shrink_and_enlarge(CPU, image, (2, 3, 2), root)
+    for ours, twin in zip(shrink_and_enlarge(gpu, image, (2, 3, 2), root), twins, strict=True):
+        np.testing.assert_array_equal(ours, twin)

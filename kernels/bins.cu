@@ -1,0 +1,31 @@
+// Between an image and its bins, with a thread for each voxel of the output; bins.py has the definitions.
+#include "common.cuh"
+
+template <typename T>
+__global__ void mean_bins(View<const T, 4> image, float low, float span, int root, int dz, int dy, int dx,
+                          View<float, 4> means) {
+    const int z = global_z(), y = global_y(), x = global_x();
+    if (y >= means.shape[1] || x >= means.shape[2]) return;
+    for (int channel = 0; channel < means.shape[3]; ++channel) {
+        float total = 0;
+        for (int k = 0; k < dx; ++k) {
+            float column = 0;
+            for (int line = 0; line < dz * dy; ++line) {
+                const float share = (image(z * dz + line / dy, y * dy + line % dy, x * dx + k, channel) - low) / span;
+                column += root ? sqrtf(share) : share;
+            }
+            total += column;
+        }
+        means(z, y, x, channel) = total / float(dz * dy * dx);
+    }
+}
+
+template __global__ void mean_bins(View<const u8, 4>, float, float, int, int, int, int, View<float, 4>);
+template __global__ void mean_bins(View<const u16, 4>, float, float, int, int, int, int, View<float, 4>);
+template __global__ void mean_bins(View<const float, 4>, float, float, int, int, int, int, View<float, 4>);
+
+__global__ void repeat_bins(View<const int, 3> small, int dz, int dy, int dx, View<int, 3> large) {
+    const int z = global_z(), y = global_y(), x = global_x();
+    if (y >= large.shape[1] || x >= large.shape[2]) return;
+    large(z, y, x) = small(min(z / dz, small.shape[0] - 1), min(y / dy, small.shape[1] - 1), min(x / dx, small.shape[2] - 1));
+}
