@@ -2,9 +2,9 @@
 // thread for each ray. Sums over the rays are made in the twin's order, so the two agree to the last bit.
 #include "common.cuh"
 
-constexpr int RAYS = 64, SEED_RAYS = 16, STEPS = 16, SUMS = 11, ROUNDS = 6;
+constexpr int RAYS = 64, SEED_RAYS = 16, STEPS = 16, SUMS = 11, ROUNDS = 5;
 constexpr double STEP = 0.1, STIFFNESS = 0.64, SMALLEST = 0.3, LARGEST = 2.4;
-__constant__ double REACHES[ROUNDS] = {0.6, 0.5, 0.4, 0.3, 0.25, 0.25};
+__constant__ double REACHES[ROUNDS] = {0.6, 0.5, 0.35, 0.25, 0.25}, QUORUMS[ROUNDS] = {0, 0.45, 0.55, 0.55, 0};
 __constant__ int TERM[3][4] = {{3, 6, 7, 0}, {6, 4, 8, 1}, {7, 8, 5, 2}};
 
 typedef View<const float, 3> Image;
@@ -144,6 +144,7 @@ __global__ void fit_ellipsoids(Image image, View<const double, 1> scale, View<co
         double total = 1e-12, miss = edge.offset / reach;
         for (int j = 0; j < RAYS; ++j) total += heights[j];
 
+        int agreeing = 0;
         for (int again = 0; again < 2; ++again) {
             const double trust = 1 / (1 + miss * miss);
             weights[i] = min(edge.height * found / total, 1.0) * trust * (again ? trust : 1.0);
@@ -157,9 +158,10 @@ __global__ void fit_ellipsoids(Image image, View<const double, 1> scale, View<co
             solve(system);
             miss = edge.offset;
             for (int term = 0; term < 9; ++term) miss -= terms[i][term] * system[term][9];
+            agreeing = __syncthreads_count(edge.height > 0 && fabs(miss) < STEP);
             miss = 2 * miss / reach;
         }
-        lost = __syncthreads_or(i == 0 && !move(frame, system, image.shape[0] == 1));
+        lost = agreeing < QUORUMS[round] * found || __syncthreads_or(i == 0 && !move(frame, system, image.shape[0] == 1));
     }
     if (i < 12) frames(index, i / 4, i % 4) = lost && i % 4 < 3 ? 0 : frame[i / 4][i % 4];
 }

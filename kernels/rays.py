@@ -13,9 +13,11 @@ RAYS, SEED_RAYS = 64, 16
 SUMS = ("rays", "facing", "fitting", "inside", "inside2", "outside", "noise", "slope", "far", "axial", "axial_far")
 """What `survey` adds up over the rays that meet the surface inside the image."""
 
-_REACHES = (0.6, 0.5, 0.4, 0.3, 0.25, 0.25)
+_ROUNDS = ((0.6, 0.0), (0.5, 0.45), (0.35, 0.55), (0.25, 0.55), (0.25, 0.0))
+"""How far from the surface each round looks, and the share of its edges that must lie within a step of the fit."""
 _STEP, _STEPS = 0.1, 16
-_STIFFNESS, _ROUNDING = 0.64, 0.05
+_STIFFNESS = 0.64
+"""Holds back a change that few rays speak for, as at the border."""
 _SMALLEST, _LARGEST = 0.3, 2.4
 _SUM_COUNT, _POINTS = len(SUMS), _STEPS * RAYS
 
@@ -171,7 +173,7 @@ def _move(frame: np.ndarray, system: np.ndarray, first_axis: int) -> bool:
 def fit_ellipsoids(
     start: int, stop: int, image: np.ndarray, scale: np.ndarray, rays: np.ndarray, frames: np.ndarray
 ) -> None:
-    """Move each frame onto the edges around it. One that grows too large or too small gets A = 0.
+    """Move each frame onto the edges around it. One whose edges disagree, or that loses a nucleus's size, gets A = 0.
 
     A row of `rays` is z, y, x, zz, yy, xx, 2zy, 2zx and 2yx of a direction: the nine ways in which a small change of
     an ellipsoid moves its surface. Each round finds an edge on every ray and fits these terms to the offsets, by
@@ -184,7 +186,7 @@ def fit_ellipsoids(
             products[i, entry] = rays[i, entry // 10] * rays[i, entry % 10] if entry % 10 < 9 else 0.0
     for index in range(start, stop):
         frame = frames[index]
-        for reach in _REACHES:
+        for reach, quorum in _ROUNDS:
             _cast(image, scale, rays, frame, reach, work)
             total, found = 1e-12, 0
             for i in range(RAYS):
@@ -201,12 +203,13 @@ def fit_ellipsoids(
                     for entry in range(90):
                         flat[entry] += weight * products[i, entry]
                 _solve(system)
+                agreeing = 0
                 for i in range(RAYS):
                     miss = offsets[i]
                     for term in range(9):
                         miss -= rays[i, term] * system[term, 9]
-                    misses[i] = 2 * miss / reach
-            if not _move(frame, system, int(image.shape[0] == 1)):
+                    misses[i], agreeing = 2 * miss / reach, agreeing + ((heights[i] > 0) & (abs(miss) < _STEP))
+            if agreeing < quorum * found or not _move(frame, system, int(image.shape[0] == 1)):
                 for entry in range(9):
                     frame[entry // 3, entry % 3] = 0
                 break

@@ -1,5 +1,6 @@
 """Candidate nuclei: the ellipsoid that grows from each promising supervoxel, and the evidence for it."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 
@@ -9,7 +10,7 @@ from gpupath import device
 from gpupath.device import Array
 from gpupath.kernels import rays
 from gpupath.volume import rule
-from gpupath.volume.working import Grid
+from gpupath.volume.working import Grid, block_means
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +60,10 @@ def propose(smoothed: Array, noise: Array, centres: Array, grid: Grid, bright: b
     frames, sums, relief, entropy = (on.download(table[alive]) for table in (frames, sums, relief, entropy))
 
     mean = dict(zip(rays.SUMS, (sums / sums[:, :1]).T, strict=True))
-    features = _shape(frames, grid.flat) | _evidence(mean, 0.0 if bright else float(smoothed.max()))
-    features = rule.assess(features | {"seen": np.log(sums[:, 0] / rays.RAYS), "entropy": entropy}, grid.flat)
+    black, emptiest = (0.0, np.inf) if bright else _darkness(smoothed, grid)
+    measured = _shape(frames, grid.flat) | _evidence(mean, black)
+    measured |= {"seen": np.log(sums[:, 0] / rays.RAYS), "entropy": entropy}
+    features = rule.assess(measured, frames[:, 0, 3], emptiest, grid.flat)
     frames = grid.to_voxels(_unshrink(frames, grid))
     glow = _glow(frames, mean, rule.weights(features)) if bright and not grid.flat else np.ones(len(frames))
     return Candidates(grid, frames, relief, glow, features)
@@ -70,6 +73,14 @@ def _worth_a_look(total: dict[str, Array]) -> Array:
     """A loose test, made on the device, that spares the host most of what noise and texture propose."""
     outlined = total["facing"] + total["fitting"] > 1.2 * total["rays"]
     return outlined & (total["rays"] >= 3) & (total["inside"] - total["outside"] > 3 * total["noise"])
+
+
+def _darkness(smoothed: Array, grid: Grid) -> tuple[float, float]:
+    """Where nuclei are dark: the value with least light, and log light above it in the darkest block of 3 radii."""
+    on = device.of(smoothed)
+    blocks = block_means(smoothed, np.rint(3 * grid.scale).clip(1, smoothed.shape).astype(int))
+    black, block = on.download(on.xp.stack([smoothed.max(), blocks.max()])).tolist()
+    return black, math.log(max(black - block, 1e-9))
 
 
 def _shape(frames: np.ndarray, flat: bool) -> rule.Features:
@@ -97,7 +108,9 @@ def _evidence(mean: dict[str, np.ndarray], black: float) -> rule.Features:
 
 def _unshrink(frames: np.ndarray, grid: Grid) -> np.ndarray:
     """Blur of variance v draws the edge of a ball inwards, taking 2 v from its squared radius, and v from a disc's."""
-    variance = (grid.sigma**2 + 0.25 + 0.25 / grid.bins**2) / grid.scale**2 * (1 if grid.flat else 2)
+    # Voxels and the interpolation between them blur too; but coarse ones lose the edge, and no longer move it.
+    sampling = np.minimum((0.25 + 0.25 / grid.bins**2) / grid.scale**2, 0.02)
+    variance = ((grid.sigma / grid.scale) ** 2 + sampling) * (1 if grid.flat else 2)
     axes = frames[:, :, :3]
     # To first order, A A' grows by diag(variance).
     grown = axes + 0.5 * variance[:, None] * np.linalg.inv(axes).transpose(0, 2, 1)
@@ -110,11 +123,9 @@ def _glow(frames: np.ndarray, mean: dict[str, np.ndarray], weights: np.ndarray) 
     The trail is the share of the contrast that is left, well outside the edge, along z but not across it. It belongs
     to the microscope, so every nucleus of a stack gets the same margin; a blur with no long tail gives none.
     """
-    if not len(frames):
-        return np.ones(0)
     axial = mean["axial_far"] / mean["axial"].clip(1e-9)
     lateral = (mean["far"] - mean["axial_far"]) / (1 - mean["axial"]).clip(1e-9)
     trail = ((axial - lateral) / (mean["inside"] - lateral).clip(1e-9)).clip(-0.4, 0.4)
     heights = np.linalg.norm(frames[:, 0, :3], axis=1)
-    margin = 4 * np.average(trail, weights=weights) * np.average(heights, weights=weights)
+    margin = 4 * rule.mean(trail, weights) * rule.mean(heights, weights)
     return 1 + (margin / heights).clip(0, 1.2)

@@ -78,7 +78,7 @@ def _propose(image: Array, spacing_um: Sequence[float], settings: NucleusSetting
     grid = working.Grid.of(image.shape, voxel_size(spacing_um, len(image)), settings.diameter_um)
     bright = settings.polarity == "bright"
     # Stained nuclei differ tenfold in brightness and hold brighter spots, which the square root evens out.
-    binned = working.shrink(image, low, span, grid, root=bright)
+    binned = working.block_means(image, grid.bins, low, span, root=bright)
     supervoxels = cluster(shades_of(binned), (1 / grid.scale).tolist(), 2 / settings.supervoxels_across, settings)
     smoothed, noise = working.smooth(binned, grid, bright)
     del binned

@@ -12,24 +12,32 @@ _RELATIVE = ("size", "contrast", "lightness", "brightness", "entropy")
 """Features that say little until they are compared with those of the stack's typical nucleus."""
 
 
-def assess(measured: Features, flat: bool) -> Features:
-    """The features with `_RELATIVE` made so, and two more: `clarity`, and `score`, which is above 0 for a nucleus."""
+def assess(measured: Features, depths: np.ndarray, emptiest: float, flat: bool) -> Features:
+    """The features with `_RELATIVE` made so, and two more: `clarity`, and `score`, which is above 0 for a nucleus.
+
+    Args:
+        depths: each candidate's z, in radii.
+        emptiest: the `brightness` of the darkest region that is too large to be a nucleus.
+        flat: the candidates are ellipses in one plane.
+    """
     f = dict(measured)
     whole = np.exp(f["seen"])  # the border hides the size of what it cuts
     above_noise = f["significance"] + f["size"]
     f["clarity"] = (
-        10 * (f["facing"] + f["fitting"] - (1.4 if flat else 1.35))  # chance draws a ring more easily than a shell
+        10 * (f["facing"] + f["fitting"] - (1.43 if flat else 1.35))  # chance draws a ring more easily than a shell
         + 0.7 * f["seen"]
         + 1.5 * whole * _short_of(f["size"], -0.25)
         + 8 * _short_of(above_noise, 1.0)
     )
     trust = weights(f)
+    has_air = emptiest < _median(f["brightness"], trust)
+    f |= {name: _levelled(f[name], depths, trust) for name in ("contrast", "brightness")}
     f |= {name: f[name] - _median(f[name], trust) for name in _RELATIVE}
     f["score"] = (
         f["clarity"]
         + 2.5 * whole * _short_of(f["size"], 0.0)
-        + 3 * _short_of(f["contrast"], -0.7)  # texture
-        + 8 * _short_of(f["lightness"], -0.3)  # air spaces, and gaps between cells
+        + 3 * _short_of(f["contrast"], -0.6)  # texture
+        + 12 * _short_of(f["lightness"], -0.3 if has_air else -1.2)  # air spaces, and gaps between cells
         + 20 * _short_of(_median(above_noise, trust), 1.5)  # even the clearest are no more than noise
     )
     return f
@@ -40,9 +48,21 @@ def weights(features: Features) -> np.ndarray:
     return features["clarity"].clip(1e-9) * np.exp(features["seen"])
 
 
-def _median(values: np.ndarray, trust: np.ndarray) -> np.ndarray:
-    return np.quantile(values, 0.5, weights=trust, method="inverted_cdf") if len(values) else values
+def mean(values: np.ndarray, trust: np.ndarray) -> float:
+    return float(np.average(values, weights=trust)) if len(values) else 0.0
 
 
-def _short_of(values: np.ndarray, enough: float) -> np.ndarray:
+def _median(values: np.ndarray, trust: np.ndarray) -> float:
+    return float(np.quantile(values, 0.5, weights=trust, method="inverted_cdf")) if len(values) else 0.0
+
+
+def _levelled(values: np.ndarray, depths: np.ndarray, trust: np.ndarray) -> np.ndarray:
+    """Without their trend along z, which is not followed beyond the nuclei, nor believed over less than a diameter."""
+    depths = depths - mean(depths, trust)
+    variance = mean(depths**2, trust)
+    slope = mean(depths * values, trust) / (variance + 1)
+    return values - slope * depths.clip(-2 * variance**0.5, 2 * variance**0.5)
+
+
+def _short_of(values: np.ndarray | float, enough: float) -> np.ndarray:
     return np.minimum(values - enough, 0)
