@@ -23,7 +23,7 @@ def reconstruct(start: int, stop: int, marker: np.ndarray, limit: np.ndarray, st
     height, width = marker.shape
     # Row y of step s + 1 is made as soon as row y + 1 of step s exists, so each step keeps only three rows.
     recent = np.zeros((steps + 1, 3, width), np.uint8)
-    tallest = np.zeros(width + 2, np.uint8)
+    tallest, widest = np.zeros(width + 2, np.uint8), np.empty(width, np.uint8)
     left, middle, right = tallest[:width], tallest[1 : width + 1], tallest[2:]
     for strip in range(start, stop):
         top, bottom = strip * _STRIP, min((strip + 1) * _STRIP, height)
@@ -43,5 +43,7 @@ def reconstruct(start: int, stop: int, marker: np.ndarray, limit: np.ndarray, st
                     a, b, c, most = recent[step - 1, 0], recent[step - 1, 1], recent[step - 1, 2], limit[y]
                     for x in range(width):
                         middle[x] = max(a[x], b[x], c[x])
+                    for x in range(width):  # joined with the next loop, this one does not vectorise
+                        widest[x] = max(left[x], middle[x], right[x])
                     for x in range(width):
-                        row[x] = min(max(left[x], middle[x], right[x]), most[x])
+                        row[x] = min(widest[x], most[x])

@@ -26,5 +26,5 @@ __global__ void flatten(View<const u8, 3> image, View<const float, 2> gains, int
     const float right = between(gains(row, column + 1), gains(row + 1, column + 1), down);
     int sum = 0;
     for (int channel = 0; channel < image.shape[2]; ++channel) sum += image(top + y, x, channel);
-    out(y, x) = min(int(float(sum) * between(left, right, across) + 0.5f), 255);
+    out(y, x) = min(int(float(max(sum, 1)) * between(left, right, across) + 0.5f), 255);
 }

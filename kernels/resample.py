@@ -38,6 +38,10 @@ def shrink(start: int, stop: int, image: np.ndarray, factor: int, out: np.ndarra
         for i in range(count):
             rounded[i] = np.int32(np.float32(squares[i]) * share + np.float32(0.5))
         mean = means[y]
+        if channels == 3 and factor == 2:  # with constant strides, this vectorises too
+            for x in range(out.shape[1]):
+                mean[3 * x], mean[3 * x + 1], mean[3 * x + 2] = rounded[6 * x], rounded[6 * x + 1], rounded[6 * x + 2]
+            continue
         for channel in range(channels):
             for x in range(out.shape[1]):
                 mean[np.uint64(x * channels + channel)] = rounded[np.uint64(x * factor * channels + channel)]
@@ -48,6 +52,7 @@ def flatten(start: int, stop: int, image: np.ndarray, gains: np.ndarray, top: in
     """The sum of the channels (one or three) of `image`, from its row `top` on, times a gain, as the uint8 `out`.
 
     The float32 `gains` hold at the centres of the image's `CELL` x `CELL` squares, with one more square all round.
+    A sum counts as one at the least, so that a field with no light is even, not black.
     """
     _, width, channels = image.shape
     rows = image.reshape(len(image), -1)
@@ -69,4 +74,4 @@ def flatten(start: int, stop: int, image: np.ndarray, gains: np.ndarray, top: in
             for x in range(width):
                 sums[x] = row[x]
         for x in range(width):
-            flat[x] = min(np.int32(sums[x] * gain[x] + np.float32(0.5)), np.int32(255))
+            flat[x] = min(np.int32(max(sums[x], np.float32(1)) * gain[x] + np.float32(0.5)), np.int32(255))

@@ -71,7 +71,7 @@ def prune(x: np.ndarray, positive: np.ndarray, start: list[int], machine: svm.Ca
     """Nested subsets of `start`, from one feature to all, dropping each time the one that an RBF SVM can best spare.
 
     That is the least product of the squared slope of the score near the boundary, and the variance that the other
-    features do not explain. A scatter criterion sees neither a curved boundary nor, fully, that two features say the same.
+    features do not explain. The scatter criterion sees no curved boundary, and only half sees redundancy.
     """
     subsets = [start]
     while len(chosen := subsets[0]) > 1:

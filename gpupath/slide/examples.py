@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from gpupath.device import CPU
 from gpupath.errors import Error
 from gpupath.io.annotations import Outlines, read_outlines
 from gpupath.io.manifest import Row
 from gpupath.io.outlines import Outline
 from gpupath.io.records import Result
-from gpupath.slide.results import label_region, masks_of
+from gpupath.slide.objects import label_image
+from gpupath.slide.results import masks_of
 from gpupath.slide.settings import CLASSES
 
 LEAST_IOU = 0.5
@@ -64,31 +66,45 @@ def gather(rows: Sequence[Row], marks: Sequence[Outlines], results: Iterable[Res
     return Examples(pd.concat(tables, ignore_index=True), checksums, simulated)
 
 
+def match(result: Result, outlines: Sequence[Outline]) -> np.ndarray:
+    """The id of the object that each outline belongs to, or 0."""
+    return _overlay(result, outlines)[0]
+
+
 def label_objects(result: Result, marked: Outlines) -> pd.DataFrame:
     """A row an outline: `name`, `suitable`, `found`, and the columns of its object, which are NaN if it has none.
 
     If the outlines are complete, each whole object that none of them touches is added as unsuitable.
     """
-    masks, factor = masks_of(result)
-    shape = int(result.features["height_px"]), int(result.features["width_px"])
-    areas, touched, rows = masks.areas * factor**2, np.zeros(len(masks), bool), []
-    for outline in marked.outlines:
-        (ys, xs), inside = outline.mask(shape)
-        under = label_region(result, ys.start, ys.stop, xs.start, xs.stop)[inside]
-        shared = np.bincount(under, minlength=len(masks) + 1)[1:]
-        touched |= shared > 0
-        matches = np.flatnonzero(shared > LEAST_IOU * (areas + len(under) - shared)) + 1
-        centre = (ys.start + ys.stop) / 2, (xs.start + xs.stop) / 2
-        rows.append((matches.sum(), outline.name or "", _class(outline) == CLASSES[0], *centre))
+    ids, touched = _overlay(result, marked.outlines)
+    rows = [
+        (number, outline.name or "", _class(outline) == CLASSES[0], *outline.polygons[0][0].mean(axis=0))
+        for number, outline in zip(ids, marked.outlines, strict=True)
+    ]
     if marked.complete:
-        touched[result.objects.loc[result.objects["at_border"], "id"] - 1] = True
-        rows += [(index + 1, "", False, *(masks.centres[index] * factor)) for index in np.flatnonzero(~touched)]
+        rest = result.objects[~result.objects["at_border"] & ~touched[result.objects["id"] - 1]]
+        rows += [(each.id, "", False, each.y_px, each.x_px) for each in rest.itertuples()]
     kinds = {"id": int, "name": str, "suitable": bool, "y_px": float, "x_px": float}
     known = pd.DataFrame(rows, columns=list(kinds)).astype(kinds)
     known = known[(known["id"] == 0) | ~known.duplicated(["id", "suitable"])].assign(found=known["id"] > 0)
     flags = {"at_border": float, "too_large": float, "unusual": float}
     objects = result.objects.drop(columns=["y_px", "x_px", "label", "selected"]).astype(flags)
     return known.merge(objects, on="id", how="left").copy()  # the copy joins pandas' many blocks of columns
+
+
+def _overlay(result: Result, outlines: Sequence[Outline]) -> tuple[np.ndarray, np.ndarray]:
+    """Each outline's object, and whether each object is touched by any outline."""
+    masks, factor = masks_of(result)
+    shape = int(result.features["height_px"]), int(result.features["width_px"])
+    numbers, areas = np.arange(1, len(masks) + 1), masks.areas * factor**2
+    ids, touched = np.zeros(len(outlines), int), np.zeros(len(masks), bool)
+    for index, outline in enumerate(outlines):
+        (ys, xs), inside = outline.mask(shape)
+        under = label_image(masks, numbers, factor, (ys.start, ys.stop, xs.start, xs.stop), CPU)[inside]
+        shared = np.bincount(under, minlength=len(masks) + 1)[1:]
+        ids[index] = numbers[shared > LEAST_IOU * (areas + len(under) - shared)].sum()
+        touched |= shared > 0
+    return ids, touched
 
 
 def _class(outline: Outline) -> str:

@@ -4,10 +4,11 @@ A family is the features that come from the same sums. Only the families of the 
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 
 import numpy as np
 
-from gpupath.device import Array
+from gpupath.device import Array, Device
 from gpupath.errors import Error, suggestion
 from gpupath.kernels.objects import DIRECTIONS, LEVELS, RADIUS
 from gpupath.slide.scene import ANGLES, DENSITY, DIRECTION_UNIT, NUCLEAR, UNIT, Scene
@@ -19,6 +20,9 @@ FAMILIES: dict[Family, list[str]] = {}
 
 PAPER_FEATURES = ["eccentricity", "solidity", "variance", "kurtosis", "entropy", "energy", "gabor_variance"]
 """The seven that the paper's search chose."""
+
+_FINE = 2**20
+"""Fractions are summed as whole multiples of its inverse, which is exact in whatever order a library adds."""
 
 
 def compute(scene: Scene, names: Sequence[str]) -> np.ndarray:
@@ -118,21 +122,24 @@ def _colour(scene: Scene) -> Iterable[np.ndarray]:
     yield 1 - channels.mean.min(axis=1) / channels.mean.max(axis=1)
 
 
+@cache
+def _pair_weights(on: Device) -> Array:
+    i, j = np.indices((LEVELS, LEVELS)).reshape(2, -1)
+    weights = [np.ones_like(i), (i - j) ** 2, abs(i - j), _FINE // (1 + (i - j) ** 2), i, i * i, i * j]
+    return on.upload(np.column_stack(weights), np.float64)
+
+
 def _cooccurrence(scene: Scene, distance: int) -> Iterable[np.ndarray]:
     on = scene.device
     counts = scene.cooccurrences(distance)
     counts = (counts + counts.transpose(0, 2, 1)).reshape(len(counts), -1).astype(np.float64)
-    i, j = np.indices((LEVELS, LEVELS)).reshape(2, -1)
-    # With whole weights and whole logarithms every sum is exact, in whatever order it is taken.
-    fine = 2**20
-    weights = np.column_stack([i * 0 + 1, (i - j) ** 2, abs(i - j), fine // (1 + (i - j) ** 2), i, i * i, i * j])
-    logarithms = on.xp.rint(on.xp.log2(on.xp.maximum(counts, 1)) * fine)
+    logarithms = on.xp.rint(on.xp.log2(on.xp.maximum(counts, 1)) * _FINE)
     others = [(counts * counts).sum(axis=1), (counts * logarithms).sum(axis=1)]
-    sums = on.download(on.xp.column_stack([counts @ on.upload(weights, np.float64), *others]))
+    sums = on.download(on.xp.column_stack([counts @ _pair_weights(on), *others]))
     total = sums[:, 0]
     contrast, dissimilarity, homogeneity, mean, square, product, energy, information = sums[:, 1:].T / total
-    yield from (contrast, dissimilarity, homogeneity / fine, (product - mean**2) / (square - mean**2))
-    yield from (np.sqrt(energy / total), np.log2(total) - information / fine)
+    yield from (contrast, dissimilarity, homogeneity / _FINE, (product - mean**2) / (square - mean**2))
+    yield from (np.sqrt(energy / total), np.log2(total) - information / _FINE)
 
 
 @_family("contrast dissimilarity homogeneity correlation energy entropy")

@@ -10,8 +10,9 @@ from gpupath.slide.shading import WHITE
 
 _RADIUS = 5
 """In squares of `CELL` pixels. The glass is carried across anything up to twice as wide."""
-_STEEPEST = 0.016
+_STEEPEST = 0.025
 """The most by which the light is taken to fall from one square to the next, across a wider object."""
+_SUNK = 0.94
 
 GLASS_REACH = (2 * _RADIUS + 1) * CELL
 """A pixel's level depends on no pixel farther away."""
@@ -49,4 +50,4 @@ def _glass(coarse: Array) -> Array:
     for distance in (1, 2, 4, 3):  # every distance up to their sum is a sum of some of them
         nearby = ops.maximum_filter(coarse, 2 * distance + 1, mode="nearest")
         coarse = xp.maximum(coarse, nearby * (1 - _STEEPEST * distance))
-    return xp.maximum(closed, coarse)
+    return xp.where(closed < _SUNK * coarse, coarse, closed)
