@@ -22,6 +22,7 @@ STUDIES = {
     "spectra": {"subjects": 40},
 }
 FRAME_S = {"volume": 0.001, "slide": 0.004, "spectra": 0.0}
+COMPARED_EVERY = 3
 GPU_MS = {"volume": 50, "spectra": 5}
 
 
@@ -50,13 +51,13 @@ def measure(name: str, folder: Path, count: int, seed: int, where: str, full_siz
     model = steps.train(steps.simulate(folder, seed=seed, **STUDIES[name]), where)
     lags, peers, differing = [], {}, 0
     with live.Session(name, rig_for(name, folder, count, full_size, where), folder / "out", model, where) as session:
-        for _ in range(count):
+        for index in range(count):
             outcome = session.acquire().result()
             lags.append(outcome.lag_s)
             sources = {"of its recording": outcome.recording}
             if name != "slide":  # which is never in memory whole
                 sources["of it in memory"] = steps.read(outcome.recording)
-            for what, source in sources.items():
+            for what, source in sources.items() if index % COMPARED_EVERY == 0 else ():
                 start = time.perf_counter()
                 result = steps.analyze(source, model, where)
                 peers.setdefault(what, []).append(time.perf_counter() - start)

@@ -172,7 +172,8 @@ class Plan(acquisition.Plan):
             if self.power:
                 power[:taken] = readings[_POWER]
             repeat = rows[-1] if taken > len(own) else None
-            return measurement(rows[: len(own)], power_mw=power[: len(own)] if self.power else None, repeat=repeat)
+            power_mw = power[: len(own)] if self.power else None
+            return measurement(intensity=rows[: len(own)], power_mw=power_mw, repeat=repeat)
 
         return finish
 
