@@ -1,6 +1,7 @@
 """A whole simulated stack to its verdict: time against scikit-image's entropy and SLIC alone, memory, and scaling."""
 
 import tempfile
+import time
 import tracemalloc
 from pathlib import Path
 
@@ -25,6 +26,12 @@ def peer(image: np.ndarray, supervoxels: int) -> None:
 def small_model(folder: Path) -> Model:
     manifest = volume.simulate(folder / "study", seed=1, subjects=3, shape=(40, 112, 112), spacing_um=(1, 0.8, 0.8))
     return volume.train(manifest, "cpu")
+
+
+def processor_time_a_voxel(image: np.ndarray) -> float:
+    start = time.process_time()
+    volume.analyze(image, device="cpu", spacing_um=SPACING_UM)
+    return (time.process_time() - start) / image.size
 
 
 def bytes_a_voxel(image: np.ndarray) -> float:
@@ -58,8 +65,8 @@ def main(folder: Path) -> None:
 
     # A fifth of the stack, and two of it end to end: ten times the voxels at the same density of nuclei.
     fifth, double = np.ascontiguousarray(image[:, : image.shape[1] // 5]), np.concatenate([image] * 2, axis=1)
-    growth = time_of(double, "cpu", 1) / double.size / (time_of(fifth, "cpu") / fifth.size)
-    record("  time a voxel at ten times the voxels", growth, "x", at_most=1.25)
+    growth = processor_time_a_voxel(double) / processor_time_a_voxel(fifth)
+    record("  processor time a voxel at ten times the voxels", growth, "x", at_most=1.25)
     record("  peak memory, with the image", bytes_a_voxel(image), "B/voxel", at_most=24)
     growth = bytes_a_voxel(double) / bytes_a_voxel(fifth)
     record("  memory a voxel at ten times the voxels", growth, "x", at_most=1.25)
