@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
@@ -21,7 +21,7 @@ class Options(BaseModel):
         """Validate `values`, raising `gpupath.Error` with the name of each bad one. None means not given."""
         (given,) = split(values, cls)
         try:
-            return cls.model_validate(given)
+            return cls.model_validate({k: _spelt(v, cls.model_fields[k].annotation) for k, v in given.items()})
         except ValidationError as error:
             raise Error(describe(error)) from None
 
@@ -48,6 +48,17 @@ def describe(error: ValidationError) -> str:
         else:
             sentences.append(f"{message}.")
     return " ".join(dict.fromkeys(sentences))
+
+
+def _spelt(value: Any, annotation: Any) -> Any:
+    """A choice in the letter case that `annotation` has it."""
+    if isinstance(value, str):
+        for choice in get_args(annotation):
+            if not isinstance(choice, str):
+                value = _spelt(value, choice)
+            elif choice.casefold() == value.strip().casefold():
+                return choice
+    return value
 
 
 def _numbers(value: Any) -> Any:

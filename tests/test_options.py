@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, Literal
 
 import pytest
 from pydantic import PositiveFloat
@@ -10,6 +10,11 @@ from gpupath.options import NUMBERS, Options
 class Example(Options):
     spacing_um: Annotated[tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None, NUMBERS] = None
     diameter_um: PositiveFloat = 9.0
+    polarity: Literal["dark", "bright"] | None = None
+
+
+def test_a_choice_in_any_letter_case():
+    assert Example.parse({"polarity": "Bright "}).polarity == "bright"
 
 
 @pytest.mark.parametrize("text", ["1 0.4 0.4", "1,0.4,0.4", "(1, 0.4, 0.4)", "1 x 0,4 x 0,4", "1;0,4;0,4"])

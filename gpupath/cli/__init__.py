@@ -25,6 +25,7 @@ def _app() -> App:
         help_format="plaintext",
         default_parameter=Parameter(negative=()),
         result_action="return_value",
+        suppress_keyboard_interrupt=False,
     )
     for name, text in gpupath.PIPELINES.items():
         app.command(f"gpupath.cli.pipelines:{name}", name=name, help=text, group="Pipelines")

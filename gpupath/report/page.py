@@ -5,7 +5,6 @@ import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib import resources
 from pathlib import Path
 from typing import Any, Literal
 
@@ -80,6 +79,9 @@ class Section:
     """A string is a paragraph."""
     folded: bool = False
 
+    def _repr_html_(self) -> str:
+        return _render("section.html", section=self)
+
 
 @dataclass
 class Banner:
@@ -97,16 +99,24 @@ class Chapter:
     banner: Banner
     sections: Sequence[Section]
 
+    def __getitem__(self, title: str) -> Section:
+        """One section, which a notebook shows as the page does."""
+        return {section.title: section for section in self.sections}[title]
+
 
 def write_page(chapters: Sequence[Chapter], path: PathLike, overwrite: bool = False) -> Path:
     """Write the chapters as one page; several get a table of contents."""
-    text = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    template = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(text)
-    with styled():
-        html = template.render(chapters=chapters, version=gpupath.__version__)
+    html = _render("page.html", chapters=chapters, version=gpupath.__version__)
     with whole(path, overwrite) as draft:
         draft.write_text(html, encoding="utf-8")
     return Path(path)
+
+
+@styled()
+def _render(template: str, **values: Any) -> str:
+    loader = jinja2.PackageLoader("gpupath.report", "")
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    return environment.get_template(template).render(values)
 
 
 def _cell(value: Any) -> str:

@@ -1,0 +1,116 @@
+"""The command line as a newcomer meets it."""
+
+import contextlib
+import io
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+
+import gpupath
+from gpupath import report, volume
+from gpupath.cli import main
+from gpupath.io.manifest import read_manifest
+from gpupath.io.records import Verdict
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder, printed = tmp_path_factory.mktemp("demo"), io.StringIO()
+    with contextlib.redirect_stdout(printed):
+        assert main(["demo", "--out", str(folder), "--device", "cpu"]) == 0
+    return folder, printed.getvalue()
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*words):
+        status = main([str(word) for word in words])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def specimen(demo, name):
+    return read_manifest(demo[0] / name / "new" / "manifest.csv")[0].path
+
+
+def test_the_demo_ends_in_verdicts_and_a_report_with_pictures(demo):
+    folder, printed = demo
+    page = (folder / "report.html").read_text(encoding="utf-8")
+    assert str(folder / "report.html") in printed
+    for name in gpupath.PIPELINES:
+        verdict = gpupath.load(folder / name / "result.h5").verdict
+        assert verdict.simulated_model and str(verdict) in printed
+    assert page.count('<img src="data:image/') > 12
+    assert not re.search(r'(src|href)="(?!data:|#)', page)
+
+
+@pytest.mark.parametrize("name", ["volume", "spectra"])
+def test_json_is_alone_on_stdout_and_repeats_the_saved_verdict(demo, run, name):
+    status, out, _ = run(name, "analyze", specimen(demo, name), "--model", demo[0] / name / "model.h5", "--json")
+    verdict = gpupath.load(demo[0] / name / "result.h5").verdict
+    assert status == 0
+    assert json.loads(out)["probabilities"] == pytest.approx(verdict.probabilities, abs=0.02)
+
+
+def test_options_win_over_a_settings_file(demo, run, tmp_path):
+    (tmp_path / "s.toml").write_text("diameter_um = 8\nmin_nuclei = 3\n")
+    words = ["--settings", tmp_path / "s.toml", "--min-nuclei", 4, "--out", tmp_path / "r.h5"]
+    assert run("volume", "analyze", specimen(demo, "volume"), *words)[0] == 0
+    settings = gpupath.load(tmp_path / "r.h5").settings
+    assert (settings["diameter_um"], settings["min_nuclei"]) == (8, 4)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("volume analyze nowhere.tif", "nowhere.tif"),
+        ("volume analyze {stack} --diameter-um -3", "diameter_um is -3"),
+        ("volume analyze {stack} --diamter-um 3", "Did you mean --diameter-um"),
+        ("volume analyze {stack} --model {demo}/volume/model.h5 --diameter-um 5", "trained with diameter_um=9"),
+        ("volume analyze {stack} --model {demo}/slide/model.h5", "a slide model"),
+        ("volume analyze {stack} --model {demo}/volume/result.h5", "not a model"),
+        ("volume analyze {stack} --out {demo}/volume/result.h5", "exists already"),
+        ("volume evaluate {demo}/volume/study/manifest.csv --model {demo}/volume/model.h5", "was trained on"),
+        ("report {stack}", "cannot be read as HDF5"),
+        ("demo --out {demo}", "not an empty folder"),
+    ],
+)
+def test_an_error_is_a_sentence_on_stderr(demo, run, words, message):
+    status, out, err = run(*(word.format(stack=specimen(demo, "volume"), demo=demo[0]) for word in words.split()))
+    assert status != 0 and out == ""
+    assert message in err and err.count("\n") == 1
+
+
+def test_a_report_goes_beside_its_file_and_keeps_text_as_text(demo, run, tmp_path):
+    result = gpupath.load(demo[0] / "slide" / "result.h5")
+    result.verdict = Verdict.of({"<b>bold</b>": 1.0})
+    result.provenance["input"] = "<script>.tif"
+    result.save(tmp_path / "r.h5")
+    assert run("report", tmp_path / "r.h5")[0] == 0
+    page = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert "&lt;b&gt;bold" in page and "<b>bold" not in page and "<script>" not in page
+    assert "&lt;script&gt;" in report.chapter(result)["Provenance"]._repr_html_()
+
+
+def test_doctor_passes_a_sound_device(gpu, run):
+    status, out, _ = run("doctor", "--device", "cuda")
+    assert status == 0, out
+    assert out.count(" ok: ") == len(gpupath.PIPELINES)
+
+
+def test_doctor_fails_a_device_that_computes_wrongly(stand_in, run, monkeypatch):
+    sound = volume.self_check
+    monkeypatch.setattr(gpupath, "PIPELINES", {"volume": ""})
+    monkeypatch.setattr(volume, "self_check", lambda on: {k: v + (on is stand_in) for k, v in sound(on).items()})
+    status, out, _ = run("doctor")
+    assert status == 1 and "DIFFERENT: supervoxels" in out
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, gpupath.cli; gpupath.cli.main(['--help']); print({'numpy', 'pydantic'} & set(sys.modules))"
+    out = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert "doctor" in out and out.endswith("set()\n")
