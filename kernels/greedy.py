@@ -29,17 +29,19 @@ def _choose(
     negatives: float,
     positives: float,
     pooled: int,
-    work: np.ndarray,
+    work: tuple[np.ndarray, ...],
     chosen: np.ndarray,
 ) -> tuple[float, float]:
     """Add the best of the first `count` components to `chosen` while that helps, and give tn and tp."""
     sites = scores.shape[1]
-    # Rows of `work`: the distances' difference, the last whitened residuals, and the candidates' residuals.
+    # The difference of the distances, the last whitened residuals, and the candidates' residuals. They are separate
+    # arrays, because the compiler's check for overlap sends rows of one array down its scalar path.
+    gap, last_n, last_p, residual_n, residual_p = work
     for i in range(sites):
-        work[0, i], work[1, i], work[2, i] = 0, negatives**-0.5, positives**-0.5
+        gap[i], last_n[i], last_p[i] = 0, negatives**-0.5, positives**-0.5
     for j in range(count):
         for i in range(sites):
-            work[3 + 2 * j, i] = work[4 + 2 * j, i] = scores[j, i]
+            residual_n[j, i] = residual_p[j, i] = scores[j, i]
     freedom = negatives - 1 + pooled * (positives - 1), positives - 1 + pooled * (negatives - 1)
     best, tn, tp = -1.0, negatives, 0.0
     for step in range(min(count, int(min(negatives, positives)) - 1)):
@@ -50,12 +52,11 @@ def _choose(
                 taken |= chosen[earlier] == j
             if taken:
                 continue
-            n, p = np.uint64(3 + 2 * j), np.uint64(4 + 2 * j)
             along_n = along_p = left_n = left_p = 0.0
             for i in range(sites):
-                own_n, own_p = members[0, i] * work[n, i], members[1, i] * work[p, i]
-                along_n += own_n * work[1, i]
-                along_p += own_p * work[2, i]
+                own_n, own_p = members[0, i] * residual_n[j, i], members[1, i] * residual_p[j, i]
+                along_n += own_n * last_n[i]
+                along_p += own_p * last_p[i]
                 left_n += own_n * own_n
                 left_p += own_p * own_p
             if pooled and step:
@@ -68,9 +69,9 @@ def _choose(
             weight_n, weight_p = freedom[0] / left_n, freedom[1] / left_p
             false_positives = true_positives = 0.0
             for i in range(sites):
-                work[n, i] = rest_n = work[n, i] - along_n * work[1, i]
-                work[p, i] = rest_p = work[p, i] - along_p * work[2, i]
-                called = 1.0 if work[0, i] + weight_n * rest_n * rest_n > weight_p * rest_p * rest_p else 0.0
+                residual_n[j, i] = rest_n = residual_n[j, i] - along_n * last_n[i]
+                residual_p[j, i] = rest_p = residual_p[j, i] - along_p * last_p[i]
+                called = 1.0 if gap[i] + weight_n * rest_n * rest_n > weight_p * rest_p * rest_p else 0.0
                 false_positives += called * members[0, i]
                 true_positives += called * members[1, i]
             score = true_positives * negatives + (negatives - false_positives) * positives
@@ -80,11 +81,10 @@ def _choose(
         if winner < 0:
             break
         chosen[step] = winner
-        n, p = np.uint64(3 + 2 * winner), np.uint64(4 + 2 * winner)
         for i in range(sites):
-            work[1, i] = white_n = work[n, i] * scales[0]
-            work[2, i] = white_p = work[p, i] * scales[1]
-            work[0, i] += freedom[0] * white_n * white_n - freedom[1] * white_p * white_p
+            last_n[i] = white_n = residual_n[winner, i] * scales[0]
+            last_p[i] = white_p = residual_p[winner, i] * scales[1]
+            gap[i] += freedom[0] * white_n * white_n - freedom[1] * white_p * white_p
     return tn, tp
 
 
@@ -109,13 +109,13 @@ def greedy(
     (combination, labelling, level, 2) gets tn and tp, and `chosen` (combination, labelling, level, most components)
     the components in order, and then -1. `scratch` (warp, 3 + 2 * most components, site) is for the GPU.
     """
-    work = np.empty((scratch.shape[1], scratch.shape[2]))
+    (levels, most), sites = chosen.shape[2:], scores.shape[2]
+    work = np.empty(sites), np.empty(sites), np.empty(sites), np.empty((most, sites)), np.empty((most, sites))
     sizes = np.zeros((len(members), 2))
     for labelling in range(len(members)):
         for i in range(members.shape[2]):
             sizes[labelling, 0] += members[labelling, 0, i]
             sizes[labelling, 1] += members[labelling, 1, i]
-    levels, most = chosen.shape[2:]
     for item in range(start, stop):
         for labelling in range(len(members)):
             highest, tn, tp = most, 0.0, 0.0

@@ -125,33 +125,32 @@ def lanczos(
     `scratch` (combination, `scratch_size`) is for the GPU.
     """
     room, sites = scores.shape[1:]
-    basis, vectors = np.empty((steps + 1, sites)), np.empty((steps, steps))
+    basis, rest, vectors = np.empty((steps, sites)), np.empty((1, sites)), np.empty((steps, steps))
     diagonal, lengths, values, beside = np.empty(steps), np.empty(steps), np.empty(steps), np.empty(steps)
     order = np.empty(steps, np.int32)
     for item in range(start, stop):
         total, own = totals[item], spans[item]
         for i in range(sites):
-            basis[0, i] = 0
+            rest[0, i] = 0
         for channel in range(len(own)):
             for j in range(own[channel, 0], own[channel, 1]):
-                _add(mixture[j], columns, j, basis, 0)
-        length = np.sqrt(_dot(basis, 0, basis, 0))
+                _add(mixture[j], columns, j, rest, 0)
+        length = np.sqrt(_dot(rest, 0, rest, 0))
         size = found = 0
         check, trace, done = steps, 0.0, length == 0
         while not done and size < steps:
             for i in range(sites):
-                basis[size, i] *= 1 / length
-                basis[size + 1, i] = 0
+                basis[size, i], rest[0, i] = rest[0, i] * (1 / length), 0
             for channel in range(len(own)):
-                _multiply(columns, own[channel, 0], own[channel, 1], basis[size], basis[size + 1])
-            diagonal[size] = _dot(basis, size, basis, size + 1)
-            _add(-diagonal[size], basis, size, basis, size + 1)
+                _multiply(columns, own[channel, 0], own[channel, 1], basis[size], rest[0])
+            diagonal[size] = _dot(basis, size, rest, 0)
+            _add(-diagonal[size], basis, size, rest, 0)
             if size:
-                _add(-length, basis, size - 1, basis, size + 1)
+                _add(-length, basis, size - 1, rest, 0)
             size += 1
             for j in range(size):  # rounding would otherwise bring back the directions already found
-                _add(-_dot(basis, j, basis, size), basis, j, basis, size)
-            lengths[size - 1] = length = np.sqrt(_dot(basis, size, basis, size))
+                _add(-_dot(basis, j, rest, 0), basis, j, rest, 0)
+            lengths[size - 1] = length = np.sqrt(_dot(rest, 0, rest, 0))
             trace += diagonal[size - 1]
             if check == steps and trace > levels[-1] * total:
                 check = size + 1 + int(-np.log10(tolerance) / 2)

@@ -38,7 +38,7 @@ def calibrate(site: Measurement, settings: Settings) -> Calibrated:
     standards, fluorescent = site.standards, ~np.isnan(site.excitation_nm)
     zones = scatter.zones(site.excitation_nm, site.emission_nm, site.unit, settings)
     net = _less_blank(site, "site", np.arange(len(site.channels)), standards.get("blank"))
-    net[scatter.zeroed(site.intensity, zones)] = np.nan
+    net[scatter.zeroed(site.intensity, zones, fluorescent)] = np.nan
     intensity = net / _dose(site)[:, None]
     steps = {
         "blank": "blank" in standards,

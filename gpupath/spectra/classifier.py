@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -16,9 +16,17 @@ from gpupath.spectra.measurement import Channel
 from gpupath.spectra.quality import SLIP_STEP, step_reason
 from gpupath.spectra.settings import Settings
 
+Form = Literal["components", "shapes", "intensities"]
+"""What is classified: principal components by their Mahalanobis distance, or either of the others by an SVM."""
+
 _LEAST_RISE_NOISE = 0.02
 _SLIP_SURPRISE = 6.0
 """In standard deviations."""
+
+
+def in_form(form: Form, layout: Layout, x: np.ndarray) -> np.ndarray:
+    """The features as a classifier of this form takes them."""
+    return x if form == "intensities" else layout.shapes(x) if form == "shapes" else layout.scaled(x)
 
 
 class Rule(NamedTuple):
@@ -85,26 +93,27 @@ class Classifier:
     envelope: Envelope
     """Of the scaled features."""
     profile: Profile
+    form: Form
     rules: Sequence[Rule]
     """One a pair, or none if the SVM was taken."""
     machines: Sequence[Svm]
-    shape_envelope: Envelope | None
+    standard: Envelope | None
     """Of the SVM's features."""
     sigmoids: np.ndarray
     priors: np.ndarray
 
     @property
     def method(self) -> str:
-        return "PCA + Mahalanobis" if self.rules else "SVM"
+        return "PCA + Mahalanobis" if self.form == "components" else f"SVM on {self.form}"
 
     def pairwise(self, x: np.ndarray) -> np.ndarray:
         """(site, pair): the probability of each pair's second class against its first, under equal priors."""
-        if self.shape_envelope is None:
-            scaled = self.layout.scaled(x)
-            scaled = np.where(np.isnan(scaled), self.envelope.mean, scaled)
-            scores = [rule.distances.score(rule.components(self.layout, scaled)) for rule in self.rules]
+        features = in_form(self.form, self.layout, x)
+        if self.standard is None:
+            features = np.where(np.isnan(features), self.envelope.mean, features)
+            scores = [rule.distances.score(rule.components(self.layout, features)) for rule in self.rules]
         else:
-            z = self.shape_envelope.standardised(self.layout.shapes(x))
+            z = self.standard.standardised(features)
             scores = [machine.score(z) for machine in self.machines]
         return probability.sigmoid(np.column_stack(scores) * self.sigmoids[:, 0] + self.sigmoids[:, 1])
 
@@ -140,7 +149,7 @@ class Classifier:
             "layout": self.layout.to_tree(),
             "envelope": np.array(self.envelope),
             "profile": self.profile._asdict(),
-            "shape_envelope": self.shape_envelope and np.array(self.shape_envelope),
+            "standard": self.standard and np.array(self.standard),
             "rules": [
                 {"channels": r.channels, "pca": r.pca._asdict(), "distances": r.distances._asdict()} for r in self.rules
             ],
@@ -153,7 +162,7 @@ class Classifier:
             "layout": Layout.from_tree(tree["layout"]),
             "envelope": Envelope(*tree["envelope"]),
             "profile": Profile(**tree["profile"]),
-            "shape_envelope": None if tree["shape_envelope"] is None else Envelope(*tree["shape_envelope"]),
+            "standard": None if tree["standard"] is None else Envelope(*tree["standard"]),
             "rules": [Rule(r["channels"], Pca(**r["pca"]), Mahalanobis(**r["distances"])) for r in tree["rules"]],
             "machines": [Svm(**machine) for machine in tree["machines"]],
         }

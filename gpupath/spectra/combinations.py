@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,9 @@ from gpupath.kernels.lanczos import GROUP, UNFINISHED, lanczos, scratch_size
 
 MOST_COMBINATIONS = 200_000
 MOST_SELECTIONS = 1_000_000_000
+EXACT, ROUGH = 1e-11, 1e-3
+"""How far an eigenvector may be from solving its equation, relative to its eigenvalue."""
 
-_EXACT, _ROUGH = 1e-11, 1e-3
 _LANES = 32
 """Sites are padded to a multiple of this, so that no vector loop has a remainder."""
 _BATCH_BYTES = 2**28
@@ -76,14 +77,9 @@ class Channels:
     """The centred spectra of one pair's sites, uploaded once for all combinations."""
 
     def __init__(
-        self,
-        blocks: Sequence[np.ndarray],
-        levels: Sequence[float],
-        device: Device,
-        tolerance: float = _EXACT,
-        totals: np.ndarray | None = None,
+        self, blocks: Sequence[np.ndarray], levels: Sequence[float], device: Device, tolerance: float = EXACT
     ) -> None:
-        """`blocks` holds a (site, point) array for each channel, and `totals` their variance if some was left out."""
+        """`blocks` holds a (site, point) array for each channel."""
         self._device, self._levels, self._tolerance = device, tuple(levels), tolerance
         self._sites = len(blocks[0])
         self._centred = [(block - block.mean(axis=0)).T * np.ptp(block, axis=0).any() for block in blocks]
@@ -91,23 +87,27 @@ class Channels:
         parts = [np.linalg.qr(part, mode="r") if len(part) > self._sites else part for part in self._centred]
         ends = np.cumsum([-(-len(part) // GROUP) * GROUP for part in parts])
         self._spans = np.array([*itertools.pairwise([0, *ends]), (0, 0)], np.int32)
-        self._totals = np.array([*((part**2).sum() for part in parts), 0]) if totals is None else totals
+        self._totals = np.array([*((part**2).sum() for part in parts), 0])
         columns = np.zeros((max(ends[-1], 1), -(-self._sites // _LANES) * _LANES))
         for (first, _), part in zip(self._spans, parts, strict=False):
             columns[first : first + len(part), : self._sites] = part
         self._columns = device.upload(columns)
         self._mixture = device.upload(np.random.default_rng(0).standard_normal(len(columns)))
 
-    def condensed(self) -> Self:
-        """A quicker and inexact likeness. Each channel loses a fifth of the variance that the highest level leaves."""
-        singles = up_to(len(self._centred), 1)
-        leading = self._scores(singles, [1 - (1 - self._levels[-1]) / 5])
-        blocks = [unit * np.linalg.norm(part @ unit, axis=0) for unit, part in zip(leading, self._centred, strict=True)]
-        return type(self)(blocks, self._levels, self._device, _ROUGH, self._totals)
+    def reduced(self) -> list[np.ndarray]:
+        """Each channel alone as its components up to the highest level (site, component), at their own lengths."""
+        leading = self.scores(up_to(len(self._centred), 1))
+        return [unit * np.linalg.norm(part @ unit, axis=0) for unit, part in zip(leading, self._centred, strict=True)]
 
     def scores(self, combinations: np.ndarray) -> list[np.ndarray]:
         """For each combination its components up to the highest level, as unit columns (site, component)."""
-        return self._scores(combinations, self._levels)
+        found = {}
+        for batch, components, _, counts in self._components(combinations, 0):
+            on_host = self._device.download(components[:, : max(counts.max(), 0), : self._sites])
+            found |= {
+                index: own[:count].T.copy() for index, own, count in zip(batch, on_host, counts[:, -1], strict=True)
+            }
+        return [found[index] for index in range(len(combinations))]
 
     def choose(self, combinations: np.ndarray, labellings: np.ndarray, pooled: bool, remembered: int = 1) -> Choices:
         """The greedy choice for every combination, labelling and level.
@@ -123,7 +123,7 @@ class Channels:
         count, shape = len(combinations), (len(labellings), len(self._levels))
         retained, correct = np.empty((count, shape[1]), int), np.empty((count, shape[1], 2), int)
         scores, chosen = np.empty((count, *shape), np.int64), np.empty((count, remembered, shape[1], 0), np.int16)
-        for batch, components, counts, on_host in self._components(combinations, self._levels, math.prod(shape)):
+        for batch, components, counts, on_host in self._components(combinations, math.prod(shape)):
             most = max(int(on_host.max()), 1)
             warps = max(min(_WARPS, len(batch) * len(labellings), _BATCH_BYTES // (8 * (3 + 2 * most) * padded)), 1)
             right, picks = xp.empty((len(batch), *shape, 2), np.int32), xp.empty((len(batch), *shape, most), np.int16)
@@ -140,17 +140,8 @@ class Channels:
             chosen[batch, ..., :most] = device.download(picks[:, :remembered])
         return Choices(retained, scores, correct, chosen)
 
-    def _scores(self, combinations: np.ndarray, levels: Sequence[float]) -> list[np.ndarray]:
-        found = {}
-        for batch, components, _, counts in self._components(combinations, levels, 0):
-            on_host = self._device.download(components[:, : max(counts.max(), 0), : self._sites])
-            found |= {
-                index: own[:count].T.copy() for index, own, count in zip(batch, on_host, counts[:, -1], strict=True)
-            }
-        return [found[index] for index in range(len(combinations))]
-
     def _components(
-        self, combinations: np.ndarray, levels: Sequence[float], selections_each: int
+        self, combinations: np.ndarray, selections_each: int
     ) -> Iterator[tuple[np.ndarray, Array, Array, np.ndarray]]:
         """Batches of indices with their components and counts, the counts also on the host.
 
@@ -160,7 +151,7 @@ class Channels:
         spans, totals = self._spans[combinations], self._totals[combinations].sum(axis=1)
         width = int(np.diff(spans).sum(axis=1).max())
         ample = 2 * min(self._sites, width) + 2
-        on_device = device.upload(levels, np.float64)
+        on_device = device.upload(self._levels, np.float64)
         waiting, room = np.arange(len(combinations)), _FIRST_ROOM
         while len(waiting):
             steps = min(3 * room, ample)
@@ -170,7 +161,7 @@ class Channels:
             for batch in np.array_split(waiting, -(-len(waiting) // size)):
                 components = xp.empty((len(batch), room, padded), np.float64)
                 counts, scratch = (
-                    xp.empty((len(batch), len(levels)), np.int32),
+                    xp.empty((len(batch), len(self._levels)), np.int32),
                     xp.empty((len(batch), each), np.float64),
                 )
                 inputs = self._columns, device.upload(spans[batch]), device.upload(totals[batch]), self._mixture

@@ -5,22 +5,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpupath.device import Device
+from gpupath.device import CPU, Device
 from gpupath.learn import folds, mahalanobis, pca, probability, svm
-from gpupath.spectra.classifier import Classifier, Envelope, Profile, Rule
-from gpupath.spectra.combinations import Channels, Choices, best_set, up_to
+from gpupath.spectra.classifier import Classifier, Envelope, Form, Profile, Rule, in_form
+from gpupath.spectra.combinations import ROUGH, Channels, Choices, best_set, up_to
 from gpupath.spectra.layout import Layout
 from gpupath.spectra.settings import Training
 
 _INNER_FOLDS = 4
-_COSTS = (100.0, 10.0)
+_COST = 100.0
 """Of the linear SVM, for a kernel that is the mean product of the features."""
+_LEAST_SLOPE = 0.05
+"""The log odds of a typical score that did no better than chance: enough to break the tie, and too close to call."""
+_FORMS: dict[str, tuple[Form, ...]] = {
+    "auto": ("shapes", "intensities", "components"),
+    "svm": ("shapes", "intensities"),
+    "mahalanobis": ("components",),
+}
+"""What each choice of classifier tries. The first is kept unless another clearly beats it."""
 
 
 class Found(NamedTuple):
     """What the channel search found for one pair."""
 
-    combinations: np.ndarray
     merit: np.ndarray
     """Of each combination at its best level, on all the pair's sites."""
     held_out: np.ndarray
@@ -30,7 +37,6 @@ class Found(NamedTuple):
 class Pair(NamedTuple):
     cases: np.ndarray
     positive: np.ndarray
-    folds: list[folds.Fold]
 
 
 class Fit:
@@ -41,54 +47,59 @@ class Fit:
     ) -> None:
         self.layout, self.x, self.labels, self.subjects = layout, x, labels, subjects
         self.plan, self.device, self.pooled = plan, device, plan.covariance == "pooled"
-        self.classes = np.unique(labels)
+        self.classes, self._class_of = np.unique(labels, return_inverse=True)
         self.scaled = layout.scaled(x)
+        self._folds = folds.grouped(labels, subjects, _INNER_FOLDS, plan.seed)
+        self._combinations = up_to(len(layout.channels), plan.max_channels)
         self.pairs = []
         for first, second in probability.pairs(len(self.classes)):
-            cases = np.flatnonzero(np.isin(labels, self.classes[[first, second]]))
-            positive = labels[cases] == self.classes[second]
-            self.pairs.append(Pair(cases, positive, folds.grouped(positive, subjects[cases], _INNER_FOLDS, plan.seed)))
+            cases = np.flatnonzero((self._class_of == first) | (self._class_of == second))
+            self.pairs.append(Pair(cases, self._class_of[cases] == second))
 
     def narrowed(self) -> "Fit":
         """On the best set of channels alone, if the plan asks for that."""
         if self.plan.best_channels is None:
             return self
-        merit = np.array([found.merit for found in self.searches])
-        layout, columns = self.layout.only(best_set(self.searches[0].combinations, merit, self.plan.best_channels)[0])
+        merit = np.array([found.merit for found in self._searches])
+        layout, columns = self.layout.only(best_set(self._combinations, merit, self.plan.best_channels)[0])
         return Fit(layout, self.x[:, columns], self.labels, self.subjects, self.plan, self.device)
 
     def classifier(self, priors: np.ndarray, device: Device) -> Classifier:
-        """The better method, or the one asked for, with its last fit on `device`."""
-        used, rules, machines, shape_envelope = list(range(len(self.layout.channels))), [], [], None
-        if self._svm_is_taken():
-            shape_envelope, z = self._shapes
-            for pair, (best, _) in zip(self.pairs, self._tuned, strict=True):
-                machines.append(svm.fit(z[pair.cases], pair.positive, best, device))
-            held_out = [scores for _, scores in self._tuned]
-        else:
+        """The best of the methods that the plan allows, with its last fit on `device`."""
+        forms = _FORMS[self.plan.classifier]
+        held_out = dict(zip(forms, self.device.map(self._held_out, forms), strict=True))
+        form = max(forms, key=lambda form: self._sure_gain(held_out[form], held_out[forms[0]]))
+        used, rules, machines, standard = list(range(len(self.layout.channels))), [], [], None
+        if form == "components":
             rules = self.rules(device)
             used = sorted({channel for rule in rules for channel in rule.channels})
             rules = [rule._replace(channels=[used.index(channel) for channel in rule.channels]) for rule in rules]
-            held_out = [found.held_out for found in self.searches]
+        else:
+            standard, z = self._standardised(form)
+            for cases, positive in self.pairs:
+                # Each class weighs as much as it did among all classes in the inner folds.
+                cost = _COST / z.shape[1] * (len(z) / len(self.classes)) / (len(cases) / 2)
+                machines.append(svm.fit(z[cases], positive, svm.Candidate("linear", cost), device))
         layout, columns = self.layout.only(used)
-        sigmoids = [probability.fit_sigmoid(own, pair.positive) for own, pair in zip(held_out, self.pairs, strict=True)]
+        sigmoids = map(self._sigmoid, held_out[form], self.pairs)
         return Classifier(
             classes=self.classes.tolist(),
             layout=layout,
             envelope=Envelope.of(self.scaled[:, columns]),
             profile=Profile.of(layout.rises(self.x[:, columns])),
+            form=form,
             rules=rules,
             machines=machines,
-            shape_envelope=shape_envelope,
-            sigmoids=np.array(sigmoids),
+            standard=standard,
+            sigmoids=np.array(list(sigmoids)),
             priors=priors,
         )
 
     def rules(self, device: Device) -> list[Rule]:
         """The paper's classifier for each pair, on its best combination of channels."""
         rules = []
-        for pair, found in zip(self.pairs, self.searches, strict=True):
-            rows = [row for row in found.combinations[found.merit.argmax()].tolist() if row >= 0]
+        for pair, found in zip(self.pairs, self._searches, strict=True):
+            rows = [row for row in self._combinations[found.merit.argmax()].tolist() if row >= 0]
             x = self.scaled[np.ix_(pair.cases, self.layout.only(rows)[1])]
             exact = Channels([x], self.plan.variance_levels, self.device)
             choices = exact.choose(up_to(1, 1), pair.positive[None], self.pooled)
@@ -97,52 +108,74 @@ class Fit:
             rules.append(Rule(rows, axes, mahalanobis.fit(axes.scores(x), pair.positive, self.pooled)))
         return rules
 
-    @cached_property
-    def searches(self) -> list[Found]:
-        combinations = up_to(len(self.layout.channels), self.plan.max_channels)
-        return [self._search(pair, combinations) for pair in self.pairs]
+    def _held_out(self, form: Form) -> list[np.ndarray]:
+        """For each pair, its sites' scores from the inner folds that did not hold them."""
+        if form == "components":
+            return [found.held_out for found in self._searches]
+        z = self._standardised(form)[1]
+        gram = z @ z.T / z.shape[1]
+        scores = np.zeros((len(z), len(self.pairs)))
+        for fold, own in zip(self._folds, CPU.map(lambda fold: self._svm_scores(gram, fold), self._folds), strict=True):
+            scores[fold.test] = own
+        return [scores[pair.cases, index] for index, pair in enumerate(self.pairs)]
 
-    def _search(self, pair: Pair, combinations: np.ndarray) -> Found:
-        """The PCA sees no labels, so the inner folds share it. Each is one more labelling, without its own sites."""
-        labellings = np.tile(pair.positive.astype(int), (1 + len(pair.folds), 1))
-        for labelling, fold in zip(labellings[1:], pair.folds, strict=True):
-            labelling[fold.test] = -1
-        blocks = self.layout.blocks(self.scaled[pair.cases])
-        channels = Channels(blocks, self.plan.variance_levels, self.device).condensed()
-        choices = channels.choose(combinations, labellings, self.pooled, len(labellings))
-        merit = _merit(choices, labellings)
-        best, levels = np.divmod(merit[1:].reshape(len(pair.folds), -1).argmax(axis=1), merit.shape[2])
-        held_out = np.zeros(len(pair.cases))
-        for index, (fold, scores) in enumerate(zip(pair.folds, channels.scores(combinations[best]), strict=True)):
-            chosen = choices.chosen[best[index], 1 + index, levels[index]]
-            x = scores[:, chosen[chosen >= 0]]
-            held_out[fold.test] = mahalanobis.fit(x[fold.train], pair.positive[fold.train], self.pooled).score(
-                x[fold.test]
-            )
-        return Found(combinations, merit[0].max(axis=1), held_out)
+    def _svm_scores(self, gram: np.ndarray, fold: folds.Fold) -> np.ndarray:
+        """(test site, pair). libsvm fits all pairs in one call, which costs less than the calls of a pair each."""
+        from sklearn.svm import SVC
 
-    @cached_property
-    def _shapes(self) -> tuple[Envelope, np.ndarray]:
-        shapes = self.layout.shapes(self.x)
-        envelope = Envelope.of(shapes)
-        return envelope, envelope.standardised(shapes)
+        every, scores = probability.pairs(len(self.classes)), np.zeros((len(fold.test), len(self.pairs)))
+        present = np.unique(self._class_of[fold.train]).tolist()
+        if len(present) > 1:
+            machine = SVC(kernel="precomputed", C=_COST, class_weight="balanced", decision_function_shape="ovo")
+            machine.fit(gram[np.ix_(fold.train, fold.train)], self._class_of[fold.train])
+            found = machine.decision_function(gram[np.ix_(fold.test, fold.train)])
+            columns = [every.index((present[i], present[j])) for i, j in probability.pairs(len(present))]
+            # With more than two classes, scikit-learn's scores favour the first of each pair.
+            scores[:, columns] = -found if len(present) > 2 else found[:, None]
+        return scores
 
-    @cached_property
-    def _tuned(self) -> list[tuple[svm.Candidate, np.ndarray]]:
-        z = self._shapes[1]
-        candidates = [svm.Candidate("linear", cost / z.shape[1]) for cost in _COSTS]
-        return [svm.tune(z[pair.cases], pair.positive, pair.folds, candidates) for pair in self.pairs]
+    def _sigmoid(self, scores: np.ndarray, pair: Pair) -> np.ndarray:
+        """Platt's slope and offset. Few subjects fix them poorly, so what is uncertain is left to the score's sign."""
+        slope, offset = probability.fit_sigmoid(scores, pair.positive)
+        variance = sum(1 / len(set(self.subjects[pair.cases[pair.positive == side]])) for side in (False, True))
+        offset *= 1 - variance / max(offset**2, variance)
+        return np.array([max(slope, _LEAST_SLOPE / (np.abs(scores).mean() or 1)), offset])
 
-    def _svm_is_taken(self) -> bool:
-        """The SVM uses every channel and is the steadier, so the other must beat it by a standard error to be taken."""
-        if self.plan.classifier != "auto":
-            return self.plan.classifier == "svm"
+    def _standardised(self, form: Form) -> tuple[Envelope, np.ndarray]:
+        features = in_form(form, self.layout, self.x)
+        standard = Envelope.of(features)
+        return standard, standard.standardised(features)
+
+    def _sure_gain(self, scores: list[np.ndarray], others: list[np.ndarray]) -> float:
+        """The gain in balanced accuracy, summed over the pairs, less two standard errors between subjects."""
         subject_of = np.unique(self.subjects, return_inverse=True)[1]
         gains = np.zeros(subject_of.max() + 1)
-        for pair, found, (_, scores) in zip(self.pairs, self.searches, self._tuned, strict=True):
-            gain = ((found.held_out > 0) == pair.positive) * 1.0 - ((scores > 0) == pair.positive)
-            np.add.at(gains, subject_of[pair.cases], gain * probability.balanced_weights(pair.positive) / len(gain))
-        return bool(gains.sum() <= gains.std() * np.sqrt(len(gains)) + 1e-9)
+        for (cases, positive), own, other in zip(self.pairs, scores, others, strict=True):
+            gain = ((own > 0) == positive) * 1.0 - ((other > 0) == positive)
+            np.add.at(gains, subject_of[cases], gain * probability.balanced_weights(positive) / len(gain))
+        return round(float(gains.sum() - 2 * gains.std() * np.sqrt(len(gains))), 9)
+
+    @cached_property
+    def _searches(self) -> list[Found]:
+        """Each channel is first reduced to its leading components, less a fifth of what the highest level leaves."""
+        level = 1 - (1 - self.plan.variance_levels[-1]) / 5
+        blocks = Channels(self.layout.blocks(self.scaled), [level], self.device, ROUGH).reduced()
+        return [self._search(pair, [block[pair.cases] for block in blocks]) for pair in self.pairs]
+
+    def _search(self, pair: Pair, blocks: list[np.ndarray]) -> Found:
+        """The PCA sees no labels, so the inner folds share it. Each is one more labelling, without its own sites."""
+        tested = np.array([np.isin(pair.cases, fold.test) for fold in self._folds])
+        labellings = np.vstack([pair.positive, np.where(tested, -1, pair.positive)])
+        channels = Channels(blocks, self.plan.variance_levels, self.device, ROUGH)
+        choices = channels.choose(self._combinations, labellings, self.pooled, len(labellings))
+        merit = _merit(choices, labellings)
+        best, levels = np.divmod(merit[1:].reshape(len(tested), -1).argmax(axis=1), merit.shape[2])
+        held_out = np.zeros(len(pair.cases))
+        for fold, (test, scores) in enumerate(zip(tested, channels.scores(self._combinations[best]), strict=True)):
+            chosen = choices.chosen[best[fold], 1 + fold, levels[fold]]
+            x = scores[:, chosen[chosen >= 0]]
+            held_out[test] = mahalanobis.fit(x[~test], pair.positive[~test], self.pooled).score(x[test])
+        return Found(merit[0].max(axis=1), held_out)
 
 
 def _merit(choices: Choices, labellings: np.ndarray) -> np.ndarray:

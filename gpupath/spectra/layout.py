@@ -1,4 +1,4 @@
-"""Which points of which channels are features, and the two forms in which the classifiers see them."""
+"""Which points of which channels are features, and the forms in which the classifiers see them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -87,7 +87,7 @@ class Layout:
         return x / np.where(fluorescent & (peaks > 0), peaks, 1)[:, self.channel_of]
 
     def shapes(self, x: np.ndarray) -> np.ndarray:
-        """The SVM's form: each spectrum at mean 0 and deviation 1, and then the means and log deviations."""
+        """Each spectrum at mean 0 and deviation 1, and then the means and log deviations."""
         sizes = np.diff(self.starts)
         mean = np.add.reduceat(x, self.starts[:-1], axis=1) / sizes
         centred = x - mean[:, self.channel_of]

@@ -49,9 +49,7 @@ def _read(path: Path, facts: Facts) -> Measurement:
     from gpupath.io.spectra import read_spectra
 
     found = read_spectra(path, facts.rows, facts.unit)
-    return Measurement(
-        tuple(found.channels), found.axis, found.intensity, found.unit, simulated=found.simulated, path=path
-    )
+    return Measurement(tuple(found.channels), found.axis, found.intensity, found.unit, path=path)
 
 
 def _standards_in(folder: Path) -> dict[str, Path]:

@@ -23,16 +23,20 @@ def zones(excitation_nm: np.ndarray, emission_nm: np.ndarray, unit: str, setting
     return (rayleigh & (rayleigh_nm > 0)) | (np.abs(emission_nm - raman_nm(excitation)) < settings.raman_nm)
 
 
-def zeroed(spectra: np.ndarray, scatter: np.ndarray) -> np.ndarray:
-    """The runs of exact zeros that reach into `scatter`, which is how other programs write their masks.
+def zeroed(spectra: np.ndarray, scatter: np.ndarray, fluorescent: np.ndarray) -> np.ndarray:
+    """The runs of exact zeros that reach into `scatter` or begin a `fluorescent` row: other programs' masks.
 
-    Where zeros are common elsewhere too, they are counts or clipped noise, and no mask.
+    Where zeros, or the values next to zero, are common elsewhere too, they are counts, clipped noise or rounding.
     """
     zero = spectra == 0
-    if not (zero & scatter).any():
-        return np.zeros_like(zero)
-    breaks = ~zero & ~np.isnan(spectra)
+    anchors = zero & scatter
+    anchors[:, 0] |= zero[:, 0] & fluorescent
+    if not anchors.any():
+        return anchors
+    sizes = np.abs(spectra)
+    breaks = sizes > 0
+    next_to_zero = sizes <= max(sizes.min(initial=np.inf, where=breaks), 1e-9 * np.nanmax(sizes))
     breaks[:, 0] = True
     run = breaks.cumsum().reshape(zero.shape)
-    masks = zero & np.isin(run, run[zero & scatter])
-    return masks & (np.count_nonzero(zero & ~masks) <= 0.01 * zero.size)
+    masks = zero & np.isin(run, run[anchors])
+    return masks & (np.count_nonzero(next_to_zero & ~masks) <= 1 + 0.01 * zero.size)
