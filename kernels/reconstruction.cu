@@ -5,7 +5,7 @@
 constexpr int TILE_X = 64, TILE_Y = 32, MOST_STEPS = 12;
 constexpr int SPAN_X = TILE_X + 2 * MOST_STEPS, SPAN_Y = TILE_Y + 2 * MOST_STEPS;
 
-__global__ void reconstruct(View<const u8, 2> marker, View<const u8, 2> limit, int steps, View<u8, 2> out) {
+__global__ void reconstruct(View<const u8, 2> marker, int drop, View<const u8, 2> limit, int steps, View<u8, 2> out) {
     __shared__ u8 grown[2][SPAN_Y][SPAN_X], most[SPAN_Y][SPAN_X];
     const int y0 = blockIdx.y * TILE_Y - steps, x0 = blockIdx.x * TILE_X - steps;
     for (int step = 0; step <= steps; ++step) {
@@ -15,7 +15,7 @@ __global__ void reconstruct(View<const u8, 2> marker, View<const u8, 2> limit, i
                 int value = 0;
                 if (step == 0) {
                     most[y][x] = inside ? limit(y0 + y, x0 + x) : 0;
-                    if (inside) value = marker(y0 + y, x0 + x);
+                    if (inside) value = max(marker(y0 + y, x0 + x) - drop, 0);
                 } else if ((value = grown[~step & 1][y][x]) < most[y][x]) {
 #pragma unroll
                     for (int i = 0; i < 9; ++i) value = max(value, int(grown[~step & 1][y + i / 3 - 1][x + i % 3 - 1]));

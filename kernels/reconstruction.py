@@ -18,9 +18,11 @@ _STRIP = 128
     items=lambda marker, *_: -(-len(marker) // _STRIP),
     launch=lambda marker, *_: Launch(cover(marker.shape[::-1], _TILE).grid, (32, 8)),
 )
-def reconstruct(start: int, stop: int, marker: np.ndarray, limit: np.ndarray, steps: int, out: np.ndarray) -> None:
-    """Grow the uint8 `marker`, which is nowhere above `limit`, by 1 to `MOST_STEPS` steps into `out`."""
-    height, width = marker.shape
+def reconstruct(
+    start: int, stop: int, marker: np.ndarray, drop: int, limit: np.ndarray, steps: int, out: np.ndarray
+) -> None:
+    """Grow the uint8 `marker` less `drop`, nowhere above `limit`, by 1 to `MOST_STEPS` steps into `out`."""
+    (height, width), lowest = marker.shape, np.uint8(drop)
     # Row y of step s + 1 is made as soon as row y + 1 of step s exists, so each step keeps only three rows.
     recent = np.zeros((steps + 1, 3, width), np.uint8)
     tallest, widest = np.zeros(width + 2, np.uint8), np.empty(width, np.uint8)
@@ -38,7 +40,7 @@ def reconstruct(start: int, stop: int, marker: np.ndarray, limit: np.ndarray, st
                 elif step == 0:
                     source = marker[y]
                     for x in range(width):
-                        row[x] = source[x]
+                        row[x] = max(source[x], lowest) - lowest
                 else:
                     a, b, c, most = recent[step - 1, 0], recent[step - 1, 1], recent[step - 1, 2], limit[y]
                     for x in range(width):

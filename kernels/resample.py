@@ -14,11 +14,14 @@ def _thread_a_value(out: np.ndarray) -> Launch:
 
 @kernel(items=lambda image, factor, out: len(out), launch=lambda image, factor, out: _thread_a_value(out))
 def shrink(start: int, stop: int, image: np.ndarray, factor: int, out: np.ndarray) -> None:
-    """The rounded mean of each `factor` x `factor` square of the uint8 `image` (y, x, channel). Edges repeat."""
+    """The rounded mean of each `factor` x `factor` square of the uint8 `image` (y, x, channel).
+
+    `factor` is at most `CELL`. The image's edges repeat outwards.
+    """
     height, width, channels = image.shape
     rows, means = image.reshape(height, -1), out.reshape(len(out), -1)
     count = out.shape[1] * factor * channels
-    columns, squares = np.empty(count + factor * channels, np.int32), np.empty(count, np.int32)
+    columns, squares = np.empty(count + factor * channels, np.uint16), np.empty(count, np.uint16)
     rounded = np.empty(count, np.uint8)
     share = np.float32(1) / np.float32(factor * factor)
     # Every loop but the last runs along whole rows, so that it vectorises; the last keeps what is wanted.

@@ -36,4 +36,4 @@ def take(a: np.ndarray, indices: np.ndarray) -> np.ndarray:
 
 
 def _box(size: Size) -> np.ndarray:
-    return np.ones(np.broadcast_to(size, 2), np.uint8)
+    return np.ones(size if isinstance(size, tuple) else (size, size), np.uint8)

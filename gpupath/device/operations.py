@@ -5,6 +5,7 @@ from typing import Any
 
 _NDIMAGE = {"cpu": "scipy.ndimage", "cuda": "cupyx.scipy.ndimage"}
 _OPENCV = {**_NDIMAGE, "cpu": "gpupath.device.opencv"}
+_WIDEST_PX = {"cpu": 1280, "cuda": 16384}
 
 PROVIDERS: dict[str, dict[str, str]] = {
     "gaussian_filter": _NDIMAGE,
@@ -22,6 +23,8 @@ class Operations:
 
     def __init__(self, device: str) -> None:
         self._device = device
+        self.widest_px = _WIDEST_PX[device]
+        """How wide a strip of a large image to work on at once: to stay in a core's cache, or to need few launches."""
 
     def __getattr__(self, name: str) -> Any:
         if name not in PROVIDERS:

@@ -5,7 +5,7 @@ that reaches a band's last row is carried into the next as runs, and so comes ou
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -21,9 +21,10 @@ from gpupath.slide.settings import Settings
 from gpupath.slide.shading import WHITE
 from gpupath.slide.slidemap import SlideMap
 
-_BLOCK_ASPECT = 4
-_READ_PX = 2048
-"""The width of the pieces in which the slide-map is read."""
+_ASPECT = 16
+_READ_ROWS = 1024
+"""The most rows of the slide-map that are read at once."""
+_MOST_OBJECTS = 8192
 _PALE_SIZE = 2.5
 _DARK = WHITE * 2 // 3
 """A nucleus is darker than this."""
@@ -38,6 +39,8 @@ class Window:
         self.factor = settings.factor(slide_map.pixel_um)
         self.pixel_um = self.factor * slide_map.pixel_um
         self.height, self.width = (-(-size // self.factor) for size in slide_map.shape)
+        widest = min(on.ops.widest_px, _ASPECT * settings.block_px)
+        self.block_width = math.ceil(self.width / math.ceil(self.width / widest))
         self.top = 0
         self.colour = on.xp.empty((0, self.width, slide_map.channels), np.uint8)
         """From the row `top`, and somewhat further down than `levels`."""
@@ -58,12 +61,20 @@ class Window:
             first = max(0, flattened - glass.GLASS_REACH)
             glass.flatten(self.colour[first - top :], flattened - first, self.levels[flattened - top :])
 
-    def scene(self, masks: Masks) -> Scene:
-        """The pixels around these objects, which must lie within the window."""
-        rows = masks.boxes[:, :2] if len(masks) else np.array([self.top])
-        first, last = max(int(rows.min()) - HALO, self.top), min(int(rows.max()) + HALO, self.top + len(self.levels))
-        held = slice(first - self.top, last - self.top)
-        return Scene(self.colour[held], self.levels[held], first, self.pixel_um, masks)
+    def _scene(self, masks: Masks) -> Scene:
+        y0, x0 = np.maximum(masks.boxes[:, ::2].min(axis=0) - HALO, (self.top, 0)).tolist()
+        y1, x1 = (masks.boxes[:, 1::2].max(axis=0) + HALO).tolist()
+        y1 = min(y1, self.top + len(self.levels))
+        held = slice(y0 - self.top, y1 - self.top), slice(x0, x1)
+        return Scene(self.colour[held], self.levels[held], masks.moved(-y0, -x0), self.pixel_um)
+
+    def map(self, function: Callable[[Scene], np.ndarray], masks: Masks) -> np.ndarray:
+        """A row for each of one or more objects, from `function` of the scenes of a block's objects at a time."""
+        block_of = masks.boxes[:, 2] // self.block_width
+        order = np.argsort(block_of, kind="stable")
+        cuts = np.union1d(np.flatnonzero(np.diff(block_of[order])) + 1, np.arange(0, len(masks), _MOST_OBJECTS))
+        rows = self.device.map(lambda part: function(self._scene(masks[part])), np.split(order, cuts[1:]))
+        return np.concatenate(rows)[np.argsort(order)]
 
     def _moved(self, image: Array, top: int, bottom: int) -> Array:
         kept = image[top - self.top :]
@@ -73,16 +84,16 @@ class Window:
 
     def _read(self, y0: int, y1: int) -> None:
         (height, width), factor = self.slide_map.shape, self.factor
-        step = math.ceil(_READ_PX / factor)
+        rows, step = math.ceil(_READ_ROWS / factor), self.block_width
 
         def read_piece(corner: tuple[int, int]) -> None:
             y, x = corner
-            bottom = min(y + 2 * step, y1)
+            bottom = min(y + rows, y1)
             box = (y * factor, min(bottom * factor, height), x * factor, min((x + step) * factor, width))
             piece = glass.shrink(self.slide_map.region(*box, self.device), factor)
             self.colour[y - self.top : bottom - self.top, x : x + step] = piece
 
-        self.device.map(read_piece, [(y, x) for y in range(y0, y1, 2 * step) for x in range(0, self.width, step)])
+        self.device.map(read_piece, [(y, x) for y in range(y0, y1, rows) for x in range(0, self.width, step)])
 
 
 class Band(NamedTuple):
@@ -127,7 +138,7 @@ class Sweep:
     def _mask(self, y0: int, y1: int) -> Array:
         window = self.window
         mask = window.device.xp.empty((y1 - y0, window.width), bool)
-        step = math.ceil(window.width / math.ceil(window.width / (_BLOCK_ASPECT * self._settings.block_px)))
+        step = window.block_width
 
         def fill_block(x0: int) -> None:
             y, x = max(y0 - HALO, 0), max(x0 - HALO, 0)
@@ -142,5 +153,7 @@ class Sweep:
         kept = masks.areas >= least
         small = np.flatnonzero(kept & (masks.areas < least * _PALE_SIZE**2))
         if len(small):
-            kept[small] = self.window.scene(masks[small]).grey_counts[:, :_DARK].sum(axis=1) >= _DARK_PIXELS
+            kept[small] = (
+                self.window.map(lambda scene: scene.grey_counts[:, :_DARK].sum(axis=1), masks[small]) >= _DARK_PIXELS
+            )
         return masks[kept]

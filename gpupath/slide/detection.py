@@ -31,10 +31,10 @@ def foreground(levels: Array, contrast: float) -> Array:
 
 def _stain(levels: Array) -> Array:
     """How far each level lies below the glass, once peaks and pits of low contrast are levelled."""
-    xp = device.of(levels).xp
+    levels = device.of(levels).xp.ascontiguousarray(levels)
     for _ in ("peaks", "pits"):
-        levels = ~_reconstruct(xp.maximum(levels, _RIPPLE) - _RIPPLE, xp.ascontiguousarray(levels), _RIPPLE)
-    return WHITE - xp.minimum(levels, WHITE)
+        levels = ~_reconstruct(levels, _RIPPLE, levels, _RIPPLE)
+    return (WHITE - levels) * (levels < WHITE)
 
 
 def _edges(stain: Array, least: int) -> Array:
@@ -60,7 +60,7 @@ def _outside(mask: Array, stain: Array) -> Array:
     skirt = (scaled < strongest.astype(np.int16) * 7) & (stain < WHITE * 7 // 60)
     seam = (scaled < banks.astype(np.int16) * 14) & (stain < WHITE // 6)
     glass = ~mask
-    flooded = _reconstruct(glass.view(np.uint8), (glass | skirt | seam).view(np.uint8), reconstruction.MOST_STEPS)
+    flooded = _reconstruct(glass.view(np.uint8), 0, (glass | skirt | seam).view(np.uint8), reconstruction.MOST_STEPS)
     return flooded.view(bool)
 
 
@@ -87,8 +87,8 @@ def _cut_necks(mask: Array) -> Array:
     return dilate(inner, (3, 1), (1, 3)) > gaps
 
 
-def _reconstruct(marker: Array, limit: Array, steps: int) -> Array:
+def _reconstruct(marker: Array, drop: int, limit: Array, steps: int) -> Array:
     on = device.of(marker)
     out = on.xp.empty(marker.shape, np.uint8)
-    on.launch(reconstruction.reconstruct, marker, limit, steps, out)
+    on.launch(reconstruction.reconstruct, marker, drop, limit, steps, out)
     return out

@@ -10,9 +10,11 @@ from gpupath.slide.shading import WHITE
 
 _RADIUS = 5
 """In squares of `CELL` pixels. The glass is carried across anything up to twice as wide."""
-_STEEPEST = 0.025
-"""The most by which the light is taken to fall from one square to the next, across a wider object."""
-_SUNK = 0.94
+_STEEPEST = 0.035
+"""The most by which the light falls from one square to the next. More is the edge of an object."""
+_UNSEEN_SLOPE = 0.012
+"""By how much the light is taken to fall in a square under an object."""
+_SUNK = 0.92
 
 GLASS_REACH = (2 * _RADIUS + 1) * CELL
 """A pixel's level depends on no pixel farther away."""
@@ -41,13 +43,15 @@ def _glass(coarse: Array) -> Array:
     """The upper envelope of the brightness: objects only darken.
 
     A closing follows any slope of the light exactly, but sinks into an object that is wider than its window or fills
-    a corner. There the light is carried in from the glass around, falling no faster than `_STEEPEST`.
+    a corner. Where it lies under `_SUNK` of the light that is carried in from the glass around, that is taken.
     """
     on = device.of(coarse)
     xp, ops, side = on.xp, on.ops, 2 * _RADIUS + 1
     spread = ops.maximum_filter(xp.pad(coarse, _RADIUS, mode="edge"), side, mode="nearest")
     closed = ops.minimum_filter(spread, side, mode="nearest")[_RADIUS:-_RADIUS, _RADIUS:-_RADIUS]
-    for distance in (1, 2, 4, 3):  # every distance up to their sum is a sum of some of them
-        nearby = ops.maximum_filter(coarse, 2 * distance + 1, mode="nearest")
-        coarse = xp.maximum(coarse, nearby * (1 - _STEEPEST * distance))
+    # Each square passes on the share of the light that it keeps of its brightest neighbour's, unless that is a step.
+    kept = coarse / xp.maximum(ops.maximum_filter(coarse, 3, mode="nearest"), 1)
+    kept = xp.where(kept < 1 - _STEEPEST, np.float32(1 - _UNSEEN_SLOPE), kept)
+    for _ in range(2 * _RADIUS):
+        coarse = xp.maximum(coarse, ops.maximum_filter(coarse, 3, mode="nearest") * kept)
     return xp.where(closed < _SUNK * coarse, coarse, closed)

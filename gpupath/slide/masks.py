@@ -91,10 +91,13 @@ class Masks:
         sums = [self._reduce(np.add, (stop - first) * twice) for twice in (2 * y, first + stop - 1)]
         return np.column_stack(sums) / (2 * self.areas[:, None])
 
+    def moved(self, down: int, across: int) -> Self:
+        return type(self)(self.runs + np.array([down, across, across], np.int32), self.offsets)
+
     def paint(self, values: np.ndarray, box: Sequence[int], on: Device, dtype: type = np.int32) -> Array:
         """The part y0, y1, x0, x1 of the image in which each object has its value and the rest is zero."""
         y0, y1, x0, x1 = box
-        runs = self.runs - np.array([y0, x0, x0], np.int32)
+        runs = self.moved(-y0, -x0).runs
         runs[:, 1:] = runs[:, 1:].clip(0, x1 - x0)
         shown = np.repeat(values, self.sizes) * ((runs[:, 0] >= 0) & (runs[:, 0] < y1 - y0))
         image = on.xp.zeros((y1 - y0, x1 - x0), dtype)

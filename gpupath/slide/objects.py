@@ -15,9 +15,6 @@ from gpupath.slide.masks import Masks, find_runs
 from gpupath.slide.reading import read
 from gpupath.slide.settings import Settings
 
-_AT_ONCE = 8192
-"""The most objects whose sums are held together."""
-
 
 def detect_objects(image: Array, *, pixel_um: float, **settings: Any) -> Array:
     """The objects of a grey (y, x) or RGB (y, x, 3) image: int32 labels (y, x), from 1 in raster order.
@@ -58,8 +55,7 @@ def measure_objects(
 
 def measure(window: Window, masks: Masks, features: Sequence[str]) -> np.ndarray:
     """(object, feature), for objects that lie within the window."""
-    parts = [masks[first : first + _AT_ONCE] for first in range(0, len(masks), _AT_ONCE)]
-    return np.vstack([np.empty((0, len(features))), *(compute(window.scene(part), features) for part in parts)])
+    return window.map(lambda scene: compute(scene, features), masks) if len(masks) else np.empty((0, len(features)))
 
 
 def numbers(masks: Masks) -> np.ndarray:

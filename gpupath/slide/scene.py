@@ -11,6 +11,7 @@ import numpy as np
 from gpupath import device
 from gpupath.device import Array
 from gpupath.kernels import Kernel, objects
+from gpupath.kernels.runs import paint_runs
 from gpupath.slide.masks import Masks
 from gpupath.slide.shading import WHITE
 
@@ -36,13 +37,12 @@ class Shape(NamedTuple):
 
 
 class Scene:
-    """`colour` (y, x, channel) and `levels` (y, x) start at the row `top` of the image in which `masks` lie."""
+    """`colour` (y, x, channel) and `levels` (y, x) are the image in which `masks` lie."""
 
-    def __init__(self, colour: Array, levels: Array, top: int, pixel_um: float, masks: Masks) -> None:
-        self.colour, self.levels, self.top, self.pixel_um, self.masks = colour, levels, top, pixel_um, masks
-        self.device = device.of(levels)
-        self._runs = self.device.upload(masks.runs - np.array([top, 0, 0], np.int32))
-        self._offsets = self.device.upload(masks.offsets)
+    def __init__(self, colour: Array, levels: Array, masks: Masks, pixel_um: float) -> None:
+        self.device = on = device.of(levels)
+        self.colour, self.levels, self.masks, self.pixel_um = colour, on.xp.ascontiguousarray(levels), masks, pixel_um
+        self._runs, self._offsets = on.upload(masks.runs), on.upload(masks.offsets)
 
     @cached_property
     def density(self) -> Array:
@@ -62,9 +62,9 @@ class Scene:
 
     @cached_property
     def body(self) -> Array:
-        height, width = self.levels.shape
-        box = (self.top, self.top + height, 0, width)
-        return self.masks.paint(np.ones(len(self.masks), np.int32), box, self.device, np.uint8)
+        body, ones = self.device.xp.zeros(self.levels.shape, np.uint8), self.device.xp.ones(len(self._runs), np.int32)
+        self.device.launch(paint_runs, body, self._runs, ones)
+        return body
 
     @cached_property
     def core(self) -> Array:
@@ -95,7 +95,7 @@ class Scene:
 
     def histograms(self, image: Array, zone: Array, shift: int = 0) -> np.ndarray:
         """(object, channel, bin), in bins of 2 ** `shift` values."""
-        image = image.reshape(*zone.shape, -1)
+        image = self.device.xp.ascontiguousarray(image).reshape(*zone.shape, -1)
         shape = (image.shape[2], 256 >> shift)
         return self.device.download(self._sums(objects.histograms, shape, np.int32, zone, image, shift))
 
@@ -117,7 +117,7 @@ class Scene:
     def around(self, distances_um: list[int]) -> np.ndarray:
         """(object, distance, 32): the density at points this far outside the hull. Beyond the image it is zero."""
         steps = np.minimum(np.array(distances_um) / self.pixel_um, FARTHEST_PX)[:, None, None] / DIRECTION_UNIT
-        origins = self.masks.runs[self.masks.offsets[:-1], :2] - (self.top, 0)
+        origins = self.masks.runs[self.masks.offsets[:-1], :2]
         hull = self.shape.corners[:, None, :, ::2] + origins[:, None, :, None]
         y, x = np.moveaxis(hull + np.round(steps * _DIRECTIONS[:, ::2]).astype(int), 2, 0)
         height, width = self.levels.shape

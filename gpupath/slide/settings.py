@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from gpupath.kernels.resample import CELL
 from gpupath.options import Options
 from gpupath.pipeline.study import Grouping
 
@@ -21,12 +22,12 @@ class Settings(Options):
     """Anything with less area than a disc of this diameter is dust; so is anything pale, up to 2.5 times as wide."""
     largest_um: Annotated[float, Field(ge=50, le=2000)] = 400.0
     """An object higher or wider than this is listed and flagged, but not measured."""
-    block_px: Annotated[int, Field(ge=16, le=8192, multiple_of=16)] = 1024
+    block_px: Annotated[int, Field(ge=CELL, le=8192, multiple_of=CELL)] = 1024
     """The height of a block, in merged pixels. It decides speed and memory, and never the objects."""
 
     def factor(self, pixel_um: float) -> int:
         """The side of the squares that are merged."""
-        return max(1, int(self.resolution_um / pixel_um + 1e-6))
+        return min(max(1, int(self.resolution_um / pixel_um + 1e-6)), CELL)
 
 
 class Training(Grouping):

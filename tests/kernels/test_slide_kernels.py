@@ -16,7 +16,7 @@ from gpupath.slide.scene import Scene
 
 def reconstruct(device, marker, limit, steps):
     out = device.xp.empty(marker.shape, np.uint8)
-    device.launch(reconstruction.reconstruct, device.upload(marker), device.upload(limit), steps, out)
+    device.launch(reconstruction.reconstruct, device.upload(marker), 3, device.upload(limit), steps, out)
     return device.download(out)
 
 
@@ -24,7 +24,8 @@ def reconstruct(device, marker, limit, steps):
 @pytest.mark.parametrize("shape", [(1, 1), (3, 70), (141, 67)])
 def test_reconstruction_is_repeated_geodesic_dilation(gpu, rng, shape, steps):
     limit = rng.integers(0, 256, shape, np.uint8)
-    expected = marker = limit * (rng.random(shape) < 0.02)
+    marker = limit * (rng.random(shape) < 0.02)
+    expected = marker.clip(3) - 3
     for _ in range(steps):
         expected = np.minimum(ndimage.maximum_filter(expected, 3), limit)
     for device in (CPU, gpu):
@@ -85,7 +86,7 @@ def ragged_scene(device):
     colour = rng.integers(20, 256, (61, 83, 3), np.uint8)
     runs = find_runs(labels)
     masks = Masks.grouped(runs, labels[runs[:, 0], runs[:, 1]])
-    return Scene(device.upload(colour), device.upload(colour[..., 1]), 0, 1.0, masks), labels
+    return Scene(device.upload(colour), device.upload(colour[..., 1]), masks, 1.0), labels
 
 
 BANK = np.random.default_rng(2).integers(-2, 3, (2, 2, 7, 7)).astype(np.int16)

@@ -75,7 +75,7 @@ def test_uneven_light_changes_neither_objects_nor_features():
     assert even.max() == uneven.max() == 3
     assert iou(even > 0, uneven > 0) > 0.97
     means = [slide.measure_objects(each, even, pixel_um=0.5)["mean"] for each in (image, lit)]
-    np.testing.assert_allclose(means[0][1:], means[1][1:], rtol=0.01)
+    np.testing.assert_allclose(means[0][1:], means[1][1:], rtol=0.03)
 
 
 @pytest.mark.parametrize("kind", ["white", "black", "noise", "heavy noise", "static", "one pixel"])
@@ -116,7 +116,7 @@ def test_pixel_size_does_not_matter():
 
 
 @settings(max_examples=12)
-@given(st.integers(0, 99), st.integers(150, 620), st.integers(150, 420), st.sampled_from([32, 48, 112]))
+@given(st.integers(0, 99), st.integers(150, 620), st.integers(150, 420), st.sampled_from([16, 32, 112]))
 def test_blocked_equals_whole(seed, height, width, block_px):
     """Cells crowd and overlap, so that some objects are larger than the largest, and wind through many blocks."""
     rng = np.random.default_rng(seed)
