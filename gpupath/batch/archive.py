@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import time
-from collections import Counter
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -68,8 +67,13 @@ def run(
         book = stack.enter_context(ledger.opened(out))
         book.enter(progress.track(rows, "Looking for finished results"), recipe)
         tasks, count = book.pending()
-        hardware: Counter[str] = Counter()
-        working_s = 0.0
+        if count and scheduler is None:
+            cluster.start_fork_server(pipeline)
+        # Here, so that workers never load the plotting library, and the driver does while it would wait for them.
+        from gpupath.report.batch import Summary, write_summary
+
+        named = os.fspath(source) if isinstance(source, str | os.PathLike) else f"{len(source):,} files"
+        summary = Summary(pipeline, named, out, recipe.model, recipe.settings, compare)
         if count:
             with (
                 cluster.started(pipeline, device, count, scheduler, workers, dashboard) as using,
@@ -80,14 +84,8 @@ def run(
                 for task, outcome in progress.track(outcomes, "Analysing", count):
                     book.record(task, outcome)
                     if not outcome.error:
-                        hardware[outcome.hardware] += 1
-                working_s = time.perf_counter() - began
-
-        # Only now, so that workers never load the plotting library and no specimen waits for it.
-        from gpupath.report.batch import Summary, write_summary
-
-        named = os.fspath(source) if isinstance(source, str | os.PathLike) else f"{len(source):,} files"
-        summary = Summary(pipeline, named, out, recipe.model, recipe.settings, hardware, working_s, compare)
+                        summary.hardware[outcome.hardware] += 1
+                summary.working_s = time.perf_counter() - began
         _sum_up(summary, book, earlier, row_subjects)
         summary.seconds = time.perf_counter() - start
         write_summary(summary, out / PAGE)

@@ -28,10 +28,13 @@ _BYTES_A_WORKER = 2**30
 _TASKS_A_GPU = 2
 """While one specimen is on the GPU, the other is decoded or saved."""
 
+_SHORT_LOGS = {"distributed.admin.low-level-log-length": 10}
+"""Dask keeps the last thousand messages of each connection, and with them every task that they carried."""
 _LOCAL_CONFIG = {
+    **_SHORT_LOGS,
     "distributed.scheduler.allowed-failures": 1,
     "distributed.worker.profile.enabled": False,
-    # Dask's default makes malloc hand every large array back to the system, and fault it in again.
+    # Dask would put these variables in this process's own environment, and leave them there.
     "distributed.nanny.pre-spawn-environ": {},
 }
 
@@ -48,6 +51,19 @@ def check(scheduler: Scheduler | None, workers: int | None, dashboard: int | Non
         raise Error("workers and dashboard are for a cluster on this machine. Leave them out, or leave out scheduler.")
     if workers is not None and workers < 1:
         raise Error(f"workers is {workers}: it must be 1 or more.")
+
+
+def start_fork_server(pipeline: str) -> bool:
+    """Begin to import the workers' libraries in the background, once for all of them. False where there is no fork."""
+    if "forkserver" not in multiprocessing.get_all_start_methods():
+        return False
+    from multiprocessing import forkserver
+
+    forkserver.set_forkserver_preload(["distributed", worker.__name__, f"gpupath.{pipeline}"])
+    same_modules = {"PYTHONSAFEPATH": "1", "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    with _environment(worker.ONE_THREAD | same_modules):
+        forkserver.ensure_running()
+    return True
 
 
 def started(
@@ -85,9 +101,7 @@ def _local(
     pipeline: str, device: str, specimens: float, workers: int | None, dashboard: int | None
 ) -> Iterator[Cluster]:
     """A worker for each GPU or for each core, listening on loopback only. Together they use each core once."""
-    forking = "forkserver" in multiprocessing.get_all_start_methods()
-    if forking:
-        _start_fork_server(pipeline)
+    forking = start_fork_server(pipeline)
     on_gpu = choose(device).device is not CPU
 
     import dask.config
@@ -127,25 +141,17 @@ def _local(
 
 
 def _connect(scheduler: str) -> Client:
+    import dask.config
     from distributed import Client
 
     is_file = scheduler.endswith(".json")
     if is_file and not Path(scheduler).is_file():
         raise Error(f"There is no scheduler file {scheduler}.")
     try:
-        return Client(**{"scheduler_file" if is_file else "address": scheduler}, set_as_default=False)
+        with dask.config.set(_SHORT_LOGS):
+            return Client(**{"scheduler_file" if is_file else "address": scheduler}, set_as_default=False)
     except (OSError, RuntimeError, TypeError, ValueError) as error:
         raise Error(f"There is no connection to the scheduler {scheduler}: {error}") from error
-
-
-def _start_fork_server(pipeline: str) -> None:
-    """Libraries are then imported once for all workers, while the driver imports Dask, and a restart is instant."""
-    from multiprocessing import forkserver
-
-    forkserver.set_forkserver_preload(["distributed", worker.__name__, f"gpupath.{pipeline}"])
-    same_modules = {"PYTHONSAFEPATH": "1", "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    with _environment(worker.ONE_THREAD | same_modules):
-        forkserver.ensure_running()
 
 
 @contextmanager

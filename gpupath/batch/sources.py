@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
+from gpupath.batch.ledger import STATE
 from gpupath.errors import Error
 from gpupath.io.files import PathLike
 from gpupath.io.manifest import Row, iter_manifest
@@ -45,7 +46,7 @@ def rows_of(source: Source, steps: Pipeline, out: Path) -> Iterator[Row]:
 
 
 def _specimens(names: list[str], folder: Path, steps: Pipeline, out: Path) -> list[str]:
-    """Without notes, the run's own outputs, and the folders that belong to a file."""
+    """Without notes, the folders of this run and of others, and the folders that belong to a file."""
     own = out.resolve()
     parts: set[Path] = set()
     if any((folder / name).is_dir() for name in names):
@@ -54,7 +55,7 @@ def _specimens(names: list[str], folder: Path, steps: Pipeline, out: Path) -> li
                 parts.update(filter(Path.is_dir, steps.companions(folder / name)))
 
     def wanted(path: Path) -> bool:
-        is_own = Path(os.path.realpath(path)).is_relative_to(own)
-        return not (is_own or path in parts or _NOT_SPECIMENS.fullmatch(path.name))
+        is_output = Path(os.path.realpath(path)).is_relative_to(own) or os.access(path / STATE, os.F_OK)
+        return not (is_output or path in parts or _NOT_SPECIMENS.fullmatch(path.name))
 
     return [name for name in names if wanted(folder / name)]

@@ -176,7 +176,8 @@ def _check_names(names: Sequence[str], path: PathLike, required: Collection[str]
 def _rows(text: str, path: PathLike, separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
     escaped = any(f"'{start}" in text for start in _FORMULA)
     text = re.sub(rf'" +(?={re.escape(separator)}|$)', '"', text, flags=re.MULTILINE)
-    reader = csv.reader(islice(StringIO(text), skipped, None), delimiter=separator, skipinitialspace=True, strict=True)
+    lines = (found[0] for found in re.finditer(r".*\n|.+", text))  # StringIO would hold four bytes a character
+    reader = csv.reader(islice(lines, skipped, None), delimiter=separator, skipinitialspace=True, strict=True)
     line = skipped + 1
     try:
         for row in reader:

@@ -4,7 +4,7 @@ import logging
 import math
 import struct
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ import numpy as np
 import tifffile
 
 from gpupath.errors import Error
+from gpupath.io.files import parsing
 from gpupath.io.series import Index, Series, Spacing, microns
 
 SIMULATED = "Simulated by gpupath"
@@ -24,6 +25,17 @@ _NO_SPACING = (None, None, None)
 
 # What tifffile logs of a damaged file is an error here, and need not reach the terminal twice.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
+
+
+def other_parts(path: Path) -> list[Path]:
+    """The other files of an OME-TIFF that spans several. None for any other file, or for one that cannot be read."""
+    names: set[str] = set()
+    if path.suffix.lower() in (".tif", ".tiff", ".btf", ".tf8") and path.is_file():
+        with suppress(Error), parsing(path, "TIFF"), tifffile.TiffFile(path) as file:
+            if file.ome_metadata:
+                links = ElementTree.fromstring(file.ome_metadata).iterfind(".//{*}UUID[@FileName]")
+                names = {link.attrib["FileName"] for link in links} - {path.name}
+    return [part for name in sorted(names) if (part := path.parent / name).is_file()]
 
 
 @contextmanager

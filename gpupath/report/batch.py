@@ -23,11 +23,11 @@ class Summary:
     folder: Path
     model: Model | None
     settings: dict[str, Any]
-    hardware: Counter[str]
-    """How many specimens this run analysed on each kind of device."""
-    working_s: float
-    """From the first task to the last result."""
     compared_with: PathLike | None
+    hardware: Counter[str] = field(default_factory=Counter)
+    """How many specimens this run analysed on each kind of device."""
+    working_s: float = 0.0
+    """From the first task to the last result."""
     seconds: float = 0.0
     """Of the whole run."""
     verdicts: Counter[str] = field(default_factory=Counter)
@@ -75,10 +75,10 @@ def write_summary(summary: Summary, path: PathLike) -> Path:
     """One self-contained page: what needs attention first, then accuracy, then how the run was made."""
     banner = Banner(_headline(summary), _findings(summary), _cautions(summary), settled=not summary.failed)
     sections = [_verdicts(summary)]
-    if summary.compared_with:
-        sections.append(_changes(summary))
     if summary.failed:
         sections.append(_listing("Failures", summary.failures, "cause", summary.failed))
+    if summary.compared_with:
+        sections.append(_changes(summary))
     if summary.doubts:
         sections.append(_listing("Indeterminate", summary.doubts, "reasons", summary.verdicts[INDETERMINATE]))
     if summary.validation or summary.left_out:
@@ -88,7 +88,8 @@ def write_summary(summary: Summary, path: PathLike) -> Path:
 
 
 def _headline(summary: Summary) -> str:
-    return f"{summary.rows:,} specimen{'s' * (summary.rows != 1)}, {summary.failed or 'none':} failed"
+    failed = f"{summary.failed:,}" if summary.failed else "none"
+    return f"{summary.rows:,} specimen{'s' * (summary.rows != 1)}, {failed} failed"
 
 
 def _findings(summary: Summary) -> list[str]:

@@ -13,6 +13,7 @@ from gpupath.errors import Error
 from gpupath.io.positions import read_positions
 from gpupath.io.recording import is_recording
 from gpupath.io.slides import MAX_TILES, Picture, describe_tile, open_picture, read_tile
+from gpupath.io.tiffs import other_parts
 from gpupath.slide import conventions, folders
 from gpupath.slide.facts import Facts
 from gpupath.slide.registration import check_positions
@@ -64,7 +65,7 @@ def companions(path: Path) -> list[Path]:
         return sorted(path.parent.glob(f"*{path.suffix}"))
     if ending in (".mrxs", ".vms", ".vmu"):
         return sorted(file for file in path.parent.iterdir() if file != path and file.name.startswith(path.stem))
-    return []
+    return other_parts(path)
 
 
 def _unchanged(slide_map: SlideMap, given: dict[str, Any]) -> SlideMap:

@@ -13,6 +13,7 @@ from gpupath.io.recording import is_recording
 from gpupath.io.records import Result
 from gpupath.io.series import Choice
 from gpupath.io.stacks import Stack, read_stack
+from gpupath.io.tiffs import other_parts
 from gpupath.volume.prepare import voxel_size
 from gpupath.volume.settings import NAME, Facts
 
@@ -52,8 +53,8 @@ def read(
 
 
 def companions(path: Path) -> list[Path]:
-    """An Olympus .oif file keeps its planes in a folder beside it."""
-    return [path.with_name(f"{path.name}.files")] if path.suffix.lower() == ".oif" else []
+    """An Olympus .oif file keeps its planes in a folder beside it, and an OME-TIFF may span several files."""
+    return [path.with_name(f"{path.name}.files")] if path.suffix.lower() == ".oif" else other_parts(path)
 
 
 def specimen_of(source: PathLike | Stack | Array, facts: Mapping[str, Any]) -> Specimen:

@@ -115,8 +115,8 @@ def test_a_folder_a_pattern_and_a_list(run, tmp_path):
     manifest.unlink()
     for name in ["rig.toml", "Thumbs.db", ".hidden"]:
         (study / name).touch()
-    for _ in range(2):
-        assert run(study, out="study/inside").rows == 2
+    for out in ["study/inside", "study/inside", "out"]:
+        assert run(study, out=out).rows == 2
     assert toy.table(study / "inside").path.tolist() == ["0.txt", "1.txt"]
     assert run(tmp_path / "**" / "?.txt").calls == []
     assert toy.table(tmp_path / "out").path.tolist() == [str(study / "0.txt"), str(study / "1.txt")]

@@ -3,15 +3,18 @@
 import json
 import os
 
+import numpy as np
 import pandas as pd
 import pytest
+import tifffile
 from batch import toy
 
 import gpupath
 from gpupath import Error, batch, pipeline
 from gpupath.batch import study
+from gpupath.batch.job import Recipe
 from gpupath.cli import main
-from gpupath.io.manifest import read_manifest
+from gpupath.io.manifest import Row, read_manifest
 from gpupath.pipeline.study import row_options
 
 
@@ -97,3 +100,24 @@ def test_a_batch_gives_what_analyze_gives(client, tmp_path, name, size):
         assert (result.verdict, result.settings) == (direct.verdict, direct.settings)
         pd.testing.assert_frame_equal(result.objects, direct.objects, check_exact=True, check_dtype=False)
         assert result.provenance["checksum"] == direct.provenance["checksum"]
+
+
+def test_a_change_to_another_part_of_an_ome_tiff_is_seen(tmp_path):
+    planes = "".join(
+        f'<TiffData FirstZ="{z}" PlaneCount="1"><UUID FileName="{z}.ome.tif">urn:uuid:{z}</UUID></TiffData>'
+        for z in (0, 1)
+    )
+    sizes = 'SizeX="8" SizeY="8" SizeZ="2" SizeC="1" SizeT="1" DimensionOrder="XYZCT" Type="uint8"'
+
+    def write(z, value):
+        text = f'<?xml version="1.0"?><OME UUID="urn:uuid:{z}"><Image><Pixels {sizes}>{planes}</Pixels></Image></OME>'
+        tifffile.imwrite(tmp_path / f"{z}.ome.tif", np.full((8, 8), value, np.uint8), description=text, metadata=None)
+        os.utime(tmp_path / f"{z}.ome.tif", (value, value))
+
+    row, recipe = Row(tmp_path / "0.ome.tif", "0"), Recipe("volume", None, {}, tmp_path / "out")
+    write(0, 1)
+    write(1, 2)
+    before = recipe.task(row)
+    write(1, 3)
+    assert gpupath.volume.read(row.path, spacing_um=(1, 1, 1)).image[:, 0, 0].tolist() == [1, 3]
+    assert recipe.task(row).fingerprint != before.fingerprint
