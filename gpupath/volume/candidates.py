@@ -10,7 +10,7 @@ from gpupath import device
 from gpupath.device import Array
 from gpupath.kernels import rays
 from gpupath.volume import rule
-from gpupath.volume.working import Grid, block_means
+from gpupath.volume.working import Grid, block_means, smooth
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +41,11 @@ def directions(count: int, flat: bool) -> np.ndarray:
     return np.column_stack([z, y, x, z * z, y * y, x * x, 2 * z * y, 2 * z * x, 2 * y * x])
 
 
-def propose(smoothed: Array, noise: Array, centres: Array, grid: Grid, bright: bool) -> Candidates:
+def propose(binned: Array, centres: Array, grid: Grid, bright: bool) -> Candidates:
     """Grow candidates from the supervoxels' `centres`: rows of z, y and x in working voxels, ending in the entropy."""
-    on = device.of(smoothed)
+    on = device.of(binned)
     xp = on.xp
+    smoothed, noise = smooth(binned, grid, bright)
     scale, every_way = on.upload(grid.scale), on.upload(directions(rays.RAYS, grid.flat))
     frames = xp.zeros((len(centres), 3, 4))
     frames[:, :, 3] = centres[:, :3] / scale
@@ -63,7 +64,7 @@ def propose(smoothed: Array, noise: Array, centres: Array, grid: Grid, bright: b
     black, emptiest = (0.0, np.inf) if bright else _darkness(smoothed, grid)
     measured = _shape(frames, grid.flat) | _evidence(mean, black)
     measured |= {"seen": np.log(sums[:, 0] / rays.RAYS), "entropy": entropy}
-    features = rule.assess(measured, frames[:, 0, 3], emptiest, grid.flat)
+    features = rule.assess(measured, frames[:, 0, 3], emptiest, grid)
     frames = grid.to_voxels(_unshrink(frames, grid))
     glow = _glow(frames, mean, rule.weights(features)) if bright and not grid.flat else np.ones(len(frames))
     return Candidates(grid, frames, relief, glow, features)

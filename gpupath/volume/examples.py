@@ -15,12 +15,11 @@ _HOPELESS = -6.0
 
 
 class Examples(NamedTuple):
-    """Small host tables, with a row for each distinct candidate of one stack."""
+    """Small host tables, with a row for each distinct candidate of one stack that was marked."""
 
     features: dict[str, np.ndarray]
     """Those rows of `Candidates.features`."""
-    marks: np.ndarray
-    """1 for a nucleus, -1 for something else, and 0 where nothing was said."""
+    is_nucleus: np.ndarray
 
 
 def examples_from_labels(candidates: Candidates, labels: ArrayLike) -> Examples:
@@ -43,13 +42,9 @@ def examples_from_points(
     points, is_nucleus = np.asarray(points, float), np.asarray(is_nucleus, bool)
     if points.size != 3 * is_nucleus.size or not np.isfinite(points).all():
         raise Error(f"There are {is_nucleus.size} marks for points of shape {points.shape}: each needs z, y and x.")
-    frames = outlines.outline_frames(candidates, np.arange(len(candidates)))
-    inverses, reach = np.linalg.inv(frames[:, :, :3]), np.linalg.norm(frames[:, 2, :3], axis=1)
     right, wrong = np.zeros((2, len(candidates)), bool)
     for point, mark in zip(points.reshape(-1, 3), is_nucleus.ravel(), strict=True):
-        near = np.flatnonzero(np.abs(frames[:, 2, 3] - point[2]) < reach)
-        radius = np.linalg.norm(np.einsum("nij,nj->ni", inverses[near], point - frames[near, :, 3]), axis=1)
-        (right if mark else wrong)[near[radius < 1]] = True
+        (right if mark else wrong)[outlines.holding(candidates, point)] = True
     return _examples(candidates, right & ~wrong, (wrong | complete) & ~right)
 
 
@@ -59,11 +54,8 @@ def _examples(candidates: Candidates, right: np.ndarray, wrong: np.ndarray) -> E
     score = features["score"]
     nuclei = outlines.winners(candidates, np.where(right, score, -np.inf), -np.inf)
     others = outlines.winners(candidates, np.where(wrong, score, -np.inf), _HOPELESS)
-    rest = outlines.winners(candidates, score, _HOPELESS)
-    rest = rest[~(right | wrong)[rest]]
-    rows = np.concatenate([nuclei, others, rest])
-    marks = np.repeat([1, -1, 0], [len(nuclei), len(others), len(rest)])
-    return Examples({name: values[rows] for name, values in features.items()}, marks)
+    rows = np.concatenate([nuclei, others])
+    return Examples({name: values[rows] for name, values in features.items()}, right[rows])
 
 
 def _overlap(candidates: Candidates, labels: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from gpupath import device
 from gpupath.device import Array
-from gpupath.volume import outlines, working
+from gpupath.volume import outlines, rule, working
 from gpupath.volume.candidates import Candidates, propose
 from gpupath.volume.clustering import SupervoxelSettings, cluster
 from gpupath.volume.entropy import shades_of
@@ -80,8 +80,9 @@ def _propose(image: Array, spacing_um: Sequence[float], settings: NucleusSetting
     # Stained nuclei differ tenfold in brightness and hold brighter spots, which the square root evens out.
     binned = working.block_means(image, grid.bins, low, span, root=bright)
     supervoxels = cluster(shades_of(binned), (1 / grid.scale).tolist(), 2 / settings.supervoxels_across, settings)
-    smoothed, noise = working.smooth(binned, grid, bright)
-    del binned
     centres = supervoxels.centres[1 : int(supervoxels.labels.max()) + 1]  # waits for the device
     centres[:, -1] /= settings.entropy_weight or 1
-    return propose(smoothed, noise, centres, grid, bright), supervoxels.labels
+    candidates = propose(binned, centres, grid, bright)
+    if rule.too_noisy(candidates.features):
+        candidates = propose(binned, centres, grid._replace(smoothing=working.COARSE), bright)
+    return candidates, supervoxels.labels

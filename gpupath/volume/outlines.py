@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gpupath.device import Array, Device
 from gpupath.errors import Error
@@ -24,7 +25,7 @@ def winners(candidates: Candidates, scores: np.ndarray, least: float = 0.0) -> n
     x, margin = frames[:, 2, 3], _APART * (reach[:, 2] + reach[:, 2].max(initial=0))
     beaten = np.zeros(len(rows), bool)
     near = np.searchsorted(x, x[:, None] + [-1, 1] * margin[:, None])
-    _suppress(order, near, frames[:, :, 3].copy(), reach, np.linalg.inv(frames[:, :, :3]), _APART, beaten)
+    _suppress(order, near, frames[:, :, 3].copy(), reach, np.linalg.inv(frames[:, :, :3]), beaten)
     return rows[order[~beaten[order]]]
 
 
@@ -35,7 +36,6 @@ def _suppress(
     centres: np.ndarray,
     reach: np.ndarray,
     inverses: np.ndarray,
-    apart,
     beaten: np.ndarray,
 ) -> None:
     for best in order:
@@ -51,7 +51,7 @@ def _suppress(
                 for k in range(3):
                     square += (inverses[row, k, 0] * z + inverses[row, k, 1] * y + inverses[row, k, 2] * x) ** 2
                 radii += 1 / np.sqrt(square)
-            beaten[other] |= apart * radii > 1
+            beaten[other] |= _APART * radii > 1
 
 
 @cache
@@ -78,6 +78,15 @@ def outline_frames(candidates: Candidates, rows: np.ndarray) -> np.ndarray:
     frames = candidates.frames[rows]
     frames[:, 0, :3] *= candidates.glow[rows, None]
     return frames
+
+
+def holding(candidates: Candidates, point: ArrayLike) -> np.ndarray:
+    """The rows whose ellipsoid holds a point (z, y, x), in voxels."""
+    point, across = np.asarray(point, float), candidates.frames[:, 2]
+    rows = np.flatnonzero((across[:, 3] - point[2]) ** 2 < np.einsum("nk,nk->n", across[:, :3], across[:, :3]))
+    frames = outline_frames(candidates, rows)
+    in_ball = np.linalg.solve(frames[:, :, :3], point[:, None] - frames[:, :, 3:])
+    return rows[(in_ball**2).sum(axis=(1, 2)) < 1]
 
 
 def draw(on: Device, candidates: Candidates, rows: np.ndarray) -> Array:

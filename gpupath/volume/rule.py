@@ -6,25 +6,27 @@ it falls short in. All features but `facing`, `fitting` and `entropy` are natura
 
 import numpy as np
 
+from gpupath.volume.working import FINE, Grid
+
 Features = dict[str, np.ndarray]
 
 _RELATIVE = ("size", "contrast", "lightness", "brightness", "entropy")
 """Features that say little until they are compared with those of the stack's typical nucleus."""
 
 
-def assess(measured: Features, depths: np.ndarray, emptiest: float, flat: bool) -> Features:
+def assess(measured: Features, depths: np.ndarray, emptiest: float, grid: Grid) -> Features:
     """The features with `_RELATIVE` made so, and two more: `clarity`, and `score`, which is above 0 for a nucleus.
 
     Args:
         depths: each candidate's z, in radii.
         emptiest: the `brightness` of the darkest region that is too large to be a nucleus.
-        flat: the candidates are ellipses in one plane.
     """
     f = dict(measured)
     whole = np.exp(f["seen"])  # the border hides the size of what it cuts
-    above_noise = f["significance"] + f["size"]
+    above_noise = f["significance"] + f["size"] - np.log(grid.smoothing / FINE)  # chance makes blobs of that size
     f["clarity"] = (
-        10 * (f["facing"] + f["fitting"] - (1.43 if flat else 1.35))  # chance draws a ring more easily than a shell
+        10
+        * (f["facing"] + f["fitting"] - (1.43 if grid.flat else 1.35))  # chance draws a ring more easily than a shell
         + 0.7 * f["seen"]
         + 1.5 * whole * _short_of(f["size"], -0.25)
         + 8 * _short_of(above_noise, 1.0)
@@ -41,6 +43,12 @@ def assess(measured: Features, depths: np.ndarray, emptiest: float, flat: bool) 
         + 20 * _short_of(_median(above_noise, trust), 1.5)  # even the clearest are no more than noise
     )
     return f
+
+
+def too_noisy(features: Features) -> bool:
+    """Whether the typical nucleus is both faint against the noise and poorly outlined."""
+    trust = weights(features)
+    return mean(features["significance"], trust) < 2.5 and mean(features["clarity"], trust) < 3.5
 
 
 def weights(features: Features) -> np.ndarray:

@@ -34,10 +34,8 @@ _RANGES = {
 }
 """The span over which each feature's function bends; it is level outside."""
 _PIECES = 8
-_SPREAD = 1.0
+_SPREAD = 0.4
 """The prior's standard deviation for the rise over one piece."""
-_UNMARKED = 0.05
-"""How much a candidate that was not marked holds the selector to the rule's opinion of it; a marked one counts 1."""
 _NONE = np.zeros(len(_RANGES) * _PIECES + 1)
 
 
@@ -50,22 +48,21 @@ class Selector:
     @classmethod
     def fit(cls, examples: Sequence[Examples]) -> Self:
         """Learn from any number of stacks. Marks may all be of one kind; with none, the result is the automatic rule."""
-        if not any(each.marks.any() for each in examples):
+        if not any(len(each.is_nucleus) for each in examples):
             return cls()
         design = np.vstack([_design(each.features) for each in examples])
         start = np.concatenate([each.features["score"] for each in examples])
-        marks = np.concatenate([each.marks for each in examples])
-        targets, counts = np.where(marks, marks > 0, sigmoid(start)), np.where(marks, 1.0, _UNMARKED)
+        targets = np.concatenate([each.is_nucleus for each in examples])
 
         def loss(weights: np.ndarray) -> float:
             scores = start + np.einsum("nk,k->n", design, weights)
-            return float((counts * (np.logaddexp(0, scores) - targets * scores)).sum() + (weights**2).sum() / 2)
+            return float((np.logaddexp(0, scores) - targets * scores).sum() + (weights**2).sum() / 2)
 
         weights = _NONE.copy()
         for _ in range(50):  # Newton's method, halving any step that does not descend
             fitted = sigmoid(start + np.einsum("nk,k->n", design, weights))
-            curvature = np.einsum("nj,nk->jk", design * (counts * fitted * (1 - fitted))[:, None], design)
-            slope = np.einsum("nk,n->k", design, counts * (targets - fitted)) - weights
+            curvature = np.einsum("nj,nk->jk", design * (fitted * (1 - fitted))[:, None], design)
+            slope = np.einsum("nk,n->k", design, targets - fitted) - weights
             step, before = np.linalg.solve(curvature + np.eye(len(weights)), slope), loss(weights)
             while loss(weights + step) > before and np.abs(step).max() > 1e-8:
                 step /= 2

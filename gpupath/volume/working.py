@@ -14,8 +14,8 @@ from gpupath.volume.prepare import Spacing, scaled
 _VOXELS_ACROSS = 10
 """Voxels are binned as long as at least this many span a nucleus."""
 _FEWEST_ACROSS = 3
-_SMOOTHING = 1 / 7
-"""The Gaussian's sigma, in radii."""
+FINE, COARSE = 1 / 7, 1 / 4.5
+"""The smoothing's sigma, in radii: as a rule, and for a stack that is too noisy for that."""
 
 
 class Grid(NamedTuple):
@@ -27,6 +27,7 @@ class Grid(NamedTuple):
     """The stack's voxels in a working voxel, along z, y and x."""
     scale: np.ndarray
     """The nominal radius in working voxels, along z, y and x."""
+    smoothing: float = FINE
 
     @classmethod
     def of(cls, shape: tuple[int, ...], spacing_um: Spacing, diameter_um: float) -> "Grid":
@@ -49,7 +50,7 @@ class Grid(NamedTuple):
     @property
     def sigma(self) -> np.ndarray:
         """The smoothing, in working voxels. Within a plane it is never so slight that noise could not be told by it."""
-        return np.maximum(_SMOOTHING * self.scale, [0, 0.5, 0.5]) * [not self.flat, 1, 1]
+        return np.maximum(self.smoothing * self.scale, [0, 0.5, 0.5]) * [not self.flat, 1, 1]
 
     def to_voxels(self, frames: np.ndarray) -> np.ndarray:
         """Frames (see `kernels.rays`) from radii to the stack's voxels. Flat ones pass through all of its planes."""

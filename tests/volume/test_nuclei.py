@@ -1,0 +1,244 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+from gpupath import Error, volume
+from gpupath.volume.nuclei import NucleusSettings, segment
+from gpupath.volume.prepare import prepare
+from gpupath.volume.selector import Selector, examples_from_labels, examples_from_points
+from gpupath.volume.tissue import simulate_stack
+
+SPACING = (1.0, 0.5, 0.5)
+CENTRES = [(8, 8, 8), (9, 10, 24), (10, 24, 9), (9, 24, 23)]
+
+
+def balls(centres=CENTRES, radii=4.5, shape=(20, 65, 67)):
+    """Labelled balls, with centres and radii in um."""
+    places = np.moveaxis(np.indices(shape), 0, -1) * SPACING
+    depths = np.array([np.linalg.norm(places - centre, axis=-1) for centre in centres]).T / radii
+    return np.where(depths.min(axis=-1) < 1, depths.argmin(axis=-1) + 1, 0).T
+
+
+def photograph(labels, light, seed=0):
+    """`light` is the background's mean count, then each label's."""
+    scene = ndimage.gaussian_filter(np.array(light, float)[labels], 0.5)
+    return np.random.default_rng(seed).poisson(scene).astype(np.uint16)
+
+
+def find(image, polarity="dark", spacing_um=SPACING, diameter_um=9, **options):
+    return volume.find_nuclei(image, spacing_um=spacing_um, diameter_um=diameter_um, polarity=polarity, **options)
+
+
+def overlaps(found, truth):
+    """Each true nucleus's best IoU."""
+    shared = np.zeros((truth.max() + 1, found.max() + 1))
+    np.add.at(shared, (truth, found), 1)
+    return (shared / (shared.sum(axis=0) + shared.sum(axis=1)[:, None] - shared).clip(1))[1:, 1:].max(axis=1, initial=0)
+
+
+def assert_found(found, truth, iou=0.85):
+    assert found.dtype == np.int32
+    assert found.max() == truth.max()
+    assert overlaps(found, truth).min() > iou
+
+
+@pytest.fixture(scope="module")
+def image():
+    return photograph(balls(), [60, 38, 40, 42, 36])
+
+
+@pytest.fixture(scope="module")
+def nuclei(image):
+    return find(image)
+
+
+@pytest.mark.parametrize("diameter_um", [6.75, 9, 11.25])
+def test_dark_nuclei_are_found_with_a_diameter_that_is_a_quarter_off(image, diameter_um):
+    assert_found(find(image, diameter_um=diameter_um), balls())
+
+
+def test_bright_nuclei_of_unequal_size_and_brightness():
+    truth = balls(radii=[3, 4.5, 7, 5])
+    assert_found(find(photograph(truth, [10, 400, 100, 900, 200]), "bright"), truth, 0.8)
+
+
+def test_nuclei_that_press_into_each_other_come_apart():
+    truth = balls([(10, 16, 8), (10, 16, 16), (10, 17, 24)])
+    assert_found(find(photograph(truth, [60, 40, 40, 40])), truth, 0.8)
+
+
+def test_air_is_no_nucleus_but_where_there_is_none_the_darkest_nucleus_is_one():
+    labels = balls(shape=(20, 65, 100))
+    assert_found(find(photograph(labels, [200, 20, 70, 80, 90])), labels)
+    labels[:, :, 70:] = 4
+    assert_found(find(photograph(labels, [60, 40, 40, 40, 4])), labels % 4)
+
+
+@pytest.mark.parametrize("planes", [1, 3])
+def test_a_plane_or_a_thin_stack_gives_discs(planes):
+    truth = balls([(1, y, x) for _, y, x in CENTRES], shape=(planes, 65, 67))
+    assert_found(find(photograph(truth, [200, 100, 110, 120, 90])), truth)
+
+
+def test_a_two_dimensional_image_keeps_its_shape(image):
+    found = find(image[9], spacing_um=SPACING[1:])
+    assert found.shape == image.shape[1:]
+    assert_found(found, balls()[9], 0.75)
+
+
+def test_colour():
+    truth = balls()
+    colours = np.where(truth[..., None], [90, 60, 160], [230, 170, 200])
+    assert_found(find(np.random.default_rng(0).normal(colours, 15).clip(0, 255).astype(np.uint8)), truth)
+
+
+def test_an_outline_follows_lobes_that_no_ellipse_has():
+    y, x = np.indices((90, 90)) - 45
+    truth = (np.hypot(y, x) < 20 * (1 + 0.12 * np.cos(3 * np.arctan2(y, x)))).astype(int)
+    assert_found(find(photograph(truth, [200, 100]), spacing_um=(0.225, 0.225)), truth, 0.92)  # a disc has 0.86
+
+
+def test_light_that_trails_along_z_is_outlined_and_plain_blur_is_not():
+    truth = balls([(20, 10, 10)], shape=(41, 41, 41))
+    plain = ndimage.gaussian_filter(truth * 400.0, (0.7, 0.5, 0.5))
+    trailing = plain + ndimage.gaussian_filter(truth * 200.0, (5, 0.5, 0.5))
+    heights = [
+        find(np.random.default_rng(0).poisson(each + 10), "bright")[:, 20, 20].sum() for each in (plain, trailing)
+    ]
+    assert heights[0] <= 11 < 14 < heights[1]
+
+
+@pytest.mark.parametrize("polarity", ["dark", "bright"])
+@pytest.mark.parametrize("shape", [(20, 65, 67), (1, 300, 301), (1, 1, 1), (3, 2, 1025)])
+def test_noise_and_a_constant_hold_no_nuclei(rng, shape, polarity):
+    for empty in (rng.poisson(20, shape), rng.poisson(0.1, shape), rng.normal(size=shape), np.full(shape, 7)):
+        assert not find(empty, polarity).any()
+
+
+@pytest.mark.parametrize(("polarity", "light"), [("dark", [60, 38]), ("bright", [5, 80]), ("bright", [0, 80])])
+def test_one_nucleus_between_empty_end_planes(polarity, light):
+    truth = balls([(14, 12, 12)], shape=(29, 49, 49))
+    stack = photograph(truth, light)
+    stack[:4] = stack[-4:] = 0
+    assert_found(find(stack, polarity), truth, 0.8)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda a: a * 16,
+        lambda a: a.astype(np.uint8),
+        lambda a: a.astype(np.float32) / 4096,
+        lambda a: a.astype(np.int16) - 2048,
+        lambda a: a.astype(">u2"),
+        lambda a: a + 1e9,
+        np.asfortranarray,
+        lambda a: a[::-1].copy()[::-1],
+        lambda a: np.pad(a, 1)[1:-1, 1:-1, 1:-1],
+    ],
+)
+def test_type_scale_and_layout_change_nothing(image, nuclei, change):
+    np.testing.assert_array_equal(find(change(image)), nuclei)
+
+
+@given(st.integers(-(2**40), 2**40), st.integers(1, 1000))
+def test_prepare_undoes_any_offset_and_gain(offset, gain):
+    values = np.arange(12).reshape(3, 4) ** 2
+    np.testing.assert_array_equal(prepare(values * gain + offset), prepare(values.astype(np.uint8)))
+
+
+def test_the_thread_count_changes_nothing(image, nuclei, monkeypatch):
+    for threads in ("1", "3"):
+        monkeypatch.setenv("GPUPATH_THREADS", threads)
+        np.testing.assert_array_equal(find(image), nuclei)
+
+
+@pytest.mark.parametrize(
+    ("stack", "options", "message"),
+    [
+        (np.float32([[1, np.nan, np.nan], [2, 3, np.inf]]), {}, "3 NaN or infinite"),
+        (np.zeros((4, 4), complex), {}, "real numbers"),
+        (np.zeros((2, 4, 4, 2)), {}, "shape"),
+        (np.zeros((0, 4)), {}, "not empty"),
+        (np.zeros((4, 4, 3)), {"spacing_um": (1, 1)}, "One colour plane"),
+        (np.zeros((4, 4)), {"spacing_um": (1, 0, 1)}, "spacing_um"),
+        (np.zeros((4, 4)), {"spacing_um": (400, 400)}, "pixels wide"),
+        (np.zeros((4, 4)), {"polarity": "light"}, "polarity"),
+        (np.zeros((4, 4)), {"diameter_um": -1}, "diameter_um"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(stack, options, message):
+    with pytest.raises(Error, match=message):
+        find(stack, **options)
+
+
+def test_simulated_tissue_is_found_at_its_true_size_near_the_top_and_the_bottom():
+    stack, truth, spacing_um = simulate_stack(1, (48, 160, 160))
+    found = find(stack, spacing_um=spacing_um)
+    assert 2 * (overlaps(found, truth) > 0.5).sum() / (found.max() + truth.max()) > 0.93
+    for half in (slice(24), slice(24, 48)):
+        assert (found[half] > 0).sum() == pytest.approx((truth[half] > 0).sum(), rel=0.06)
+
+
+def test_a_stack_with_very_few_photons_is_smoothed_more():
+    assert_found(find(photograph(balls(), [2.5, 1.5, 1.5, 1.5, 1.5])), balls(), 0.6)
+
+
+@pytest.mark.parametrize("polarity", ["dark", "bright"])
+def test_the_gpu_finds_the_same_and_keeps_the_pixels(gpu, image, polarity):
+    stack = (image if polarity == "dark" else 200 - image)[2:16, :34]
+    found = find(gpu.upload(stack), polarity)
+    if hasattr(gpu, "traffic"):
+        assert gpu.traffic.downloaded < stack.nbytes / 3
+        assert gpu.traffic.waits <= 12
+    expected = find(stack, polarity)
+    assert expected.max() == 2
+    assert_found(gpu.download(found), expected, 0.99)
+
+
+def with_decoys(seed):
+    """Four nuclei, and five smaller and darker spots that the automatic rule takes for nuclei too."""
+    centres = np.array([(8, y, x) for y in (7, 19, 31) for x in (7, 19, 31)])[
+        np.random.default_rng(seed).permutation(9)
+    ]
+    labels = balls(centres, [4.5] * 4 + [3.2] * 5, (17, 77, 77))
+    found = segment(photograph(labels, [80] + [55] * 4 + [40] * 5, seed), SPACING, NucleusSettings())
+    return found, labels * (labels < 5), centres / SPACING
+
+
+@pytest.mark.parametrize("lesson", ["labels", "clicks", "complete points"])
+def test_a_selector_taught_on_one_stack_serves_another(lesson):
+    (taught, truth, points), (other, other_truth, _) = with_decoys(1), with_decoys(2)
+    examples = {
+        "labels": examples_from_labels(taught.candidates, truth * 1000),
+        "clicks": examples_from_points(taught.candidates, points[2:7], [True, True, False, False, False]),
+        "complete points": examples_from_points(taught.candidates, points[:4], [True] * 4, complete=True),
+    }[lesson]
+    selector = Selector.from_tree(Selector.fit([examples]).to_tree())
+    assert other.count == 9
+    assert_found(other.reselect(selector).nuclei, other_truth)
+
+
+def test_what_is_not_marked_is_unknown_and_no_marks_leave_the_rule():
+    found, _, points = with_decoys(1)
+    assert examples_from_points(found.candidates, points[:1], [True]).is_nucleus.tolist() == [True]
+    nothing = examples_from_points(found.candidates, [], [])
+    np.testing.assert_array_equal(Selector.fit([nothing]).choose(found.candidates), found.rows)
+
+
+def test_a_stack_without_candidates_teaches_nothing():
+    found = segment(np.zeros((9, 20, 20)), SPACING, NucleusSettings())
+    assert not Selector.fit([examples_from_labels(found.candidates, np.ones((9, 20, 20), int))]).weights.any()
+    assert found.reselect(Selector(Selector().weights + 1)).count == 0
+
+
+def test_annotations_and_selectors_that_do_not_fit_are_refused():
+    found, truth, points = with_decoys(1)
+    with pytest.raises(Error, match="shape"):
+        examples_from_labels(found.candidates, truth[1:])
+    with pytest.raises(Error, match="z, y and x"):
+        examples_from_points(found.candidates, points[:, 1:], [True] * 9)
+    with pytest.raises(Error, match="Train it again"):
+        Selector.from_tree({"features": ["size"], "weights": np.zeros(9)})
