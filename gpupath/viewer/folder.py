@@ -1,0 +1,73 @@
+"""Where labels are kept: a folder that is also a study, with a manifest that `train` reads."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+from filelock import FileLock
+
+from gpupath import pipeline
+from gpupath.errors import Error
+from gpupath.io.files import check_writable, whole
+from gpupath.io.records import Result
+from gpupath.io.tables import read_table, write_table
+
+
+class LabelFiles:
+    """One specimen's files in the folder. Their names hold its checksum, so no other specimen's can be taken for them.
+
+    `endings` gives each file's ending, by the manifest's column for it. Nothing is written before the first label.
+    """
+
+    def __init__(self, result: Result, folder: Path, endings: Mapping[str, str]) -> None:
+        source, checksum = result.provenance["input"], result.provenance["checksum"]
+        if not checksum:
+            raise Error("The result was made from pixels that never left the GPU. Save them, and analyze that file.")
+        self.manifest = check_writable(folder.absolute() / "manifest.csv", overwrite=True)
+        self._result = result
+        key, name = f"-{checksum[:12]}", Path(source or "array").name.partition(".")[0].lstrip(" =+-@") or "specimen"
+        earlier = min(folder.glob(f"*{key}{endings['annotations']}"), default=None)
+        name = earlier.name.rpartition(key)[0] if earlier else name
+        self.paths = {column: self.manifest.with_name(name + key + ending) for column, ending in endings.items()}
+        self._stamps = self._stamp()
+        self._listed = False
+
+    @contextmanager
+    def saving(self) -> Iterator[None]:
+        """Put around the writing of `paths`. Refuses to replace what another window or program has written."""
+        self.manifest.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.manifest.with_name(".lock")):
+            if self._stamp() != self._stamps:
+                raise Error(
+                    f"Another window or program has changed {self.paths['annotations']} or its label image, so this "
+                    "label was not saved. Open the result again."
+                )
+            if not self._listed:
+                self._list()
+            try:
+                yield
+            finally:
+                self._stamps = self._stamp()
+
+    def _stamp(self) -> list[tuple[int, int, int] | None]:
+        found = [path.stat() if path.exists() else None for path in self.paths.values()]
+        return [each and (each.st_ino, each.st_mtime_ns, each.st_size) for each in found]
+
+    def _list(self) -> None:
+        """Add the specimen's row to the manifest, keeping whatever else has been entered there."""
+        result, settings = self._result, self.manifest.with_name("settings.toml")
+        if not settings.exists():
+            with whole(settings) as draft:
+                lines = (f"{name} = {json.dumps(value)}\n" for name, value in result.settings.items())
+                draft.write_text("".join(lines), encoding="utf-8")
+        files = {column: path.name for column, path in self.paths.items()}
+        table = read_table(self.manifest, ["path"]) if self.manifest.exists() else pd.DataFrame()
+        if result.provenance["input"] and files["annotations"] not in list(table.get("annotations", ())):
+            known = pipeline.get(result.pipeline).Facts.model_construct().model_dump(mode="json")
+            facts = {name: value for name, value in result.facts.items() if known.get(name, value) != value}
+            row = {"path": result.provenance["input"], "subject": "", **facts, **files}
+            new = pd.DataFrame([{column: str(cell) for column, cell in row.items()}])
+            write_table(pd.concat([table, new]), self.manifest, overwrite=True)
+        self._listed = True
