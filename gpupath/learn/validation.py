@@ -45,6 +45,7 @@ def score(
 ) -> Validation:
     """The figures for a set of calls. A case whose probabilities are NaN got no call, and counts as wrong."""
     truth = class_indices(labels, classes)
+    cases = np.arange(len(truth)) if cases is None else cases
     missed = np.isnan(probabilities).any(axis=1)
     called = np.where(missed, len(classes), probabilities.argmax(axis=1))
     right, indeterminate = called == truth, np.asarray(indeterminate, bool) | missed
@@ -55,7 +56,7 @@ def score(
     worst_if_missed = np.where(missed[:, None], np.arange(len(classes)) != truth[:, None], probabilities)
     predictions = pd.DataFrame(
         {
-            "case": np.arange(len(truth)) if cases is None else cases,
+            "case": cases,
             "subject": np.asarray(subjects, str),
             "label": np.array(classes)[truth],
             "called": np.array([*classes, ""])[called],
@@ -68,7 +69,7 @@ def score(
         classes=[str(name) for name in classes],
         confusion=confusion,
         balanced_accuracy=float(np.mean(list(recall.values()))),
-        interval=_interval(truth, right, subjects),
+        interval=_interval(truth, right, subjects, cases),
         accuracy=float(right.mean()),
         recall=recall,
         auc=float(np.mean([auc(worst_if_missed[:, k], truth == k) for k in present])),
@@ -104,13 +105,23 @@ def resampled_subjects(count: int, resamples: int = _RESAMPLES) -> np.ndarray:
     return np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), resamples)
 
 
-def _interval(truth: np.ndarray, right: np.ndarray, subjects: np.ndarray) -> list[float]:
+def _interval(truth: np.ndarray, right: np.ndarray, subjects: np.ndarray, cases: np.ndarray) -> list[float]:
+    """The subjects' bootstrap, and never narrower than Jeffreys' interval for as many independent cases.
+
+    The bootstrap alone would give 100 % to 100 % to any handful of cases that were all right.
+    """
+    rng = np.random.default_rng(0)
     subject_of, class_of = (np.unique(values, return_inverse=True)[1] for values in (subjects, truth))
     tally = np.zeros((2, subject_of.max() + 1, class_of.max() + 1))
     np.add.at(tally[0], (subject_of, class_of), right)
     np.add.at(tally[1], (subject_of, class_of), 1)
     # Subjects with the same tally are interchangeable, so drawing kinds keeps the memory level.
     kinds, counts = np.unique(tally, axis=1, return_counts=True)
-    hits, totals = np.random.default_rng(0).multinomial(counts.sum(), counts / counts.sum(), _RESAMPLES) @ kinds
+    hits, totals = rng.multinomial(counts.sum(), counts / counts.sum(), _RESAMPLES) @ kinds
     whole = (totals > 0).all(axis=1)
-    return [float(bound) for bound in np.quantile((hits[whole] / totals[whole]).mean(axis=1), [0.025, 0.975])]
+    distinct = np.bincount(class_of[np.unique(cases, return_index=True)[1]])
+    correct = distinct * tally[0].sum(axis=0) / tally[1].sum(axis=0)
+    independent = rng.beta(correct + 0.5, distinct - correct + 0.5, (_RESAMPLES, len(distinct)))
+    draws = (hits[whole] / totals[whole], independent)
+    bounds = np.array([np.quantile(recalls.mean(axis=1), [0.025, 0.975]) for recalls in draws])
+    return [float(bounds.min()), float(bounds.max())]

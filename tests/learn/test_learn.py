@@ -87,7 +87,20 @@ def test_figures_worked_by_hand():
     assert figures.balanced_accuracy == 0.625
     assert figures.auc == 3 / 8
     assert (figures.indeterminate_share, figures.determinate_accuracy) == (2 / 6, 3 / 4)
-    assert figures.interval == [0.5, 0.75]
+
+
+def test_the_interval_counts_subjects_and_is_never_empty():
+    def interval(wrong, subjects):
+        labels = np.resize(["a", "b"], len(subjects))
+        called_b = (labels == "b") ^ wrong
+        shares = np.column_stack([~called_b, called_b]).astype(float)
+        return validation.score("", ["a", "b"], labels, subjects, shares, np.zeros(len(labels))).interval
+
+    case = np.arange(400)
+    assert interval(case < 100, case) == pytest.approx([0.707, 0.792], abs=0.01)  # 0.75 ± 1.96 standard errors
+    assert interval(case < 100, case // 100)[0] <= 0.5  # the same errors, all in one of four subjects
+    low, high = interval(False, np.arange(6))
+    assert low < 0.7 and high == 1
 
 
 def test_auc_counts_ties_as_scikit_learn_does(rng):
