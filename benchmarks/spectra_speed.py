@@ -34,7 +34,8 @@ def plain_search(study: spectra.Study, table: pd.DataFrame, sample: int, seed: i
     return spent * len(combinations) / sample, float(np.mean(same))
 
 
-def large_study(sites: int, seed: int) -> spectra.Study:
+def arrays(sites: int, seed: int) -> spectra.Study:
+    """A calibrated study that never touches the disk."""
     made = simulator.sites(spectra.Simulation(seed=seed, subjects=sites // 2, sites=sites, fault_share=0))
     rows = [(calibrate(each.measurement, spectra.Settings()).intensity, each.label, each.subject) for each in made]
     intensity, labels, subjects = map(np.array, zip(*rows, strict=True))
@@ -51,7 +52,7 @@ def main(folder: Path) -> None:
     found = []
     memory = peak_bytes(lambda: found.append(spectra.search(study, name)))
     search_s = seconds(lambda: spectra.search(study, name), repeats, warm=False, on=on)
-    plain_s, same = plain_search(study, found[0], 1 if options.quick else 12, options.seed)
+    plain_s, same = plain_search(study, found[0], 1 if options.quick else 10, options.seed)
     record("full search", search_s, "s", at_most=3 if on.name == "cuda" else None, note=f"{len(found[0]):,} rows")
     note = f"which would take {plain_s / 60:.0f} min, from a sample"
     record("full search against plain scikit-learn + NumPy", plain_s / search_s, "x", at_least=400, note=note)
@@ -70,15 +71,15 @@ def main(folder: Path) -> None:
         site_s = seconds(lambda source=source: spectra.analyze(source, models[0], name), 200, on=on)
         record(f"one site, raw counts to verdict, {what}", 1000 * site_s, "ms", at_most=5)
 
-    large = large_study(400 if options.quick else 3000, options.seed)
-    growth, start = len(large.labels) / len(study.labels), time.perf_counter()
-    large_memory = peak_bytes(lambda: spectra.search(large, name))
-    large_s, note = time.perf_counter() - start, f"{len(large.labels):,} sites are {growth:.1f} times the job"
-    record("search of a large study, growth in time", large_s / search_s, "x", at_most=growth, note=note)
-    record("search of a large study, rise in host memory", large_memory / 1e9, "GB", at_most=1)
-    if not options.quick:
-        large_s = seconds(lambda: spectra.train(large, name), 1, warm=False, on=on)
-        record("train on a large study, growth in time", large_s / train_s, "x", at_most=growth)
+    small, large = (arrays(count, options.seed) for count in ((100, 300) if options.quick else (324, 3000)))
+    growth = len(large.labels) / len(small.labels)
+    for step in (spectra.search, spectra.train):
+        small_s = seconds(lambda step=step: step(small, name), repeats, warm=False, on=on)
+        start = time.perf_counter()
+        memory = peak_bytes(lambda step=step: step(large, name))
+        large_s, what = time.perf_counter() - start, f"{step.__name__} of {len(large.labels):,} sites"
+        record(f"{what}, time over that of {len(small.labels)}", large_s / small_s, "x", at_most=round(growth, 1))
+        record(f"{what}, rise in host memory", memory / 1e9, "GB", at_most=1)
 
 
 if __name__ == "__main__":

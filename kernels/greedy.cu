@@ -92,8 +92,9 @@ __global__ void greedy(View<const double, 3> scores, View<const int, 2> counts, 
             const bool same = choice.highest < counts(item, level);
             for (int j = lane; j < most; j += 32) own(j) = same ? chosen(item, labelling, level + 1, j) : -1;
             __syncwarp();
-            if (!same) choice = choose(own_scores, counts(item, level), own_members, negatives, positives, pooled, work, own);
-            if (lane == 0) correct(item, labelling, level, 0) = choice.tn, correct(item, labelling, level, 1) = choice.tp;
+            if (!same)
+                choice = choose(own_scores, counts(item, level), own_members, negatives, positives, pooled, work, own);
+            if (lane < 2) correct(item, labelling, level, lane) = lane ? choice.tp : choice.tn;
         }
     }
 }

@@ -25,7 +25,8 @@ __device__ void diagonalise(View<double, 1> values, View<double, 1> beside, int 
         for (int sweep = 0; sweep < 60; ++sweep) {
             int high = low;
             if (lane == 0)
-                while (fabs(beside(high)) > 1e-16 * (fabs(values(high)) + fabs(values(min(high + 1, size - 1))))) ++high;
+                while (fabs(beside(high)) > 1e-16 * (fabs(values(high)) + fabs(values(min(high + 1, size - 1)))))
+                    ++high;
             high = __shfl_sync(FULL_WARP, high, 0);
             if (high == low) break;
             if (lane == 0) {
@@ -96,7 +97,8 @@ __global__ void __launch_bounds__(THREADS)
     const View<double, 1> diagonal{rotations.data + 2 * steps, {steps}}, lengths{diagonal.data + steps, {steps}};
     const View<double, 1> values{lengths.data + steps, {steps}}, beside{values.data + steps, {steps}};
     const View<int, 1> order{(int*)(beside.data + steps), {steps}};
-    const View<double, 1> weights{beside.data + 2 * steps, {scratch.shape[1] - int(beside.data + 2 * steps - basis.data)}};
+    const int used = beside.data + 2 * steps - basis.data;
+    const View<double, 1> weights{basis.data + used, {scratch.shape[1] - used}};
     __shared__ int found;
     __shared__ bool converged;
 
@@ -112,19 +114,19 @@ __global__ void __launch_bounds__(THREADS)
         }
         __syncthreads();
     };
-    // Each weight becomes `weigh` of its column, a warp at a time.
-    const auto weigh_columns = [&](auto weigh) {
+    // Each column's weight becomes its product with row `row` of the basis; for row -1, its part in the mixture.
+    const auto weigh = [&](int row) {
         for (int channel = 0, at = 0; channel < channels; ++channel) {
             const int first = spans(item, channel, 0), width = spans(item, channel, 1) - first;
             for (int j = warp; j < width; j += WARPS) {
-                const double weight = weigh(first + j);
+                const double weight = row < 0 ? mixture(first + j) : dot(columns, first + j, basis, row);
                 if (lane == 0) weights(at + j) = weight;
             }
             at += width;
         }
     };
 
-    weigh_columns([&](int j) { return mixture(j); });
+    weigh(-1);
     combine(0);
     double length = sqrt(dot(basis, 0, basis, 0)), trace = 0;
     int size = 0, check = steps;
@@ -133,7 +135,7 @@ __global__ void __launch_bounds__(THREADS)
         __syncthreads();
         for (int site = thread; site < sites; site += THREADS) basis(size, site) *= 1 / length;
         __syncthreads();
-        weigh_columns([&](int j) { return dot(columns, j, basis, size); });
+        weigh(size);
         combine(++size);
 
         // Classical Gram-Schmidt, twice, takes all its dot products at once and is as exact as the twin's.
@@ -167,7 +169,8 @@ __global__ void __launch_bounds__(THREADS)
         if (thread == 0) {
             found = wanted(values, size, total, levels, order, {&counts(item, 0), {counts.shape[1]}});
             double error = 0;
-            for (int j = 0; j < found; ++j) error = fmax(error, length * fabs(vectors(order(j), size - 1)) / values(order(j)));
+            for (int j = 0; j < found; ++j)
+                error = fmax(error, length * fabs(vectors(order(j), size - 1)) / values(order(j)));
             converged = trace > enough && error <= tolerance;
         }
         __syncthreads();

@@ -102,7 +102,7 @@ def title_of(channel: Channel) -> str:
 def draw(axes: Axes, x: np.ndarray, y: np.ndarray, spread: np.ndarray | None = None, **style: object) -> None:
     """A spectrum, or one in each column of `y`, broken where points are masked; with a band of ± `spread`."""
     steps = np.diff(x)
-    gaps = np.flatnonzero(steps > 1.9 * np.median(steps)) + 1 if len(steps) else []
+    gaps = np.flatnonzero(steps > 1.9 * np.median(steps if len(steps) else 0)) + 1
     x, y = np.insert(x, gaps, np.nan), np.insert(y, gaps, np.nan, axis=0)
     lines = axes.plot(x, y, **{"linewidth": 1.2, **style})  # type: ignore[arg-type]
     if spread is not None:

@@ -13,7 +13,7 @@ from gpupath.io.records import Model, Result, Verdict
 from gpupath.learn import probability
 from gpupath.pipeline import ModelLike, provenance
 from gpupath.pipeline.analysis import Analysis
-from gpupath.spectra.calibration import calibrate, uncalibrated
+from gpupath.spectra.calibration import calibrate, mismatch
 from gpupath.spectra.classifier import Classifier
 from gpupath.spectra.measurement import Channel, Measurement, name_of, names
 from gpupath.spectra.quality import reasons_against
@@ -53,7 +53,9 @@ def analyze(
         with analysis.stage("classify"):
             classifier = Classifier.from_tree(analysis.model.parameters["classifier"])
             x = classifier.layout.features(site.channels, site.emission_nm, site.unit, calibrated.intensity[None])
-            reasons += uncalibrated(calibrated.applied, analysis.model.parameters["calibration"])
+            reasons += mismatch(
+                calibrated.applied, analysis.model.parameters["calibration"], classifier.layout.channels
+            )
             pairwise = classifier.pairwise(x)
             shares = classifier.probabilities(pairwise)
             (reasons,) = classifier.doubts(x, shares, [reasons], analysis.settings, analysis.model.feature_names)

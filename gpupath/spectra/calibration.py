@@ -10,7 +10,7 @@ import numpy as np
 
 from gpupath.errors import Error
 from gpupath.spectra import scatter
-from gpupath.spectra.measurement import Measurement, name_of, names
+from gpupath.spectra.measurement import Channel, Measurement, name_of, names
 from gpupath.spectra.settings import Settings
 
 _DIMMEST_REFERENCE = 1e-4
@@ -159,7 +159,16 @@ def _age_h(site: Measurement, standard: Measurement) -> float | None:
     return abs((site.taken - standard.taken).total_seconds()) / 3600 if site.taken and standard.taken else None
 
 
-def uncalibrated(applied: Sequence[str], needed: Sequence[str]) -> list[str]:
-    """A reason if a site was calibrated only in part. One with no step at all is taken as calibrated elsewhere."""
-    missing = [step for step in needed if step not in applied]
-    return [f"missing standard: no {', '.join(missing)}, which the other sites had"] if applied and missing else []
+def mismatch(applied: Sequence[str], usual: Sequence[str], channels: Sequence[Channel]) -> list[str]:
+    """A reason if these channels of a site were calibrated otherwise than those of the training sites.
+
+    Spectra that had no step at all are taken as calibrated elsewhere.
+    """
+    named = [isinstance(channel, str) for channel in channels]
+    idle = {*["microspheres"] * (not any(named)), *["response", "rhodamine"] * all(named)}
+    if not applied or not usual:
+        return []
+    if missing := [step for step in usual if step not in {*applied, *idle}]:
+        return [f"missing standard: no {', '.join(missing)}, which the training sites had"]
+    extra = [step for step in applied if step not in {*usual, *idle, "rhodamine"}]
+    return [f"other calibration: the training sites had no {', '.join(extra)}"] if extra else []

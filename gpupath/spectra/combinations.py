@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpupath.device import Array, Device
+from gpupath.device import CPU, Array, Device
 from gpupath.errors import Error
 from gpupath.kernels.greedy import greedy
 from gpupath.kernels.lanczos import GROUP, UNFINISHED, lanczos, scratch_size
 
 MOST_COMBINATIONS = 200_000
-MOST_SELECTIONS = 1_000_000_000
+MOST_SELECTIONS = 250_000_000
 EXACT, ROUGH = 1e-11, 1e-3
 """How far an eigenvector may be from solving its equation, relative to its eigenvalue."""
 
@@ -25,16 +25,24 @@ _WARPS = 4096
 _SETS = 5000
 
 
-def up_to(channels: int, most: int, selections_each: int = 1) -> np.ndarray:
-    """Every combination of up to `most` channels, the smaller first, as rows of indices padded with -1."""
-    most = min(most, channels)
-    count = sum(math.comb(channels, size) for size in range(1, most + 1))
-    if count > MOST_COMBINATIONS or count * selections_each > MOST_SELECTIONS:
+def require_feasible(channels: int, most: int, selections_each: int = 1) -> None:
+    """Refuse a search that is too large to finish."""
+    count = sum(math.comb(channels, size) for size in range(1, min(most, channels) + 1))
+    size = f"{channels} channels, up to {most} at a time, make {count:,} combinations"
+    remedy = "Lower --max-channels, or name fewer --channels"
+    if count > MOST_COMBINATIONS:
+        raise Error(f"{size}, and the limit is {MOST_COMBINATIONS:,}. {remedy}.")
+    if count * selections_each > MOST_SELECTIONS:
         raise Error(
-            f"{channels} channels, up to {most} at a time, make {count:,} combinations and {count * selections_each:,} "
-            f"selections; the limits are {MOST_COMBINATIONS:,} and {MOST_SELECTIONS:,}. Lower --max-channels, name "
-            "fewer --channels, or search fewer pairs, levels or permutations."
+            f"{size} and {count * selections_each:,} selections, and the limit is {MOST_SELECTIONS:,}. "
+            f"{remedy}, --pairs, --variance-levels or --permutations."
         )
+
+
+def up_to(channels: int, most: int) -> np.ndarray:
+    """Every combination of up to `most` channels, the smaller first, as rows of indices padded with -1."""
+    require_feasible(channels, most)
+    most = min(most, channels)
     sizes = range(1, most + 1)
     return np.array([(*each, *[-1] * (most - n)) for n in sizes for each in itertools.combinations(range(channels), n)])
 
@@ -84,7 +92,9 @@ class Channels:
         self._sites = len(blocks[0])
         self._centred = [(block - block.mean(axis=0)).T * np.ptp(block, axis=0).any() for block in blocks]
         # With more points than sites, the triangle of a QR has the same components in fewer columns.
-        parts = [np.linalg.qr(part, mode="r") if len(part) > self._sites else part for part in self._centred]
+        parts: list[Array] = [
+            np.linalg.qr(part, mode="r") if len(part) > self._sites else part for part in self._centred
+        ]
         ends = np.cumsum([-(-len(part) // GROUP) * GROUP for part in parts])
         self._spans = np.array([*itertools.pairwise([0, *ends]), (0, 0)], np.int32)
         self._totals = np.array([*((part**2).sum() for part in parts), 0])
@@ -101,7 +111,7 @@ class Channels:
 
     def scores(self, combinations: np.ndarray) -> list[np.ndarray]:
         """For each combination its components up to the highest level, as unit columns (site, component)."""
-        found = {}
+        found: dict[int, np.ndarray] = {}
         for batch, components, _, counts in self._components(combinations, 0):
             on_host = self._device.download(components[:, : max(counts.max(), 0), : self._sites])
             found |= {
@@ -121,6 +131,7 @@ class Channels:
         others = members.sum(axis=2).astype(np.int64)[:, None, ::-1]
         on_device = device.upload(members)
         count, shape = len(combinations), (len(labellings), len(self._levels))
+        CPU.require(8 * count * math.prod(shape), "The search")
         retained, correct = np.empty((count, shape[1]), int), np.empty((count, shape[1], 2), int)
         scores, chosen = np.empty((count, *shape), np.int64), np.empty((count, remembered, shape[1], 0), np.int16)
         for batch, components, counts, on_host in self._components(combinations, math.prod(shape)):

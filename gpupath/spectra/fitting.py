@@ -81,7 +81,6 @@ class Fit:
                 cost = _COST / z.shape[1] * (len(z) / len(self.classes)) / (len(cases) / 2)
                 machines.append(svm.fit(z[cases], positive, svm.Candidate("linear", cost), device))
         layout, columns = self.layout.only(used)
-        sigmoids = map(self._sigmoid, held_out[form], self.pairs)
         return Classifier(
             classes=self.classes.tolist(),
             layout=layout,
@@ -91,7 +90,7 @@ class Fit:
             rules=rules,
             machines=machines,
             standard=standard,
-            sigmoids=np.array(list(sigmoids)),
+            sigmoids=self._sigmoids(held_out[form]),
             priors=priors,
         )
 
@@ -134,12 +133,21 @@ class Fit:
             scores[:, columns] = -found if len(present) > 2 else found[:, None]
         return scores
 
-    def _sigmoid(self, scores: np.ndarray, pair: Pair) -> np.ndarray:
-        """Platt's slope and offset. Few subjects fix them poorly, so what is uncertain is left to the score's sign."""
-        slope, offset = probability.fit_sigmoid(scores, pair.positive)
-        variance = sum(1 / len(set(self.subjects[pair.cases[pair.positive == side]])) for side in (False, True))
-        offset *= 1 - variance / max(offset**2, variance)
-        return np.array([max(slope, _LEAST_SLOPE / (np.abs(scores).mean() or 1)), offset])
+    def _sigmoids(self, held_out: list[np.ndarray]) -> np.ndarray:
+        """Platt's slope and offset for each pair.
+
+        They are only as sure as the number of subjects makes them, however many sites there are. So offsets shrink
+        towards zero, and slopes towards the mean of all pairs, by the variance that this number leaves.
+        """
+        slopes, offsets = np.transpose(
+            [*map(probability.fit_sigmoid, held_out, (each.positive for each in self.pairs))]
+        )
+        subjects = np.array([len(set(self.subjects[self.labels == name])) for name in self.classes])
+        variances = (1 / subjects)[np.array(probability.pairs(len(self.classes)))].sum(axis=1)
+        offsets *= 1 - variances / np.maximum(offsets**2, variances)
+        slopes += np.minimum(2 * variances, 1) * (slopes.mean() - slopes)
+        least = [_LEAST_SLOPE / (np.abs(scores).mean() or 1) for scores in held_out]
+        return np.column_stack([np.maximum(slopes, least), offsets])
 
     def _standardised(self, form: Form) -> tuple[Envelope, np.ndarray]:
         features = in_form(form, self.layout, self.x)

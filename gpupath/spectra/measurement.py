@@ -72,30 +72,6 @@ class Measurement:
         for name, value in values.items():
             object.__setattr__(self, name, value)
 
-    @classmethod
-    def from_frames(
-        cls,
-        channels: Sequence[Channel],
-        axes: Sequence[ArrayLike],
-        frames: Sequence[ArrayLike],
-        exposure_s: Sequence[float] | None = None,
-        power_mw: Sequence[float] | None = None,
-        **facts: Any,
-    ) -> Self:
-        """From spectra in the order taken, each on its own axis. A last one of the first channel is the `repeat`."""
-        axis = np.unique(np.concatenate([np.asarray(each, float) for each in axes]))
-        rows = np.full((len(frames), len(axis)), np.nan)
-        for row, own_axis, frame in zip(rows, axes, frames, strict=True):
-            row[np.searchsorted(axis, own_axis)] = as_numbers("a frame", frame, np.shape(own_axis))
-        count = len(channels) - (len(channels) > 1 and channels[-1] == channels[0])
-        if count < len(channels):
-            if exposure_s is not None and exposure_s[-1] != exposure_s[0]:
-                raise Error("The first channel must be repeated at the exposure that it was first taken with.")
-            facts["repeat"] = rows[-1]
-        for name, values in (("exposure_s", exposure_s), ("power_mw", power_mw)):
-            facts[name] = None if values is None else values[:count]
-        return cls(tuple(channels[:count]), axis, rows[:count], **facts)
-
     @property
     def excitation_nm(self) -> np.ndarray:
         """Of each channel; NaN where it is not fluorescence."""

@@ -14,7 +14,7 @@ from gpupath.learn.mahalanobis import left_out_scores
 from gpupath.learn.validation import class_indices
 from gpupath.options import split
 from gpupath.pipeline import Measure
-from gpupath.spectra.combinations import Channels, up_to
+from gpupath.spectra.combinations import Channels, require_feasible, up_to
 from gpupath.spectra.settings import Facts, Search, Settings
 from gpupath.spectra.study import Sites, StudyLike, sites_of
 
@@ -49,7 +49,8 @@ def prepare(
     sites = sites_of(study, settings, facts, plan, measure)
     pairs = [Pair(sites, *names, plan, where) for names in _pairs(sites.labels, plan.pairs)]
     selections_each = len(pairs) * len(plan.variance_levels) * (1 + plan.permutations)
-    return sites, pairs, up_to(len(sites.layout.channels), plan.max_channels, selections_each)
+    require_feasible(len(sites.layout.channels), plan.max_channels, selections_each)
+    return sites, pairs, up_to(len(sites.layout.channels), plan.max_channels)
 
 
 def joined(tables: Sequence[pd.DataFrame], sites: Sites) -> pd.DataFrame:

@@ -31,7 +31,7 @@ def _as_named_numbers(value: Any) -> Any:
 
 
 def _as_names(value: Any) -> tuple[str, ...]:
-    items = [value] if isinstance(value, str | int | float) else list(value)
+    items: list[Any] = [value] if isinstance(value, str | int | float) else list(value)
     if len(items) == 1 and isinstance(items[0], str):
         items = items[0].split(",")
     return tuple(map(name_of, as_channels(items)))

@@ -71,5 +71,8 @@ def _facts(measurement: Measurement) -> dict[str, Any]:
 
 
 def _measurement(facts: dict[str, Any], axis: np.ndarray, intensity: np.ndarray) -> Measurement:
-    parsed = {"taken": facts["taken"] and datetime.fromisoformat(facts["taken"]), "doubts": tuple(facts["doubts"])}
+    parsed: dict[str, Any] = {
+        "taken": facts["taken"] and datetime.fromisoformat(facts["taken"]),
+        "doubts": tuple(facts["doubts"]),
+    }
     return Measurement(emission_nm=axis, intensity=intensity, **facts | parsed)

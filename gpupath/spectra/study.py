@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -17,7 +17,8 @@ from gpupath.options import split
 from gpupath.pipeline import Measure, provenance
 from gpupath.pipeline.study import in_process, study_rows
 from gpupath.spectra import scatter
-from gpupath.spectra.calibration import calibrate, uncalibrated
+from gpupath.spectra.calibration import calibrate, mismatch
+from gpupath.spectra.combinations import require_feasible
 from gpupath.spectra.layout import Layout
 from gpupath.spectra.measurement import (
     Channel,
@@ -34,6 +35,8 @@ from gpupath.spectra.settings import NAME, Facts, Selection, Settings
 
 _COVERED = 0.8
 """A point is a feature if this share of the sites that have its channel have it."""
+_CHECKS = ("rayleigh_nm", "raman_nm", "standards_hours", "quality_checks")
+"""The settings that decide which sites are flagged."""
 
 
 class Origin(NamedTuple):
@@ -62,12 +65,16 @@ class Study:
     simulated: bool = False
     origins: Sequence[Origin] | None = None
     """Given by `read_study`. Without them, each site is checked before it is used."""
+    checked_with: Settings | None = None
+    """The settings that gave the `origins`."""
 
     def __post_init__(self) -> None:
         channels, (axis, order) = as_channels(self.channels), as_axis(self.emission_nm)
         labels = _texts("labels", self.labels, np.size(self.labels))
         if not len(labels) or INDETERMINATE in np.char.lower(labels):
             raise Error(f"A study needs sites, and none labelled {INDETERMINATE!r}, which is a verdict.")
+        if self.origins is not None and len(self.origins) != len(labels):
+            raise Error(f"There are {len(self.origins)} origins for {len(labels)} sites. Give one a site, or None.")
         values = {
             "channels": channels,
             "emission_nm": axis,
@@ -99,9 +106,10 @@ def read_study(
     manifest: PathLike | Sequence[Row], row_subjects: bool = False, measure: Measure | None = None, **options: Any
 ) -> Study:
     """Read, calibrate and check the sites of a manifest. Options are `Settings` and `Facts`."""
-    split(options, Settings, Facts)
+    settings = Settings.parse(split(options, Settings, Facts)[0])
     rows = study_rows(NAME, manifest, ["label"], row_subjects)
-    return _from_results(rows, (measure or in_process(NAME, "cpu"))(rows, None, options))
+    results = (measure or in_process(NAME, "cpu"))(rows, None, options)
+    return replace(_from_results(rows, results), checked_with=settings)
 
 
 def _from_results(rows: Sequence[Row], results: Iterable[Result]) -> Study:
@@ -133,6 +141,9 @@ def checked(
         study = read_study(study, row_subjects, measure, **settings.model_dump(), **facts)
     elif facts:
         raise Error(f"{', '.join(facts)} describes files, and a Study has been read already. Leave it out.")
+    for name in _CHECKS if study.checked_with else ():
+        if (used := getattr(study.checked_with, name)) != getattr(settings, name):
+            raise Error(f"The study was read with {name}={used!r}. Give the same settings to read_study.")
     if study.subjects is None and not row_subjects:
         raise Error("The study has no subjects. Give them, or row_subjects=True if every site is another subject.")
     origins = study.origins
@@ -144,7 +155,7 @@ def checked(
             reasons = tuple(reasons_against(site, calibrated, settings.quality_checks))
             origins.append(Origin(f"site {number}", provenance.checksum(site.emission_nm, own), reasons, ()))
             own[:] = calibrated.intensity
-        study = Study(**{**vars(study), "intensity": intensity})
+        study = replace(study, intensity=intensity)
     return study, np.array([each.checksum for each in origins]) if study.subjects is None else study.subjects, origins
 
 
@@ -185,12 +196,17 @@ def sites_of(
     source: StudyLike, settings: Settings, facts: Mapping[str, Any], options: Selection, measure: Measure | None = None
 ) -> Sites:
     """The features of a study, after checking that enough of its sites are usable to validate on."""
+    require_feasible(
+        len(options.channels or _first_channels(source, facts, options.row_subjects)), options.max_channels
+    )
     study, subjects, origins = checked(source, settings, facts, options.row_subjects, measure)
     layout = _layout(study, settings, options.channels)
     x = layout.features(study.channels, study.emission_nm, study.unit, study.intensity)
     applied = list(Counter(origin.applied for origin in origins).most_common(1)[0][0])
     origins = [
-        origin._replace(reasons=(*origin.reasons, *uncalibrated(origin.applied, applied), *layout.gaps(own)))
+        origin._replace(
+            reasons=(*origin.reasons, *mismatch(origin.applied, applied, layout.channels), *layout.gaps(own))
+        )
         for origin, own in zip(origins, x, strict=True)
     ]
     groups = _joined(subjects, [None if origin.reasons else origin.checksum for origin in origins])
@@ -208,6 +224,13 @@ def sites_of(
             "to validate on. Mend them, or see the options --channels and --no-quality-checks."
         )
     return sites
+
+
+def _first_channels(source: StudyLike, facts: Mapping[str, Any], row_subjects: bool) -> Sequence[Channel]:
+    """Enough to refuse a search before a whole archive has been read."""
+    if isinstance(source, Study):
+        return source.channels
+    return read_study(study_rows(NAME, source, ["label"], row_subjects)[:1], **facts).channels
 
 
 def _joined(subjects: np.ndarray, checksums: Sequence[str | None]) -> np.ndarray:

@@ -15,9 +15,8 @@ from gpupath.options import split
 from gpupath.pipeline import Measure, ModelLike
 from gpupath.pipeline.analysis import open_model
 from gpupath.pipeline.study import Grouping, new_model, refuse_seen
-from gpupath.spectra.calibration import uncalibrated
+from gpupath.spectra.calibration import mismatch
 from gpupath.spectra.classifier import Classifier
-from gpupath.spectra.combinations import up_to
 from gpupath.spectra.fitting import Fit
 from gpupath.spectra.layout import Layout
 from gpupath.spectra.measurement import names
@@ -36,7 +35,6 @@ def train(study: StudyLike, device: str = "auto", measure: Measure | None = None
     given_plan, given_settings, facts = split(options, Training, Settings, Facts)
     plan, settings, where = Training.parse(given_plan), Settings.parse(given_settings), choose(device).device
     sites = sites_of(study, settings, facts, plan, measure)
-    up_to(len(sites.layout.channels), plan.max_channels)
     if (plan.best_channels or 0) > len(sites.layout.channels):
         raise Error(f"best_channels is {plan.best_channels}, and the study has {len(sites.layout.channels)} channels.")
     priors = _priors(plan.priors, np.unique(sites.labels).tolist())
@@ -78,7 +76,8 @@ def evaluate(
     new, subjects, origins = checked(study, settings, facts, Grouping.parse(grouping).row_subjects, measure)
     refuse_seen(trained, subjects.tolist(), [origin.checksum for origin in origins])
     x = classifier.layout.features(new.channels, new.emission_nm, new.unit, new.intensity)
-    faults = [[*each.reasons, *uncalibrated(each.applied, trained.parameters["calibration"])] for each in origins]
+    steps, channels = trained.parameters["calibration"], classifier.layout.channels
+    faults = [[*each.reasons, *mismatch(each.applied, steps, channels)] for each in origins]
     shares, withheld = _calls(classifier, x, settings, faults)
     protocol = (
         f"{len(x)} sites of {len(set(subjects))} new subjects" + ", with a model of simulated data" * trained.simulated
@@ -120,7 +119,7 @@ def _nested(sites: Sites, settings: Settings, plan: Training, priors: np.ndarray
     # Flagged sites are a stratum of their own, so that no fold takes all the usable subjects of a class.
     strata = 2 * np.unique(sites.labels, return_inverse=True)[1] + ~sites.usable
     outer = folds.grouped(strata, sites.subjects, plan.folds, plan.seed)
-    learned = []
+    learned: list[tuple[int, str, str]] = []
 
     def predict(fold: folds.Fold) -> tuple[np.ndarray, np.ndarray]:
         classifier = _fit(sites, fold.train, plan, device).classifier(priors, CPU)

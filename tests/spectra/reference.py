@@ -1,4 +1,4 @@
-"""The paper's search for one combination, as plainly as it can be written. Tests compare with it; benchmarks time it."""
+"""The paper's search for one combination, as plainly as it can be written. It is tested against, and timed."""
 
 import numpy as np
 from sklearn.decomposition import PCA

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from spectra import reference
 
 from gpupath import Error, spectra
 from gpupath.device import CPU
 from gpupath.learn import mahalanobis, pca
 from gpupath.spectra import combinations
 from gpupath.spectra.combinations import Channels, best_set, up_to
-from spectra import reference
 
 LEVELS = (0.65, 0.75, 0.85, 0.95)
 

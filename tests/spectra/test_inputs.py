@@ -61,12 +61,6 @@ def test_other_and_damaged_files_are_refused(tmp_path, model):
         spectra.read(tmp_path / "site.h5")
 
 
-def test_frames_on_their_own_axes_with_the_first_repeated():
-    site = Measurement.from_frames([330, "R", 330], [[2, 1], [2, 3], [2, 1]], [[20, 10], [5, 6], [21, 11]], [1, 2, 1])
-    np.testing.assert_equal(site.intensity, [[10, 20, np.nan], [np.nan, 5, 6]])
-    np.testing.assert_equal((site.repeat, site.exposure_s), ([11, 21, np.nan], [1, 2]))
-
-
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

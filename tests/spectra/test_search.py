@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from spectra import reference
 
 from gpupath import Error, spectra
 from gpupath.cli import main
 from gpupath.spectra.searching import shuffled
-from spectra import reference
 
 
 @pytest.mark.parametrize("covariance", ["own", "pooled"])
@@ -81,10 +81,17 @@ def test_pairs_are_the_papers_five_or_those_asked_for(study):
         pairs(pairs=["SN:cancer"])
 
 
-def test_a_search_too_large_to_finish_is_refused(rng):
+def test_a_search_too_large_to_finish_is_refused_before_the_sites_are_read(rng, tmp_path):
     study = spectra.Study(rng.random((8, 79, 30)), 200 + np.arange(79), 700 + np.arange(30), [0, 1] * 4, range(8))
     with pytest.raises(Error, match=r"79 channels, up to 4 at a time, make 1,584,740 combinations"):
         spectra.search(study, "cpu", max_channels=4)
+    spectra.write_site(tmp_path / "a.h5", spectra.Measurement(study.channels, study.emission_nm, study.intensity[0]))
+    (tmp_path / "b.h5").write_text("never opened")
+    (tmp_path / "manifest.csv").write_text("path,label,subject\na.h5,P,1\nb.h5,Q,2")
+    with pytest.raises(Error, match="1,584,740 combinations"):
+        spectra.search(tmp_path / "manifest.csv", "cpu", max_channels=4)
+    with pytest.raises(Error, match=r"329,284,956 selections.*--permutations"):
+        spectra.search(study, "cpu", permutations=1000)
 
 
 def test_summaries_follow_from_the_table(study):

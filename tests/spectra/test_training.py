@@ -79,9 +79,9 @@ def test_three_classes_are_learned_saved_and_evaluated(tmp_path, bands, classifi
 
 
 def test_mahalanobis_is_taken_where_no_line_parts_the_classes(rng):
-    axis, labels = np.linspace(-1, 1, 30), np.arange(80) % 2
-    slopes = rng.normal(labels * rng.choice([-1, 1], 80), 0.1)
-    intensity = 30 * axis**2 + slopes[:, None] * axis + rng.normal(0, 0.02, (80, 30))
+    axis, labels = np.linspace(0, 2 * np.pi, 30, endpoint=False), np.arange(80) % 2
+    phases = rng.normal(np.pi * (labels / 2 + rng.integers(0, 2, 80)), 0.2)
+    intensity = np.sin(axis + phases[:, None]) + rng.normal(0, 0.02, (80, 30))
     model = train(spectra.Study(intensity[:, None], ("a",), axis, labels, np.arange(80)))
     assert Classifier.from_tree(model.parameters["classifier"]).method == "PCA + Mahalanobis"
     assert model.validation.balanced_accuracy > 0.9
@@ -193,3 +193,17 @@ def test_through_the_command_line(tmp_path, manifest, capsys):
     assert gpupath.load(result).verdict.simulated_model
     assert main(["report", result]) == 0
     assert "Probe slip" in (tmp_path / "result.html").read_text(encoding="utf-8")
+
+
+def test_a_model_of_fluorescence_needs_no_reflectance_standard(study):
+    site, rows = Visit(3).site("CN").measurement, [0, 8]
+    parts = {name: getattr(site, name)[rows] for name in ("intensity", "exposure_s", "power_mw")}
+    standards = {name: own for name, own in site.standards.items() if name != "microspheres"}
+    short = replace(site, channels=(330, 410), separations_mm={}, standards=standards, **parts)
+    model = train(study, channels=[330, 410])
+    assert spectra.analyze(short, model, "cpu").verdict == spectra.analyze(site, model, "cpu").verdict
+
+
+def test_a_study_that_was_checked_under_other_settings_is_refused(study):
+    with pytest.raises(Error, match="read with quality_checks=True"):
+        train(study, quality_checks=False)
