@@ -1,6 +1,7 @@
 """How well slide objects are found and classified: on real Pap fields, the Herlev sheet, and simulated smears."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -8,26 +9,26 @@ import numpy as np
 import pandas as pd
 from common import arguments, record
 from scipy import ndimage
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
 from gpupath import slide
 from gpupath.device import choose
 from gpupath.io.annotations import read_outlines, write_outlines
 from gpupath.io.manifest import read_manifest
-from gpupath.io.outlines import Outline
 from gpupath.learn import folds
-from gpupath.learn.validation import auc
 from gpupath.slide.validation import measured, seven_features
 
 PAP_PIXEL_UM = 0.5
 
 
 def pap_fields(folder):
-    """Each field's file, its true objects as labels, and how many cells each holds."""
+    """Each field's file, its true objects as labels, and a mask for each cell."""
     for path in sorted(folder.glob("*.png")):
         cells = np.load(path.with_name(f"{path.stem}_cells.npz"))["masks"] > 0
-        truth, count = ndimage.label(cells.any(axis=0), np.ones((3, 3)))
-        owners = [np.bincount(truth[cell]).argmax() for cell in cells]
-        yield path, truth, np.bincount(owners, minlength=count + 1)[1:]
+        yield path, ndimage.label(cells.any(axis=0), np.ones((3, 3)))[0], cells
 
 
 def pap_detection(fields, device):
@@ -44,12 +45,18 @@ def pap_detection(fields, device):
     record("Pap fields: objects found at IoU 0.7", found_share, "%", at_least=87, note=f"{len(overlaps)} objects")
 
 
-def pap_study(fields, folder):
-    """The fields as a study in which a suitable object is one that holds one cell."""
-    for path, truth, cell_counts in fields:
+def pap_study(fields, folder, with_cut):
+    """Our own outlines as a study. An object is suitable if it holds one outlined cell, and unknown if none."""
+    folder.mkdir()
+    for path, _, cells in fields:
+        result = slide.analyze(path, pixel_um=PAP_PIXEL_UM)
+        found = slide.label_region(result, 0, cells.shape[1], 0, cells.shape[2])
+        owners = [np.bincount(found[cell]).argmax() for cell in cells]
+        counts = np.bincount(owners, minlength=found.max() + 1)
+        ids = [each.id for each in result.objects.itertuples() if counts[each.id] and (with_cut or not each.at_border)]
         outlines = [
-            Outline.from_mask(truth[box] == k, (box[0].start, box[1].start), label="un" * int(cells > 1) + "suitable")
-            for k, (box, cells) in enumerate(zip(ndimage.find_objects(truth), cell_counts, strict=True), 1)
+            replace(outline, label="suitable" if counts[number] == 1 else "unsuitable")
+            for number, outline in slide.outlines(result, ids).items()
         ]
         write_outlines(folder / f"{path.stem}.geojson", outlines)
     rows = [(path.absolute(), path.stem, f"{path.stem}.geojson", PAP_PIXEL_UM) for path, *_ in fields]
@@ -57,29 +64,33 @@ def pap_study(fields, folder):
     return folder / "pap.csv"
 
 
-def pap_isolation(manifest, field_count, device):
-    validation = slide.train(manifest, device, folds=field_count, comparisons=False).validation
-    calls = validation.predictions.dropna(subset="p_suitable")
-    right, isolated = calls["called"] == calls["label"], (calls["label"] == "suitable").to_numpy()
-    note = f"{len(calls)} matched objects, one field left out"
-    record("Pap fields: isolated against not, accuracy", 100 * right.mean(), "%", at_least=95, note=note)
-    record("Pap fields: isolated against not, AUC", auc(calls["p_suitable"].to_numpy(), isolated), at_least=0.98)
-    record("Pap fields: the same, unmatched objects counted as wrong", 100 * validation.accuracy, "%")
+def pap_isolation(fields, folder, device):
+    """One field left out. Objects that the border cuts are never selected, so they are reported apart."""
+    for with_cut, which in ((False, "whole objects"), (True, "with those cut by the border")):
+        manifest = pap_study(fields, folder / which, with_cut)
+        validation = slide.train(manifest, device, folds=len(fields), comparisons=False).validation
+        accuracy, note = 100 * validation.accuracy, f"{len(validation.predictions)} objects"
+        record(f"Pap fields: isolated against not, {which}", accuracy, "%", at_least=95, note=note)
+        record("  AUC", validation.auc, at_least=0.98)
 
 
 def herlev(path, repeats):
+    """Our probabilities assume equal priors, and accuracy does not, so the threshold is the abnormal cells' share."""
     table = pd.read_csv(path)
     subjects, normal = table.pop("ID").str.partition("-")[0].to_numpy(str), table.pop("Class").to_numpy() <= 3
-    right, sizes = [], []
+    grid = {"svc__C": [1, 10, 100], "svc__gamma": [0.005, 0.015, 0.05, 0.15]}
+    ours, theirs = [], []
     for seed in range(repeats):
         for train, test in folds.grouped(normal, subjects, 5, seed):
-            selector = slide.fit(
-                table.iloc[train], normal[train], subjects[train], features=table.columns, max_features=10
-            )
-            right += list((selector.probability(table.iloc[test]) >= 0.5) == normal[test])
-            sizes.append(len(selector.features))
-    note = f"{min(sizes)} to {max(sizes)} features, chosen inside {repeats} x 5 grouped folds"
-    record("Herlev: normal against abnormal", 100 * np.mean(right), "%", at_least=93.8, note=note)
+            known = table.iloc[train], normal[train]
+            selector = slide.fit(*known, subjects[train], features=table.columns, max_features=10)
+            ours += list((selector.probability(table.iloc[test]) >= 1 - normal[train].mean()) == normal[test])
+            inner = folds.grouped(normal[train], subjects[train], 4)
+            peer = GridSearchCV(make_pipeline(StandardScaler(), SVC()), grid, cv=inner).fit(*known)
+            theirs += list(peer.predict(table.iloc[test]) == normal[test])
+    note = f"chosen inside {repeats} x 5 grouped folds"
+    record("Herlev: normal against abnormal, 10 features", 100 * np.mean(ours), "%", at_least=93.8, note=note)
+    record("  scikit-learn's tuned SVM on all 20, on the same folds", 100 * np.mean(theirs), "%")
 
 
 def known_objects(manifest, device):
@@ -113,7 +124,7 @@ def main():
         if options.data:
             fields = list(pap_fields(options.data / "slide" / "pap_outlined"))
             pap_detection(fields, choose(options.device).device)
-            pap_isolation(pap_study(fields, Path(scratch)), len(fields), options.device)
+            pap_isolation(fields, Path(scratch), options.device)
             herlev(options.data / "slide" / "herlev_features.csv", 1 if options.quick else 3)
         simulated(Path(scratch), options)
 

@@ -18,6 +18,10 @@ class Scatter(NamedTuple):
     between: np.ndarray
     within: np.ndarray
 
+    def shrunk(self, share: float) -> "Scatter":
+        """With this share of the correlations taken out, which few cases estimate badly."""
+        return Scatter(*((1 - share) * matrix + share * np.diag(np.diag(matrix)) for matrix in self))
+
     def criterion(self, subsets: np.ndarray) -> np.ndarray:
         """J = tr(Sw^-1 Sb) for each row of feature indices."""
         part = subsets[:, :, None], subsets[:, None, :]
@@ -80,7 +84,8 @@ def prune(x: np.ndarray, positive: np.ndarray, start: list[int], machine: svm.Ca
         terms = svm.similarity("rbf", machine.gamma, part, fitted.support) * fitted.weights
         slopes = terms @ fitted.support - part * terms.sum(axis=1, keepdims=True)
         near = np.abs(terms.sum(axis=1) + fitted.intercept) < 1.5
-        unexplained = 1 / np.diag(np.linalg.inv(np.cov(part.T) + 0.05 * np.eye(len(chosen))))
+        ridge = 0.05 + 3 * len(chosen) / len(x)
+        unexplained = 1 / np.diag(np.linalg.inv(np.cov(part.T) + ridge * np.eye(len(chosen))))
         spare = int(np.argmin((slopes[near] ** 2).sum(axis=0) * unexplained))
         subsets.insert(0, chosen[:spare] + chosen[spare + 1 :])
     return subsets

@@ -104,7 +104,8 @@ def fit(
     x = table[names].to_numpy(float)
     scale = Scale.of(x)
     z = standardised(scale(x))
-    shortlist = selection.floating_search(selection.scatter(z, suitable), max_features + _SPARE)[-1]
+    scatter = selection.scatter(z, suitable).shrunk(len(names) / sum(z.shape))
+    shortlist = selection.floating_search(scatter, max_features + _SPARE)[-1]
     subsets = selection.prune(z, suitable, shortlist, TRIAL)[:max_features]
     chosen = subsets[-1]
     classifier = Classifier.fit(scale(x)[:, chosen], labels_of(suitable), groups, RBF_GRID, TUNING_FOLDS, device)
