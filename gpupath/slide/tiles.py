@@ -14,7 +14,7 @@ from gpupath.device import CPU, Array, Device
 from gpupath.errors import Error
 from gpupath.pipeline import provenance
 
-_BAND_PX = 4096
+_BAND_PX = 2048
 """The cache holds this many rows across the whole slide, and the tiles that they cut."""
 _LEAST_BYTES = 2**27
 
