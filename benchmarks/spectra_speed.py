@@ -19,7 +19,8 @@ reference = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "spectra" /
 def plain_search(study: spectra.Study, table: pd.DataFrame, sample: int, seed: int) -> tuple[float, float]:
     """The seconds that plain scikit-learn and NumPy would take for `table`, and the share of rows that they confirm."""
     sites, pairs, combinations = searching.prepare(study, "cpu", None, {})
-    rows = table.set_index(["negative", "positive", "channels", "variance_level"]).to_dict("index")
+    keys = ("negative", "positive", "channels", "variance_level")
+    rows = {tuple(row[key] for key in keys): row for row in table.to_dict("records")}
     rng, spent, same = np.random.default_rng(seed), 0.0, []
     for pair in pairs:
         labellings = np.vstack([pair.positive, searching.shuffled(pair.positive, sites.subjects[pair.cases], 50, 0)])

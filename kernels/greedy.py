@@ -8,6 +8,7 @@ sites and no inverse. A score is the whole number tp * negatives + tn * positive
 import numpy as np
 
 from gpupath.kernels import Launch, compiled, kernel
+from gpupath.kernels.lanczos import aligned
 
 DEGENERATE = 1e-10
 """A unit component is passed over if less of its sum of squares than this is left within a class."""
@@ -88,7 +89,7 @@ def _choose(
     return tn, tp
 
 
-_choose = compiled(_choose, fastmath=_SUMS)
+_choose = compiled(_choose, fastmath=_SUMS, _nrt=False)  # it allocates nothing, so it need count no references
 
 
 @kernel(items=lambda scores, *_: len(scores), launch=_launch)
@@ -110,7 +111,7 @@ def greedy(
     the components in order, and then -1. `scratch` (warp, 3 + 2 * most components, site) is for the GPU.
     """
     (levels, most), sites = chosen.shape[2:], scores.shape[2]
-    work = np.empty(sites), np.empty(sites), np.empty(sites), np.empty((most, sites)), np.empty((most, sites))
+    work = aligned(1, sites)[0], aligned(1, sites)[0], aligned(1, sites)[0], aligned(most, sites), aligned(most, sites)
     sizes = np.zeros((len(members), 2))
     for labelling in range(len(members)):
         for i in range(members.shape[2]):

@@ -83,7 +83,7 @@ __device__ int wanted(View<double, 1> values, int size, double total, View<const
     return found;
 }
 
-__global__ void __launch_bounds__(THREADS)
+__global__ void __launch_bounds__(THREADS, 2)
     lanczos(View<const double, 2> columns, View<const int, 3> spans, View<const double, 1> totals,
             View<const double, 1> mixture, View<const double, 1> levels, double tolerance, int steps,
             View<double, 2> scratch, View<double, 3> scores, View<int, 2> counts) {

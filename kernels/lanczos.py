@@ -22,6 +22,14 @@ def _launch(columns: np.ndarray, spans: np.ndarray, *_: object) -> Launch:
     return Launch((len(spans),), (_THREADS,))
 
 
+@compiled
+def aligned(rows: int, sites: int) -> np.ndarray:
+    """Zeros that begin on a cache line. A vector load that straddles two lines takes twice as long."""
+    store = np.zeros(rows * sites + 8)
+    first = -(np.int64(store.ctypes.data) // 8) % 8
+    return store[first : first + rows * sites].reshape(rows, sites)
+
+
 def _dot(a: np.ndarray, i: int, b: np.ndarray, j: int) -> float:
     total = 0.0
     for site in range(a.shape[1]):
@@ -125,7 +133,7 @@ def lanczos(
     `scratch` (combination, `scratch_size`) is for the GPU.
     """
     room, sites = scores.shape[1:]
-    basis, rest, vectors = np.empty((steps, sites)), np.empty((1, sites)), np.empty((steps, steps))
+    basis, rest, vectors = aligned(steps, sites), aligned(1, sites), np.empty((steps, steps))
     diagonal, lengths, values, beside = np.empty(steps), np.empty(steps), np.empty(steps), np.empty(steps)
     order = np.empty(steps, np.int32)
     for item in range(start, stop):

@@ -10,7 +10,7 @@ import numpy as np
 from gpupath.device import CPU, Array, Device
 from gpupath.errors import Error
 from gpupath.kernels.greedy import greedy
-from gpupath.kernels.lanczos import GROUP, UNFINISHED, lanczos, scratch_size
+from gpupath.kernels.lanczos import GROUP, UNFINISHED, aligned, lanczos, scratch_size
 
 MOST_COMBINATIONS = 200_000
 MOST_SELECTIONS = 250_000_000
@@ -98,7 +98,7 @@ class Channels:
         ends = np.cumsum([-(-len(part) // GROUP) * GROUP for part in parts])
         self._spans = np.array([*itertools.pairwise([0, *ends]), (0, 0)], np.int32)
         self._totals = np.array([*((part**2).sum() for part in parts), 0])
-        columns = np.zeros((max(ends[-1], 1), -(-self._sites // _LANES) * _LANES))
+        columns = aligned(int(ends[-1]), -(-self._sites // _LANES) * _LANES)
         for (first, _), part in zip(self._spans, parts, strict=False):
             columns[first : first + len(part), : self._sites] = part
         self._columns = device.upload(columns)
@@ -126,7 +126,7 @@ class Channels:
         themselves come back for the first `remembered` labellings.
         """
         device, xp, padded = self._device, self._device.xp, self._columns.shape[1]
-        members = np.zeros((len(labellings), 2, padded))
+        members = aligned(2 * len(labellings), padded).reshape(-1, 2, padded)
         members[..., : self._sites] = labellings[:, None] == np.arange(2)[:, None]
         others = members.sum(axis=2).astype(np.int64)[:, None, ::-1]
         on_device = device.upload(members)
