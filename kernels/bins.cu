@@ -27,5 +27,6 @@ template __global__ void mean_bins(View<const float, 4>, float, float, int, int,
 __global__ void repeat_bins(View<const int, 3> small, int dz, int dy, int dx, View<int, 3> large) {
     const int z = global_z(), y = global_y(), x = global_x();
     if (y >= large.shape[1] || x >= large.shape[2]) return;
-    large(z, y, x) = small(min(z / dz, small.shape[0] - 1), min(y / dy, small.shape[1] - 1), min(x / dx, small.shape[2] - 1));
+    const int* count = small.shape;
+    large(z, y, x) = small(min(z / dz, count[0] - 1), min(y / dy, count[1] - 1), min(x / dx, count[2] - 1));
 }

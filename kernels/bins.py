@@ -1,4 +1,4 @@
-"""Between an image and its bins. A last bin that is not whole is left out going down, and joins its neighbour going up."""
+"""Between an image and its bins. A last, partial bin is left out going down, and joins its neighbour going up."""
 
 import numpy as np
 

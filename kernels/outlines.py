@@ -1,8 +1,9 @@
 """Paint outlines that are nearly ellipsoids into a label image.
 
 A row of `forms` is a 3 x 4 matrix that takes a voxel (z, y, x, 1) into the unit ball, then the 25 coefficients of a
-polynomial, cubic and quartic in the direction there, that is added to the ball's radius, and last the limit of that relief. Where outlines overlap, a
-voxel goes to the one that it lies deepest in: the depth is written above the id's bits, and the largest word stays.
+polynomial, cubic and quartic in the direction there, that is added to the ball's radius, and last the limit of that
+relief. Where outlines overlap, a voxel goes to the one that it lies deepest in: the depth is written above the id's
+bits, and the largest word stays.
 """
 
 import numpy as np
@@ -17,7 +18,7 @@ POWERS = [(z, y, degree - z - y) for degree in (3, 4) for z in range(degree + 1)
 
 @kernel(items=lambda _, __, words: len(words), launch=lambda forms, *_: Launch((len(forms),), (256,)))
 def paint_outlines(start: int, stop: int, forms: np.ndarray, boxes: np.ndarray, words: np.ndarray) -> None:
-    """Paint outline i as id i + 1, within its box (first z, y, x; then one past the last), into zeroed int32 `words`."""
+    """Paint outline i as id i + 1, within its box (first z, y, x; then one past the last), into zeroed `words`."""
     powers = np.ones((3, 5))
     for index in range(len(forms)):
         form, box, limit = forms[index], boxes[index], forms[index, 37]

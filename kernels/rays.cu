@@ -8,6 +8,8 @@ __constant__ double REACHES[ROUNDS] = {0.6, 0.5, 0.35, 0.25, 0.25}, QUORUMS[ROUN
 __constant__ int TERM[3][4] = {{3, 6, 7, 0}, {6, 4, 8, 1}, {7, 8, 5, 2}};
 
 typedef View<const float, 3> Image;
+typedef View<const double, 1> Scale;
+typedef View<const double, 2> Directions;
 typedef double Frame[3][4];
 
 struct Point { double z, y, x; };
@@ -25,12 +27,16 @@ struct Between {
 
 struct Ray {
     Point origin, step;
-    __device__ Ray(const Frame& frame, const double* u, const View<const double, 1>& scale) {
-        const auto axis = [&](int k) { return (frame[k][0] * u[0] + frame[k][1] * u[1] + frame[k][2] * u[2]) * scale(k); };
+    __device__ Ray(const Frame& frame, const double* u, const Scale& scale) {
+        const auto axis = [&](int k) {
+            return (frame[k][0] * u[0] + frame[k][1] * u[1] + frame[k][2] * u[2]) * scale(k);
+        };
         origin = {frame[0][3] * scale(0), frame[1][3] * scale(1), frame[2][3] * scale(2)};
         step = {axis(0), axis(1), axis(2)};
     }
-    __device__ Point along(double t) const { return {origin.z + t * step.z, origin.y + t * step.y, origin.x + t * step.x}; }
+    __device__ Point along(double t) const {
+        return {origin.z + t * step.z, origin.y + t * step.y, origin.x + t * step.x};
+    }
 };
 
 __device__ __forceinline__ double nearest(const Image& image, Point p) {
@@ -40,14 +46,17 @@ __device__ __forceinline__ double nearest(const Image& image, Point p) {
 
 __device__ __forceinline__ float sample(const Image& image, Point p) {
     const Between z(p.z, image.shape[0]), y(p.y, image.shape[1]), x(p.x, image.shape[2]);
-    const auto row = [&](int k, int j) { return image(k, j, x.low) + x.share * (image(k, j, x.high) - image(k, j, x.low)); };
+    const auto row = [&](int k, int j) {
+        return image(k, j, x.low) + x.share * (image(k, j, x.high) - image(k, j, x.low));
+    };
     const auto plane = [&](int k) { return row(k, y.low) + y.share * (row(k, y.high) - row(k, y.low)); };
     const float first = plane(z.low);
     return first + z.share * (plane(z.high) - first);
 }
 
 __device__ __forceinline__ bool within(const Image& image, Point p) {
-    return min(min(p.z, p.y), p.x) >= 0 && p.z <= image.shape[0] - 1 && p.y <= image.shape[1] - 1 && p.x <= image.shape[2] - 1;
+    const int* size = image.shape;
+    return min(min(p.z, p.y), p.x) >= 0 && p.z <= size[0] - 1 && p.y <= size[1] - 1 && p.x <= size[2] - 1;
 }
 
 __device__ __forceinline__ Edge find_edge(const Image& image, const Ray& ray, double reach, float (&profile)[STEPS]) {
@@ -68,11 +77,11 @@ __device__ __forceinline__ Edge find_edge(const Image& image, const Ray& ray, do
     return edge;
 }
 
-__global__ void size_seeds(Image image, View<const double, 1> scale, View<const double, 2> rays, View<double, 3> frames) {
+__global__ void size_seeds(Image image, Scale scale, Directions rays, View<double, 3> frames) {
     const int seed = global_x();
     if (seed >= frames.shape[0]) return;
     const Point p{frames(seed, 0, 3) * scale(0), frames(seed, 1, 3) * scale(1), frames(seed, 2, 3) * scale(2)};
-    double total = nearest(image, p), last = 0, best = 1e-5, radius = 0, t = 0.3;
+    double total = nearest(image, p), last = 0, best = 1e-9, radius = 0, t = 0.3;
     for (int shell = 0; shell < 6; ++shell) {
         double ring[SEED_RAYS], mean = 0, spread = 0;
         u32 counted = 0;
@@ -126,7 +135,7 @@ __device__ bool move(Frame& frame, const double (&system)[9][10], int first_axis
     return SMALLEST * SMALLEST < size && size < LARGEST * LARGEST;
 }
 
-__global__ void fit_ellipsoids(Image image, View<const double, 1> scale, View<const double, 2> rays, View<double, 3> frames) {
+__global__ void fit_ellipsoids(Image image, Scale scale, Directions rays, View<double, 3> frames) {
     __shared__ Frame frame;
     __shared__ double terms[RAYS][10], heights[RAYS], weights[RAYS], system[9][10];  // a tenth term is the offset
     const int index = blockIdx.x, i = threadIdx.x;
@@ -161,7 +170,8 @@ __global__ void fit_ellipsoids(Image image, View<const double, 1> scale, View<co
             agreeing = __syncthreads_count(edge.height > 0 && fabs(miss) < STEP);
             miss = 2 * miss / reach;
         }
-        lost = agreeing < QUORUMS[round] * found || __syncthreads_or(i == 0 && !move(frame, system, image.shape[0] == 1));
+        lost = agreeing < QUORUMS[round] * found ||
+               __syncthreads_or(i == 0 && !move(frame, system, image.shape[0] == 1));
     }
     if (i < 12) frames(index, i / 4, i % 4) = lost && i % 4 < 3 ? 0 : frame[i / 4][i % 4];
 }
@@ -171,7 +181,7 @@ __device__ __forceinline__ double cofactor(const Frame& frame, const double* u, 
     return u[0] * (a[1] * b[2] - a[2] * b[1]) + u[1] * (a[2] * b[0] - a[0] * b[2]) + u[2] * (a[0] * b[1] - a[1] * b[0]);
 }
 
-__global__ void survey(Image image, View<const double, 1> scale, View<const double, 2> rays, View<const double, 3> frames,
+__global__ void survey(Image image, Scale scale, Directions rays, View<const double, 3> frames,
                        Image noise, View<double, 2> sums, View<float, 2> relief) {
     __shared__ Frame frame;
     __shared__ double table[RAYS][SUMS];

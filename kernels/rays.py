@@ -22,12 +22,12 @@ _SMALLEST, _LARGEST = 0.3, 2.4
 _SUM_COUNT, _POINTS = len(SUMS), _STEPS * RAYS
 
 
-def _block_each(_: np.ndarray, __: np.ndarray, ___: np.ndarray, frames: np.ndarray, *____: object) -> Launch:
-    return Launch((len(frames),), (RAYS,))
+def _frame_count(*args: np.ndarray) -> int:
+    return len(args[3])
 
 
-def _frame_count(_: np.ndarray, __: np.ndarray, ___: np.ndarray, frames: np.ndarray, *____: object) -> int:
-    return len(frames)
+def _block_each(*args: np.ndarray) -> Launch:
+    return Launch((_frame_count(*args),), (RAYS,))
 
 
 @inlined
@@ -110,7 +110,7 @@ def _cast(image: np.ndarray, scale: np.ndarray, rays: np.ndarray, frame: np.ndar
         edges[1, i] = height * _within(image, z + t * steps[0, i], y + t * steps[1, i], x + t * steps[2, i])
 
 
-@kernel(items=_frame_count, launch=lambda _, __, ___, frames: cover((len(frames),), (128,)))
+@kernel(items=_frame_count, launch=lambda *args: cover((_frame_count(*args),), (128,)))
 def size_seeds(
     start: int, stop: int, image: np.ndarray, scale: np.ndarray, rays: np.ndarray, frames: np.ndarray
 ) -> None:
@@ -118,7 +118,7 @@ def size_seeds(
     ring = np.empty(SEED_RAYS)
     for seed in range(start, stop):
         z, y, x = frames[seed, 0, 3] * scale[0], frames[seed, 1, 3] * scale[1], frames[seed, 2, 3] * scale[2]
-        total, last, best, radius, t = _nearest(image, z, y, x), 0.0, 1e-5, 0.0, 0.3
+        total, last, best, radius, t = _nearest(image, z, y, x), 0.0, 1e-9, 0.0, 0.3
         for shell in range(6):
             count, mean, spread = 0, 0.0, 0.0
             for i in range(SEED_RAYS):
@@ -181,30 +181,30 @@ def fit_ellipsoids(
     """
     work, misses, system, products = _workspace(), np.empty(RAYS), np.empty((9, 10)), np.empty((RAYS, 90))
     offsets, heights, flat = work[3][0], work[3][1], system.reshape(90)
-    for i in range(RAYS):
-        for entry in range(90):
+    for i in range(len(rays)):
+        for entry in range(len(flat)):
             products[i, entry] = rays[i, entry // 10] * rays[i, entry % 10] if entry % 10 < 9 else 0.0
     for index in range(start, stop):
         frame = frames[index]
         for reach, quorum in _ROUNDS:
             _cast(image, scale, rays, frame, reach, work)
             total, found = 1e-12, 0
-            for i in range(RAYS):
+            for i in range(len(rays)):
                 misses[i] = offsets[i] / reach
                 for term in range(9):
                     products[i, 10 * term + 9] = rays[i, term] * offsets[i]
                 total, found = total + heights[i], found + (heights[i] > 0)
             for again in range(2):
-                for entry in range(90):
+                for entry in range(len(flat)):
                     flat[entry] = _STIFFNESS * (entry % 11 == 0)
-                for i in range(RAYS):
+                for i in range(len(rays)):
                     trust = 1 / (1 + misses[i] * misses[i])
                     weight = min(heights[i] * found / total, 1.0) * trust * (trust if again else 1.0)
-                    for entry in range(90):
+                    for entry in range(len(flat)):
                         flat[entry] += weight * products[i, entry]
                 _solve(system)
                 agreeing = 0
-                for i in range(RAYS):
+                for i in range(len(rays)):
                     miss = offsets[i]
                     for term in range(9):
                         miss -= rays[i, term] * system[term, 9]
@@ -244,11 +244,11 @@ def survey(
         for axis in range(3):
             for side in range(6):
                 shift = (side // 2 == axis) * (0.15 if side % 2 else -0.15) * scale[axis]
-                for i in range(RAYS):
+                for i in range(len(rays)):
                     around[axis, side * RAYS + i] = frame[axis, 3] * scale[axis] + steps[axis, i] + shift
         _sample(image, around, corners)
         z, y, x = frame[0, 3] * scale[0], frame[1, 3] * scale[1], frame[2, 3] * scale[2]
-        for i in range(RAYS):
+        for i in range(len(rays)):
             u, dz, dy, dx, offset, height = rays[i], steps[0, i], steps[1, i], steps[2, i], edges[0, i], edges[1, i]
             if not _within(image, z + dz, y + dy, x + dx):
                 continue

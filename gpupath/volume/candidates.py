@@ -1,6 +1,5 @@
 """Candidate nuclei: the ellipsoid that grows from each promising supervoxel, and the evidence for it."""
 
-import math
 from dataclasses import dataclass
 from functools import cache
 
@@ -61,10 +60,10 @@ def propose(binned: Array, centres: Array, grid: Grid, bright: bool) -> Candidat
     frames, sums, relief, entropy = (on.download(table[alive]) for table in (frames, sums, relief, entropy))
 
     mean = dict(zip(rays.SUMS, (sums / sums[:, :1]).T, strict=True))
-    black, emptiest = (0.0, np.inf) if bright else _darkness(smoothed, grid)
+    black, has_air = (0.0, False) if bright else _darkness(smoothed, grid)
     measured = _shape(frames, grid.flat) | _evidence(mean, black)
     measured |= {"seen": np.log(sums[:, 0] / rays.RAYS), "entropy": entropy}
-    features = rule.assess(measured, frames[:, 0, 3], emptiest, grid)
+    features = rule.assess(measured, frames[:, 0, 3], has_air, grid)
     frames = grid.to_voxels(_unshrink(frames, grid))
     glow = _glow(frames, mean, rule.weights(features)) if bright and not grid.flat else np.ones(len(frames))
     return Candidates(grid, frames, relief, glow, features)
@@ -76,12 +75,12 @@ def _worth_a_look(total: dict[str, Array]) -> Array:
     return outlined & (total["rays"] >= 3) & (total["inside"] - total["outside"] > 3 * total["noise"])
 
 
-def _darkness(smoothed: Array, grid: Grid) -> tuple[float, float]:
-    """Where nuclei are dark: the value with least light, and log light above it in the darkest block of 3 radii."""
+def _darkness(smoothed: Array, grid: Grid) -> tuple[float, bool]:
+    """Where nuclei are dark: the value with least light, and whether a block too large for a nucleus is empty."""
     on = device.of(smoothed)
-    blocks = block_means(smoothed, np.rint(3 * grid.scale).clip(1, smoothed.shape).astype(int))
-    black, block = on.download(on.xp.stack([smoothed.max(), blocks.max()])).tolist()
-    return black, math.log(max(black - block, 1e-9))
+    blocks = block_means(smoothed, np.rint((5 if grid.flat else 3) * grid.scale).clip(1, smoothed.shape).astype(int))
+    black, darkest, usual = on.download(on.xp.stack([smoothed.max(), blocks.max(), blocks.mean()])).tolist()
+    return black, black - darkest < 0.4 * (black - usual)
 
 
 def _shape(frames: np.ndarray, flat: bool) -> rule.Features:

@@ -34,10 +34,6 @@ class Segmentation(NamedTuple):
     rows: np.ndarray
     """The candidates that were chosen, best first."""
 
-    @property
-    def count(self) -> int:
-        return len(self.rows)
-
     def reselect(self, selector: Selector) -> "Segmentation":
         """The same stack under another selector. It needs no pass over the image."""
         rows = selector.choose(self.candidates)

@@ -14,12 +14,12 @@ _RELATIVE = ("size", "contrast", "lightness", "brightness", "entropy")
 """Features that say little until they are compared with those of the stack's typical nucleus."""
 
 
-def assess(measured: Features, depths: np.ndarray, emptiest: float, grid: Grid) -> Features:
+def assess(measured: Features, depths: np.ndarray, has_air: bool, grid: Grid) -> Features:
     """The features with `_RELATIVE` made so, and two more: `clarity`, and `score`, which is above 0 for a nucleus.
 
     Args:
         depths: each candidate's z, in radii.
-        emptiest: the `brightness` of the darkest region that is too large to be a nucleus.
+        has_air: nuclei are dark, and the stack has empty spaces, which small pockets of air would look like.
     """
     f = dict(measured)
     whole = np.exp(f["seen"])  # the border hides the size of what it cuts
@@ -30,17 +30,18 @@ def assess(measured: Features, depths: np.ndarray, emptiest: float, grid: Grid) 
         + 0.7 * f["seen"]
         + 1.5 * whole * _short_of(f["size"], -0.25)
         + 8 * _short_of(above_noise, 1.0)
+        + 12 * has_air * _short_of(f["lightness"], -1.35)  # so that air never becomes the typical nucleus
     )
     trust = weights(f)
-    has_air = emptiest < _median(f["brightness"], trust)
     f |= {name: _levelled(f[name], depths, trust) for name in ("contrast", "brightness")}
     f |= {name: f[name] - _median(f[name], trust) for name in _RELATIVE}
     f["score"] = (
         f["clarity"]
         + 2.5 * whole * _short_of(f["size"], 0.0)
-        + 3 * _short_of(f["contrast"], -0.6)  # texture
+        + 3 * _short_of(f["contrast"], -0.7)  # texture
         + 12 * _short_of(f["lightness"], -0.3 if has_air else -1.2)  # air spaces, and gaps between cells
-        + 20 * _short_of(_median(above_noise, trust), 1.5)  # even the clearest are no more than noise
+        + 20 * _short_of(_median(above_noise, trust), 1.35)  # even the clearest are no more than noise
+        + 8 * _short_of(_median(f["clarity"] + 3 * (f["significance"] - 2.2).clip(0), trust), 2.4)  # or texture
     )
     return f
 
@@ -52,8 +53,8 @@ def too_noisy(features: Features) -> bool:
 
 
 def weights(features: Features) -> np.ndarray:
-    """How much each candidate counts towards what is typical of the stack."""
-    return features["clarity"].clip(1e-9) * np.exp(features["seen"])
+    """How much each candidate counts towards what is typical of the stack: a few clear ones outweigh many poor ones."""
+    return features["clarity"].clip(1e-3) ** 3 * np.exp(features["seen"])
 
 
 def mean(values: np.ndarray, trust: np.ndarray) -> float:

@@ -47,11 +47,11 @@ class Selector:
 
     @classmethod
     def fit(cls, examples: Sequence[Examples]) -> Self:
-        """Learn from any number of stacks. Marks may all be of one kind; with none, the result is the automatic rule."""
+        """Learn from any number of stacks. Marks may all be of one kind; with none, the automatic rule stays."""
         if not any(len(each.is_nucleus) for each in examples):
             return cls()
         design = np.vstack([_design(each.features) for each in examples])
-        start = np.concatenate([each.features["score"] for each in examples])
+        start = np.concatenate([_opinion(each.features) for each in examples])
         targets = np.concatenate([each.is_nucleus for each in examples])
 
         def loss(weights: np.ndarray) -> float:
@@ -72,11 +72,11 @@ class Selector:
         return cls(weights)
 
     def scores(self, candidates: Candidates) -> np.ndarray:
-        """The log odds that each candidate is a nucleus."""
+        """How much each candidate looks like a nucleus: it is one above 0."""
         features = candidates.features
         if not self.weights.any():
             return features["score"]
-        return features["score"] + np.einsum("nk,k->n", _design(features), self.weights)
+        return _opinion(features) + np.einsum("nk,k->n", _design(features), self.weights)
 
     def choose(self, candidates: Candidates) -> np.ndarray:
         """The rows of the candidates that are nuclei, best first."""
@@ -92,6 +92,11 @@ class Selector:
         if list(tree.get("features", ())) != list(_RANGES) or weights.shape != _NONE.shape:
             raise Error("The model's nucleus selector uses other features than this gpupath measures. Train it again.")
         return cls(weights)
+
+
+def _opinion(features: Mapping[str, np.ndarray]) -> np.ndarray:
+    """The rule's score with its certainty tempered, so that a few clicks can overrule it."""
+    return np.arcsinh(features["score"])
 
 
 def _design(features: Mapping[str, np.ndarray]) -> np.ndarray:

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from gpupath import Error, volume
+from gpupath.volume import tissue
 from gpupath.volume.nuclei import NucleusSettings, segment
 from gpupath.volume.prepare import prepare
 from gpupath.volume.selector import Selector, examples_from_labels, examples_from_points
-from gpupath.volume.tissue import simulate_stack
 
 SPACING = (1.0, 0.5, 0.5)
 CENTRES = [(8, 8, 8), (9, 10, 24), (10, 24, 9), (9, 24, 23)]
@@ -165,6 +165,7 @@ def test_the_thread_count_changes_nothing(image, nuclei, monkeypatch):
         (np.zeros((4, 4, 3)), {"spacing_um": (1, 1)}, "One colour plane"),
         (np.zeros((4, 4)), {"spacing_um": (1, 0, 1)}, "spacing_um"),
         (np.zeros((4, 4)), {"spacing_um": (400, 400)}, "pixels wide"),
+        (np.zeros((4, 4)), {"spacing_um": (4e-7, 4e-7)}, "pixels wide"),
         (np.zeros((4, 4)), {"polarity": "light"}, "polarity"),
         (np.zeros((4, 4)), {"diameter_um": -1}, "diameter_um"),
     ],
@@ -175,11 +176,19 @@ def test_bad_input_is_refused_with_its_cause(stack, options, message):
 
 
 def test_simulated_tissue_is_found_at_its_true_size_near_the_top_and_the_bottom():
-    stack, truth, spacing_um = simulate_stack(1, (48, 160, 160))
+    stack, truth, spacing_um = tissue.simulate_stack(1, (48, 160, 160))
     found = find(stack, spacing_um=spacing_um)
     assert 2 * (overlaps(found, truth) > 0.5).sum() / (found.max() + truth.max()) > 0.93
     for half in (slice(24), slice(24, 48)):
         assert (found[half] > 0).sum() == pytest.approx((truth[half] > 0).sum(), rel=0.06)
+
+
+def test_in_tissue_with_few_nuclei_neither_air_nor_texture_takes_their_place(monkeypatch):
+    monkeypatch.setattr(tissue, "_UM3_A_NUCLEUS", 60_000)
+    stack, truth, spacing_um = tissue.simulate_stack(3, (40, 180, 180))
+    found = find(stack, spacing_um=spacing_um)
+    assert overlaps(found, truth).min() > 0.7
+    assert 2 <= truth.max() <= found.max() <= truth.max() + 2
 
 
 def test_a_stack_with_very_few_photons_is_smoothed_more():
@@ -217,7 +226,7 @@ def test_a_selector_taught_on_one_stack_serves_another(lesson):
         "complete points": examples_from_points(taught.candidates, points[:4], [True] * 4, complete=True),
     }[lesson]
     selector = Selector.from_tree(Selector.fit([examples]).to_tree())
-    assert other.count == 9
+    assert len(other.rows) == 9
     assert_found(other.reselect(selector).nuclei, other_truth)
 
 
@@ -231,7 +240,7 @@ def test_what_is_not_marked_is_unknown_and_no_marks_leave_the_rule():
 def test_a_stack_without_candidates_teaches_nothing():
     found = segment(np.zeros((9, 20, 20)), SPACING, NucleusSettings())
     assert not Selector.fit([examples_from_labels(found.candidates, np.ones((9, 20, 20), int))]).weights.any()
-    assert found.reselect(Selector(Selector().weights + 1)).count == 0
+    assert not found.reselect(Selector(Selector().weights + 1)).nuclei.any()
 
 
 def test_annotations_and_selectors_that_do_not_fit_are_refused():
