@@ -60,8 +60,8 @@ def on_gpu(tiles, gpu, side, folder, seed):
         places = raster(side, side)
         images = [pinned[row % tiles.shape[0], column % tiles.shape[1]] for row, column in places]
         scan = slide.Tiles(images, places * TILE * PIXEL_UM)
-        time = seconds(lambda: slide.analyze(scan, model, "cuda", pixel_um=PIXEL_UM), 3, on=gpu)
-        return side**2 * np.prod(TILE) / 1e9 / time
+        taken = seconds(lambda: slide.analyze(scan, model, "cuda", pixel_um=PIXEL_UM), 3, on=gpu)
+        return side**2 * np.prod(TILE) / 1e9 / taken
 
     image = joined(tiles)
     peer = image[..., 0].size / 1e9 / seconds(lambda: slide_peers.cucim(image), 3, on=gpu)

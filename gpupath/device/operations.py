@@ -9,7 +9,6 @@ _WIDEST_PX = {"cpu": 1280, "cuda": 16384}
 
 PROVIDERS: dict[str, dict[str, str]] = {
     "gaussian_filter": _NDIMAGE,
-    "label": _NDIMAGE,
     "maximum_filter": _OPENCV,
     "minimum_filter": _OPENCV,
     "rgb2lab": {"cpu": "skimage.color", "cuda": "cucim.skimage.color"},

@@ -11,7 +11,6 @@ from gpupath.io.records import Model, Result, Validation
 from gpupath.learn.validation import resampled_subjects
 from gpupath.report.page import COLOURS, Picture, Section, Table, figure
 from gpupath.slide import outlines
-from gpupath.slide.results import masks_of
 
 _KINDS = {"selected": COLOURS[2], "suitable": COLOURS[0], "unsuitable": COLOURS[1], "flagged": "#666666"}
 _MOST_OUTLINES = 3000
@@ -98,7 +97,7 @@ def _slide_map(result: Result) -> Picture:
 
 
 def _gallery(result: Result, name: str, caption: str) -> Picture:
-    table, crops, (_, factor) = result.tables["gallery"], to_host(result.arrays["crops"]), masks_of(result)
+    table, crops = result.tables["gallery"], to_host(result.arrays["crops"])
     shown = table[table["gallery"] == name]
     kinds, probabilities = _kinds(result.objects), result.objects.set_index("id")["probability"]
     rows = -(-len(shown) // _GALLERY_COLUMNS)
@@ -107,7 +106,7 @@ def _gallery(result: Result, name: str, caption: str) -> Picture:
     plot.subplots_adjust(0, 0, 1, 1 - 0.13 / rows, 0.03, 0.17)
     for place, (index, _, number, y, x) in enumerate(shown.itertuples(), 1):
         axes = plot.add_subplot(rows, _GALLERY_COLUMNS, place)
-        _show(axes, crops[index], (y, x), factor)
+        _show(axes, crops[index], (y, x), result.features["merged_px"])
         _draw_outlines(axes, result, kinds.loc[[number]], 0.8)
         probability = probabilities[number]
         axes.set_title(

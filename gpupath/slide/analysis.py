@@ -29,7 +29,7 @@ def analyze(source: Any, model: ModelLike | None = None, device: str = "auto", *
     Options are `Settings` and `Facts`.
     """
     run = Analysis(NAME, Settings, Facts, model, device, options)
-    selector = run.model and Selector.of(run.model)
+    selector = Selector.of(run.model) if run.model else None
     with run.stage("read"):
         slide_map = read(source, **run.given_facts)
     choices = {name: value for name, value in run.given_facts.items() if name in ("best", "min_cells", "xy_stage")}

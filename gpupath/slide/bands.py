@@ -22,13 +22,14 @@ from gpupath.slide.shading import WHITE
 from gpupath.slide.slidemap import SlideMap
 
 _ASPECT = 16
+"""A block is at most this many times as wide as high."""
 _READ_ROWS = 1024
 """The most rows of the slide-map that are read at once."""
 _MOST_OBJECTS = 8192
+"""In one scene, whose tables grow with their number."""
 _PALE_SIZE = 2.5
-_DARK = WHITE * 2 // 3
-"""A nucleus is darker than this."""
-_DARK_PIXELS = 10
+_DARK, _DARK_PIXELS = WHITE * 2 // 3, 10
+"""An object under `_PALE_SIZE` times the smallest is kept only if it has this many pixels as dark as a nucleus."""
 
 
 class Window:

@@ -57,7 +57,7 @@ def _outside(mask: Array, stain: Array) -> Array:
     strongest = ops.maximum_filter(stain, 5, mode="nearest")
     banks = ops.minimum_filter(strongest, 5, mode="nearest")
     scaled = stain.astype(np.int16) * 20
-    skirt = (scaled < strongest.astype(np.int16) * 7) & (stain < WHITE * 7 // 60)
+    skirt = (scaled < strongest.astype(np.int16) * 7) & (stain < WHITE // 3 * 7 // 20)
     seam = (scaled < banks.astype(np.int16) * 14) & (stain < WHITE // 6)
     glass = ~mask
     flooded = _reconstruct(glass.view(np.uint8), 0, (glass | skirt | seam).view(np.uint8), reconstruction.MOST_STEPS)

@@ -11,6 +11,7 @@ from gpupath.slide.bands import Window
 _OVERVIEW_PX = 1600
 _CROP_UM = 128
 _KEPT = 12
+"""Crops in each gallery."""
 
 
 class Pictures:

@@ -49,7 +49,7 @@ class Selector:
     scale: Scale
     classifier: Classifier
     subsets: list[list[str]]
-    """The features that one, two and so on would have been."""
+    """The features that it would have had with one, two and so on."""
 
     def probability(self, table: pd.DataFrame) -> np.ndarray:
         """That each row is a suitable cell. An undefined feature counts as typical."""
@@ -106,8 +106,8 @@ def fit(
     z = standardised(scale(x))
     scatter = selection.scatter(z, suitable).shrunk(len(names) / sum(z.shape))
     shortlist = selection.floating_search(scatter, max_features + _SPARE)[-1]
-    subsets = selection.prune(z, suitable, shortlist, TRIAL)[:max_features]
-    chosen = subsets[-1]
+    subsets = selection.prune(z, suitable, shortlist, TRIAL)
+    chosen = subsets[:max_features][-1]
     classifier = Classifier.fit(scale(x)[:, chosen], labels_of(suitable), groups, RBF_GRID, TUNING_FOLDS, device)
     own_scale = Scale(scale.centre[chosen], scale.spread[chosen])
     return Selector(names[chosen].tolist(), own_scale, classifier, [names[subset].tolist() for subset in subsets])

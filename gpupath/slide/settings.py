@@ -34,7 +34,7 @@ class Training(Grouping):
     """How the classifier is fitted and validated."""
 
     max_features: Annotated[int, Field(ge=1, le=100)] = 10
-    """How many of the 100 features the model uses. Its report shows how fewer would do."""
+    """How many of the 100 features the model uses. Its report shows how other numbers would do."""
     folds: Annotated[int, Field(ge=2)] = 5
     """Folds of whole subjects for the validation."""
     comparisons: bool = True

@@ -25,6 +25,11 @@ def test_scatter_follows_its_definition(rng, monkeypatch):
     np.testing.assert_allclose(matrices.within, (sums[1] + np.diag(np.diag(sums[1]))) / 2)
 
 
+def test_shrinking_takes_out_correlation_and_keeps_variance():
+    matrix = np.array([[4.0, 2], [2, 9]])
+    np.testing.assert_allclose(selection.Scatter(matrix, 2 * matrix).shrunk(0.25).within, [[8, 3], [3, 18]])
+
+
 def test_repeated_cases_and_constant_features_do_no_harm(rng):
     labels = np.arange(40) % 2
     x = np.tile(np.column_stack([np.zeros(40), rng.normal(size=40), 4 * labels + rng.normal(size=40)]), (2, 1))

@@ -54,7 +54,7 @@ def test_the_model_is_validated_on_whole_subjects_beside_its_rivals(model):
     assert len(figures.predictions) == 180
     assert len(figures.others) == 6
     assert all(other.auc > 0.7 for other in figures.others.values())
-    assert figures.tables["curves"].groupby("data")["features"].max().to_dict() == {"test": 6, "training": 6}
+    assert figures.tables["curves"].groupby("data")["features"].max().to_dict() == {"test": 16, "training": 16}
     assert len(model.feature_names) == 6
     assert model.simulated
 
@@ -126,7 +126,7 @@ def test_too_few_cells_and_unfamiliar_objects_are_indeterminate(rows, model):
     assert "too few suitable cells" in few.verdict.reasons[0]
     assert few.verdict.probability < 0.01
     dark = np.full((300, 300), 230, np.uint8)
-    dark[100:106:1, 100:200] = dark[100:200, 100:108] = 0
+    dark[100:106, 100:200] = dark[100:200, 100:108] = 0
     strange = slide.analyze(dark, model, pixel_um=1, min_cells=1)
     assert "unlike the training data" in strange.verdict.reasons[-1]
     assert not strange.objects["selected"].any()
@@ -218,17 +218,24 @@ def test_reopening_notices_changed_tiles(rows, tmp_path):
         slide.reopen(result)
 
 
-def test_reports(result, model, tmp_path):
+def test_reports(result, model, tmp_path, monkeypatch):
+    monkeypatch.setattr("gpupath.report.slide._MOST_OUTLINES", 20)
     pages = [report.write(record, tmp_path / f"{k}.html").read_text() for k, record in enumerate((result, model))]
     assert all(words in pages[0] for words in ("The best objects", "The least certain", "The worst", "Cells to visit"))
     assert all(words in pages[1] for words in ("Random forest", "Against the number of features", "simulated"))
 
 
 @pytest.mark.parametrize("level", [230, 120])
-def test_report_of_a_grey_field_without_a_model(tmp_path, level):
+def test_a_saved_grey_field_without_a_model(tmp_path, level):
     image = np.full((90, 200), 230, np.uint8)
     image[30:60, 30:60] = level
-    page = report.write(slide.analyze(image, pixel_um=1), tmp_path / "page.html").read_text()
+    slide.analyze(image, pixel_um=1).save(tmp_path / "result.h5")
+    result = gpupath.load(tmp_path / "result.h5")
+    page = report.write(result, tmp_path / "page.html").read_text()
+    square = Outline([[np.array([[30, 30], [30, 60], [60, 60], [60, 30]])]], "suitable")
+    assert slide.label_objects(result, Outlines([square], True))["found"].tolist() == [level == 120]
+    with pytest.raises(Error, match="without a model"):
+        slide.write_positions(result, tmp_path / "cells.pos")
     assert ("The most convex objects" in page) == (level == 120)
 
 
