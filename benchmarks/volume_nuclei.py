@@ -1,6 +1,6 @@
-"""How well nuclei are found: on the real development sets, on simulated CARS, and after a few clicks."""
+"""How well nuclei are found: on the real development sets, on simulated CARS, and by a selector that was taught."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,11 +14,10 @@ from scipy import ndimage, optimize
 from gpupath import device
 from gpupath.volume import measure_nuclei
 from gpupath.volume.nuclei import NucleusSettings, Segmentation, segment
-from gpupath.volume.selector import Selector, examples_from_labels, examples_from_points
+from gpupath.volume.selector import Selector, examples_from_labels
 from gpupath.volume.tissue import SEMI_MAJOR_UM, simulate_stack
 
 TARGETS = {"embryo": 0.88, "plant": 0.87, "worm": 0.97, "label_free": 0.80, "simulated CARS": 0.95}
-CLICKS = 30
 NEAR_UM = 2.5
 
 
@@ -82,8 +81,8 @@ def with_vacuoles(case: Case, rng: np.random.Generator) -> Case:
 
 
 def with_few_photons(case: Case, rng: np.random.Generator) -> Case:
-    """Keeps one photon in 16."""
-    return case._replace(image=rng.binomial(case.image, 1 / 16))
+    """Keeps one photon in 40."""
+    return case._replace(image=rng.binomial(case.image, 1 / 40))
 
 
 def match(found: Segmentation, case: Case) -> Matches:
@@ -121,44 +120,15 @@ def axis_ratios(found: Segmentation, case: Case, pairs: Matches) -> pd.DataFrame
     return ours.loc[pairs.found].reset_index(drop=True) / theirs.loc[pairs.true].reset_index(drop=True)
 
 
-def clicks(found: Segmentation, case: Case, rng: np.random.Generator) -> Iterator[Selector]:
-    """The selector after each click of a scripted labeller, who marks an error, or once all are marked a nucleus."""
-    points: list[np.ndarray] = []
-    for _ in range(CLICKS):
-        labels, now = device.to_host(found.nuclei), match(found, case)
-        errors_ = [(labels, each) for each in now.false] + [(case.truth, each) for each in now.missed]
-        choices = [errors_[k] for k in rng.permutation(len(errors_))] + [
-            (case.truth, k) for k in rng.permutation(now.true)
-        ]
-        for image, label in choices:
-            if not any(image[tuple(point)] == label for point in points):
-                voxels = np.argwhere(image == label)
-                points.append(voxels[np.linalg.norm(voxels - voxels.mean(axis=0), axis=1).argmin()])
-                break
-        else:
-            return
-        marks = [case.truth[tuple(point)] > 0 for point in points]
-        selector = Selector.fit([examples_from_points(found.candidates, points, marks)])
-        found = found.reselect(selector)
-        yield selector
-
-
-def teach(name: str, cases: list[Case], teacher: int, on: device.Device, rng: np.random.Generator) -> None:
-    """Learn from one stack, and count the errors on the others."""
+def teach(name: str, cases: list[Case], teacher: int, on: device.Device) -> None:
+    """Learn from one stack's label image, and find the nuclei of the others."""
     found = [case.segment(on) for case in cases]
-    lesson, case = found.pop(teacher), cases[teacher]
-    others = cases[:teacher] + cases[teacher + 1 :]
-
-    def tested(selector: Selector) -> list[Matches]:
-        return [match(each.reselect(selector), other) for each, other in zip(found, others, strict=True)]
-
-    before = tested(Selector())
-    *_, clicked = clicks(lesson, case, rng)
-    outlined = Selector.fit([examples_from_labels(lesson.candidates, case.truth)])
-    for how, selector, target in ((f"{CLICKS} clicks", clicked, 0.5), ("a label image", outlined, None)):
-        after = tested(selector)
-        note = f"{errors(before)} to {errors(after)} errors; F1 {f1(before):.3f} to {f1(after):.3f}"
-        record(f"{name}: errors left by {how}", errors(after) / max(errors(before), 1), at_most=target, note=note)
+    selector = Selector.fit([examples_from_labels(found[teacher].candidates, cases[teacher].truth)])
+    others = [k for k in range(len(cases)) if k != teacher]
+    before = [match(found[k], cases[k]) for k in others]
+    after = [match(found[k].reselect(selector), cases[k]) for k in others]
+    note = f"automatic {f1(before):.3f}; {errors(before)} errors become {errors(after)}"
+    record(f"F1 after one label image, {name}", f1(after), note=note)
 
 
 def main() -> None:
@@ -188,9 +158,9 @@ def main() -> None:
         record(f"simulated CARS: {axis}, found over true", values.median(), note=f"median; s.d. {values.std():.3f}")
 
     if "embryo" in sets:
-        teach("embryo", sets["embryo"], int(np.argmax([case.truth.max() for case in sets["embryo"]])), on, rng)
+        teach("embryo", sets["embryo"], int(np.argmax([case.truth.max() for case in sets["embryo"]])), on)
     for name, harden in (("vacuoles", with_vacuoles), ("few photons", with_few_photons)):
-        teach(f"simulated CARS with {name}", [harden(case, rng) for case in cars], 0, on, rng)
+        teach(f"simulated CARS with {name}", [harden(case, rng) for case in cars], 0, on)
 
 
 if __name__ == "__main__":

@@ -23,10 +23,10 @@ def assess(measured: Features, depths: np.ndarray, has_air: bool, grid: Grid) ->
     """
     f = dict(measured)
     whole = np.exp(f["seen"])  # the border hides the size of what it cuts
-    above_noise = f["significance"] + f["size"] - np.log(grid.smoothing / FINE)  # chance makes blobs of that size
+    above_noise = f["significance"] + f["size"] - np.log(grid.smoothing / FINE)  # noise makes blobs of that size
+    by_chance = 1.43 if grid.flat else 1.35  # a ring comes about more easily than a shell
     f["clarity"] = (
-        10
-        * (f["facing"] + f["fitting"] - (1.43 if grid.flat else 1.35))  # chance draws a ring more easily than a shell
+        10 * (f["facing"] + f["fitting"] - by_chance)
         + 0.7 * f["seen"]
         + 1.5 * whole * _short_of(f["size"], -0.25)
         + 8 * _short_of(above_noise, 1.0)
@@ -40,10 +40,15 @@ def assess(measured: Features, depths: np.ndarray, has_air: bool, grid: Grid) ->
         + 2.5 * whole * _short_of(f["size"], 0.0)
         + 3 * _short_of(f["contrast"], -0.7)  # texture
         + 12 * _short_of(f["lightness"], -0.3 if has_air else -1.2)  # air spaces, and gaps between cells
-        + 20 * _short_of(_median(above_noise, trust), 1.35)  # even the clearest are no more than noise
-        + 8 * _short_of(_median(f["clarity"] + 3 * (f["significance"] - 2.2).clip(0), trust), 2.4)  # or texture
+        + 30 * _shortfall_of_stack(f, above_noise, trust, grid.flat)
     )
     return f
+
+
+def _shortfall_of_stack(f: Features, above_noise: np.ndarray, trust: np.ndarray, flat: bool) -> np.ndarray:
+    """Below 0 where even the best candidates are no more than noise, or as faint and ragged as texture."""
+    distinct = f["clarity"] + 3 * (f["significance"] - 2.2).clip(0)
+    return _short_of(_median(above_noise, trust), 1.45 if flat else 1.25) + _short_of(_median(distinct, trust), 2.2)
 
 
 def too_noisy(features: Features) -> bool:
