@@ -8,13 +8,12 @@ sites and no inverse. A score is the whole number tp * negatives + tn * positive
 import numpy as np
 
 from gpupath.kernels import Launch, compiled, kernel
-from gpupath.kernels.lanczos import aligned
+from gpupath.kernels.lanczos import VECTOR_SUMS, aligned
 
 DEGENERATE = 1e-10
 """A unit component is passed over if less of its sum of squares than this is left within a class."""
 
 _WARPS = 4
-_SUMS = {"reassoc", "contract"}
 
 
 def _launch(
@@ -89,7 +88,8 @@ def _choose(
     return tn, tp
 
 
-_choose = compiled(_choose, fastmath=_SUMS, _nrt=False)  # it allocates nothing, so it need count no references
+# It allocates nothing, so it need not count references to its arrays.
+_choose = compiled(_choose, fastmath=VECTOR_SUMS, _nrt=False)
 
 
 @kernel(items=lambda scores, *_: len(scores), launch=_launch)

@@ -12,10 +12,11 @@ from gpupath.kernels import Launch, compiled, kernel
 GROUP = 4
 """Each channel's columns are padded with zeros to a multiple of this."""
 UNFINISHED = -1
+VECTOR_SUMS = {"reassoc", "contract"}
+"""Lets the compiler reorder a sum into vector lanes. The order is fixed once compiled, so runs still repeat."""
 
 _THREADS = 256
 _EXHAUSTED = 1e-14
-_SUMS = {"reassoc", "contract"}
 
 
 def _launch(columns: np.ndarray, spans: np.ndarray, *_: object) -> Launch:
@@ -87,7 +88,7 @@ def _diagonalise(values: np.ndarray, beside: np.ndarray, size: int, vectors: np.
             beside[low], beside[high] = g, 0
 
 
-_dot, _add, _multiply = (compiled(each, fastmath=_SUMS) for each in (_dot, _add, _multiply))
+_dot, _add, _multiply = (compiled(each, fastmath=VECTOR_SUMS) for each in (_dot, _add, _multiply))
 _diagonalise = compiled(_diagonalise)
 
 

@@ -22,6 +22,7 @@ from gpupath.spectra.searching import in_order
 from gpupath.spectra.settings import NAME, Facts, Settings
 
 _PAIR_COLUMNS = ["negative", "positive", "probability", "channels"]
+_NAMED_CHANNELS = 6
 
 
 def analyze(
@@ -101,11 +102,13 @@ def _no_pairs() -> pd.DataFrame:
 def _pairs(classifier: Classifier, pairwise: np.ndarray) -> pd.DataFrame:
     """For each pair of classes, the probability that the site is the positive one if it is either."""
     classes, order, rows = classifier.classes, in_order(classifier.classes), []
+    known = classifier.layout.channels
+    every = names(known) if len(known) <= _NAMED_CHANNELS else f"all {len(known)}"
     for index, pair in enumerate(probability.pairs(len(classes))):
         negative, positive = sorted((classes[side] for side in pair), key=order.index)
         share = pairwise[index] if positive == classes[pair[1]] else 1 - pairwise[index]
-        used = classifier.rules and names(classifier.layout.channels[row] for row in classifier.rules[index].channels)
-        rows.append((negative, positive, share, used or "all"))
+        used = names(known[row] for row in classifier.rules[index].channels) if classifier.rules else every
+        rows.append((negative, positive, share, used))
     rows.sort(key=lambda row: (order.index(row[0]), order.index(row[1])))
     return pd.DataFrame(dict(zip(_PAIR_COLUMNS, map(np.array, zip(*rows, strict=True)), strict=True)), copy=False)
 

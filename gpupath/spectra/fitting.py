@@ -13,8 +13,10 @@ from gpupath.spectra.layout import Layout
 from gpupath.spectra.settings import Training
 
 _INNER_FOLDS = 4
-_COST = 100.0
-"""Of the linear SVM, for a kernel that is the mean product of the features."""
+_INNER_SITES = 250
+"""The most sites of a class that an inner fold's SVM learns from, since its time and memory grow as their square."""
+_COST = 30_000.0
+"""Of the linear SVM, shared out among all sites, for a kernel that is the mean product of the features."""
 _LEAST_SLOPE = 0.05
 """The log odds of a typical score that did no better than chance: enough to break the tie, and too close to call."""
 _FORMS: dict[str, tuple[Form, ...]] = {
@@ -78,7 +80,7 @@ class Fit:
             standard, z = self._standardised(form)
             for cases, positive in self.pairs:
                 # Each class weighs as much as it did among all classes in the inner folds.
-                cost = _COST / z.shape[1] * (len(z) / len(self.classes)) / (len(cases) / 2)
+                cost = _COST / z.shape[1] / len(self.classes) / (len(cases) / 2)
                 machines.append(svm.fit(z[cases], positive, svm.Candidate("linear", cost), device))
         layout, columns = self.layout.only(used)
         return Classifier(
@@ -112,25 +114,28 @@ class Fit:
         if form == "components":
             return [found.held_out for found in self._searches]
         z = self._standardised(form)[1]
-        gram = z @ z.T / z.shape[1]
         scores = np.zeros((len(z), len(self.pairs)))
-        for fold, own in zip(self._folds, CPU.map(lambda fold: self._svm_scores(gram, fold), self._folds), strict=True):
+        for fold, own in zip(self._folds, CPU.map(lambda fold: self._svm_scores(z, fold), self._folds), strict=True):
             scores[fold.test] = own
         return [scores[pair.cases, index] for index, pair in enumerate(self.pairs)]
 
-    def _svm_scores(self, gram: np.ndarray, fold: folds.Fold) -> np.ndarray:
+    def _svm_scores(self, z: np.ndarray, fold: folds.Fold) -> np.ndarray:
         """(test site, pair). libsvm fits all pairs in one call, which costs less than the calls of a pair each."""
         from sklearn.svm import SVC
 
         every, scores = probability.pairs(len(self.classes)), np.zeros((len(fold.test), len(self.pairs)))
         present = np.unique(self._class_of[fold.train]).tolist()
-        if len(present) > 1:
-            machine = SVC(kernel="precomputed", C=_COST, class_weight="balanced", decision_function_shape="ovo")
-            machine.fit(gram[np.ix_(fold.train, fold.train)], self._class_of[fold.train])
-            found = machine.decision_function(gram[np.ix_(fold.test, fold.train)])
-            columns = [every.index((present[i], present[j])) for i, j in probability.pairs(len(present))]
-            # With more than two classes, scikit-learn's scores favour the first of each pair.
-            scores[:, columns] = -found if len(present) > 2 else found[:, None]
+        if len(present) < 2:
+            return scores
+        members = [fold.train[self._class_of[fold.train] == index] for index in present]
+        rng = np.random.default_rng(self.plan.seed)
+        train = np.sort(np.concatenate([rng.permutation(own)[:_INNER_SITES] for own in members]))
+        cost, known = _COST / z.shape[1] / len(train), z[train]
+        machine = SVC(kernel="precomputed", C=cost, class_weight="balanced", decision_function_shape="ovo")
+        found = machine.fit(known @ known.T, self._class_of[train]).decision_function(z[fold.test] @ known.T)
+        columns = [every.index((present[i], present[j])) for i, j in probability.pairs(len(present))]
+        # With more than two classes, scikit-learn's scores favour the first of each pair.
+        scores[:, columns] = -found if len(present) > 2 else found[:, None]
         return scores
 
     def _sigmoids(self, held_out: list[np.ndarray]) -> np.ndarray:
