@@ -1,6 +1,9 @@
 // Between an image and its bins, with a thread for each voxel of the output; bins.py has the definitions.
 #include "common.cuh"
 
+// Large bins make few threads, so each starts several loads before it adds them up in the twin's order.
+constexpr int IN_FLIGHT = 16;
+
 template <typename T>
 __global__ void mean_bins(View<const T, 4> image, float low, float span, int root, int dz, int dy, int dx,
                           View<float, 4> means) {
@@ -10,9 +13,20 @@ __global__ void mean_bins(View<const T, 4> image, float low, float span, int roo
         float total = 0;
         for (int k = 0; k < dx; ++k) {
             float column = 0;
-            for (int line = 0; line < dz * dy; ++line) {
-                const float share = (image(z * dz + line / dy, y * dy + line % dy, x * dx + k, channel) - low) / span;
-                column += root ? sqrtf(share) : share;
+            for (int left = dz * dy, plane = 0, row = 0; left > 0; left -= IN_FLIGHT) {
+                T values[IN_FLIGHT];
+#pragma unroll
+                for (int i = 0; i < IN_FLIGHT; ++i) {
+                    if (i >= left) break;
+                    values[i] = image(z * dz + plane, y * dy + row, x * dx + k, channel);
+                    if (++row == dy) row = 0, ++plane;
+                }
+#pragma unroll
+                for (int i = 0; i < IN_FLIGHT; ++i) {
+                    if (i >= left) break;
+                    const float share = (values[i] - low) / span;
+                    column += root ? sqrtf(share) : share;
+                }
             }
             total += column;
         }

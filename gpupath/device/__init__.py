@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
-from gpupath.device.base import Array, Device
+from gpupath.device.base import Array, Device, on_a_gpu
 from gpupath.device.cpu import Cpu
 from gpupath.device.cuda import Cuda, open_gpu
 from gpupath.errors import DeviceError, Error
@@ -49,7 +49,7 @@ def choose(name: str = "auto") -> Choice:
 
 def of(array: Any) -> Device:
     """The device that `array` lives on."""
-    return choose("cuda").device if hasattr(array, "__cuda_array_interface__") else CPU
+    return choose("cuda").device if on_a_gpu(array) else CPU
 
 
 def to_host(array: Any) -> np.ndarray:

@@ -2,6 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from importlib import import_module
+from types import ModuleType
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -37,7 +40,7 @@ class Device(ABC):
 
     def launch(self, kernel: Kernel, *args: Any) -> None:
         """Run a kernel on C-contiguous arrays of this device, and on scalars."""
-        if kernel.types and args[0].dtype.name not in kernel.types:
+        if kernel.types and args[0].dtype not in kernel.types:
             raise TypeError(f"{kernel.name} takes {kernel.types}, not {args[0].dtype}")
         values = tuple(_argument(kernel, arg) for arg in args)
         if kernel.items(*args) > 0:
@@ -48,6 +51,14 @@ class Device(ABC):
         free = self.free_bytes()
         if needed_bytes > free:
             raise DeviceError(f"{what} needs {needed_bytes:,} bytes of {self.name} memory, and {free:,} are free.")
+
+    def guarded(self) -> AbstractContextManager[None]:
+        """A context in which running out of GPU memory is a `DeviceError`."""
+        return nullcontext()
+
+    def library(self, name: str) -> ModuleType:
+        """Import a module that computes on this device."""
+        return import_module(name)
 
     @abstractmethod
     def _run(self, kernel: Kernel, args: Sequence[Any], values: Sequence[Any]) -> None:
@@ -63,7 +74,10 @@ class Device(ABC):
 
     @abstractmethod
     def upload(self, array: Any, dtype: DTypeLike | None = None) -> Array:
-        """`array` on this device, C-contiguous and in native byte order; no copy if it is so already."""
+        """`array` on this device, C-contiguous and in native byte order; no copy if it is so already.
+
+        The copy may still be under way, so leave `array` unchanged until something has waited for the device.
+        """
 
     @abstractmethod
     def download(self, array: Array) -> np.ndarray:
@@ -84,6 +98,11 @@ class Device(ABC):
     @abstractmethod
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """`function` of each independent item, in order: on all CPU threads, or in turn on a GPU."""
+
+
+def on_a_gpu(array: Any) -> bool:
+    """Whether `array` is in GPU memory. CuPy is slow to describe its arrays, so they are known by their type."""
+    return type(array).__module__ == "cupy" or hasattr(array, "__cuda_array_interface__")
 
 
 def native(array: Any, dtype: DTypeLike | None) -> np.ndarray:

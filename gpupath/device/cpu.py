@@ -8,7 +8,7 @@ import psutil
 from numpy.typing import DTypeLike
 
 from gpupath.device import threads
-from gpupath.device.base import Array, Device, R, T, Transfer, native
+from gpupath.device.base import Array, Device, R, T, Transfer, native, on_a_gpu
 from gpupath.device.operations import Operations
 from gpupath.kernels import Kernel
 
@@ -64,7 +64,7 @@ class Cpu(Device):
         return int(psutil.virtual_memory().available)
 
     def upload(self, array: Any, dtype: DTypeLike | None = None) -> np.ndarray:
-        return native(array.get() if hasattr(array, "__cuda_array_interface__") else array, dtype)
+        return native(array.get() if on_a_gpu(array) else array, dtype)
 
     def download(self, array: Array) -> np.ndarray:
         return np.asarray(array)

@@ -1,22 +1,31 @@
 """An NVIDIA GPU: CuPy arrays, and raw kernels compiled on first use."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+import struct
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, cached_property
 from importlib.util import find_spec
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from gpupath import kernels
-from gpupath.device.base import Array, Device, R, T, Transfer, native
+from gpupath.device.base import Array, Device, R, T, Transfer, native, on_a_gpu
 from gpupath.device.operations import Operations
-from gpupath.errors import DeviceError
+from gpupath.errors import DeviceError, Error
 from gpupath.kernels import Kernel
 from gpupath.kernels.entropy import entropy
 
 _DEFAULT_SHARED_BYTES = 48 * 1024
+_MOST_BLOCKS = 65535
+"""Along y and along z."""
+_STAGED_BYTES = 2**26
+"""CuPy uploads through a pinned buffer of the array's size, and keeps it. Larger arrays go without."""
+_TYPE_CODES = "?bBhHiIlLqQefdFD"
+_OUT_OF_MEMORY = ("cudaErrorMemoryAllocation", "CUDA_ERROR_OUT_OF_MEMORY", "CUBLAS_STATUS_ALLOC_FAILED", "bad_alloc")
 
 
 def open_gpu() -> "Cuda":
@@ -43,7 +52,7 @@ class Cuda(Device):
         self.xp = cupy
         self.ops = ops
         self._modules: dict[str, Any] = {}
-        self._functions: dict[str, Any] = {}
+        self._functions: dict[tuple[Kernel, np.dtype], Any] = {}
         self._upload_stream = cupy.cuda.Stream(non_blocking=True)
 
     def self_test(self) -> None:
@@ -53,21 +62,24 @@ class Cuda(Device):
         if not math.isclose(self.download(bits)[0, 1, 1], math.log2(9), rel_tol=1e-4):
             raise DeviceError("the test kernel gave a wrong answer")
 
-    def _function(self, kernel: Kernel, symbol: str) -> Any:
+    def _function(self, kernel: Kernel, dtype: np.dtype) -> Any:
         if kernel.job not in self._modules:
             self._modules[kernel.job] = self.xp.RawModule(
                 code=kernels.source(kernel.job),
                 options=kernels.COMPILER_OPTIONS,
                 name_expressions=[name for each in kernels.kernels_of(kernel.job) for name in each.symbols],
             )
-        key = f"{kernel.job}.{symbol}"
-        if key not in self._functions:
-            self._functions[key] = self._modules[kernel.job].get_function(symbol)
-        return self._functions[key]
+        if (kernel, dtype) not in self._functions:
+            self._functions[kernel, dtype] = self._modules[kernel.job].get_function(kernel.symbol(dtype.name))
+        return self._functions[kernel, dtype]
 
     def _run(self, kernel: Kernel, args: Sequence[Any], values: Sequence[Any]) -> None:
-        function = self._function(kernel, kernel.symbol(values[0].dtype.name))
+        function = self._function(kernel, values[0].dtype)
         grid, block, shared_bytes = kernel.launch(*args)
+        if max(grid[1:], default=0) > _MOST_BLOCKS:
+            raise DeviceError(f"The image is too long for a GPU: {kernel.name} would need {grid} blocks. Crop it.")
+        if values[0].data.device_id != self.xp.cuda.runtime.getDevice():
+            raise DeviceError("The array is on another GPU than the one in use. Choose one with CUDA_VISIBLE_DEVICES.")
         if shared_bytes > _DEFAULT_SHARED_BYTES:
             function.max_dynamic_shared_size_bytes = shared_bytes
         packed = tuple(value if isinstance(value, np.generic) else self._view(value) for value in values)
@@ -75,40 +87,81 @@ class Cuda(Device):
 
     def _view(self, array: Array) -> np.ndarray:
         """The `View` struct of `common.cuh`. CuPy passes a NumPy array of one element by value."""
-        return np.array([(array.data.ptr, array.shape)], _view_dtype(array.ndim))
+        layout, whole = _view_layout(array.ndim)
+        try:
+            return np.frombuffer(layout.pack(array.data.ptr, *array.shape), whole)
+        except struct.error:
+            raise DeviceError(f"The image is too large for a GPU: {max(array.shape):,} values. Crop it.") from None
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except (MemoryError, RuntimeError) as error:
+            if type(error).__name__ != "OutOfMemoryError" and not any(code in str(error) for code in _OUT_OF_MEMORY):
+                raise
+            remedy = "Close other programs that use it, crop the input, or choose the device 'cpu'."
+            raise DeviceError(f"The GPU ran out of memory ({str(error).rstrip('.')}). {remedy}") from error
+
+    def library(self, name: str) -> ModuleType:
+        """Importing cuML puts a bare cudaMalloc in the place of CuPy's pool, which would slow every later step."""
+        allocator = self.xp.cuda.get_allocator()
+        try:
+            return super().library(name)
+        finally:
+            if self.xp.cuda.get_allocator() != allocator:
+                self.xp.cuda.set_allocator(allocator)
 
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         return [function(item) for item in items]
 
     def describe(self) -> str:
+        return self._model
+
+    @cached_property
+    def _model(self) -> str:
         runtime = self.xp.cuda.runtime
         return str(runtime.getDeviceProperties(runtime.getDevice())["name"].decode())
 
     def free_bytes(self) -> int:
-        return int(self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes())
+        free, pool = int(self.xp.cuda.runtime.memGetInfo()[0]), self.xp.get_default_memory_pool()
+        if self.xp.cuda.get_allocator() != pool.malloc:
+            return free
+        return int(min(free + pool.free_bytes(), (pool.get_limit() or math.inf) - pool.used_bytes()))
 
     def upload(self, array: Any, dtype: DTypeLike | None = None) -> Array:
-        if hasattr(array, "__cuda_array_interface__"):
+        if on_a_gpu(array):
             return self.xp.asarray(array, dtype=dtype, order="C")
-        # Blocking, so that the caller may reuse its buffer at once.
-        return self.xp.asarray(native(array, dtype), blocking=True)
+        source = native(array, dtype)
+        if source.dtype.char not in _TYPE_CODES:
+            raise Error(f"The array holds {source.dtype} values: a GPU takes real numbers of up to 64 bits.")
+        if source.nbytes <= _STAGED_BYTES:
+            return self.xp.asarray(source)
+        target = self.xp.empty(source.shape, source.dtype)
+        target.set(source)
+        self.synchronize()  # nothing else keeps `source` alive
+        return target
 
     def download(self, array: Array) -> np.ndarray:
         return self.xp.asnumpy(array)
 
     def pinned(self, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
         size = math.prod(shape)
-        memory = self.xp.cuda.alloc_pinned_memory(max(size, 1) * np.dtype(dtype).itemsize)
+        with self.guarded():
+            memory = self.xp.cuda.alloc_pinned_memory(max(size, 1) * np.dtype(dtype).itemsize)
         return np.frombuffer(memory, dtype, size).reshape(shape)
 
     def begin_upload(self, source: np.ndarray, target: Array) -> Transfer:
-        target.set(source, stream=self._upload_stream)
-        return self._upload_stream.record()
+        with target.device:  # a new thread starts on the first GPU
+            target.set(source, stream=self._upload_stream)
+            return self._upload_stream.record()
 
     def synchronize(self) -> None:
         self.xp.cuda.get_current_stream().synchronize()
 
 
 @cache
-def _view_dtype(ndim: int) -> np.dtype:
-    return np.dtype([("data", np.uint64), ("shape", np.int32, (ndim,))], align=True)
+def _view_layout(ndim: int) -> tuple[struct.Struct, np.dtype]:
+    """A pointer and the shape, padded to whole pointers; and one opaque element of that size."""
+    layout = struct.Struct(f"P{ndim}i0P")
+    return layout, np.dtype((np.void, layout.size))

@@ -3,17 +3,16 @@
 from importlib import import_module
 from typing import Any
 
-_NDIMAGE = {"cpu": "scipy.ndimage", "cuda": "cupyx.scipy.ndimage"}
-_OPENCV = {**_NDIMAGE, "cpu": "gpupath.device.opencv"}
-_WIDEST_PX = {"cpu": 1280, "cuda": 16384}
+_FILTERS = {"cpu": "gpupath.device.opencv", "cuda": "gpupath.device.filters"}
+_WIDEST_PX = {"cpu": 1280, "cuda": 32768}
 
 PROVIDERS: dict[str, dict[str, str]] = {
-    "gaussian_filter": _NDIMAGE,
-    "maximum_filter": _OPENCV,
-    "minimum_filter": _OPENCV,
+    "gaussian_filter": {"cpu": "scipy.ndimage", "cuda": "cupyx.scipy.ndimage"},
+    "maximum_filter": _FILTERS,
+    "minimum_filter": _FILTERS,
     "rgb2lab": {"cpu": "skimage.color", "cuda": "cucim.skimage.color"},
-    "sobel": _OPENCV,
-    "take": {**_OPENCV, "cuda": "cupy"},
+    "sobel": _FILTERS,
+    "take": {**_FILTERS, "cuda": "cupy"},
 }
 
 

@@ -21,7 +21,7 @@ from gpupath.slide.settings import Settings
 from gpupath.slide.shading import WHITE
 from gpupath.slide.slidemap import SlideMap
 
-_ASPECT = 16
+_ASPECT = 32
 """A block is at most this many times as wide as high."""
 _READ_ROWS = 1024
 """The most rows of the slide-map that are read at once."""
@@ -131,9 +131,10 @@ class Sweep:
         goes_on = np.zeros(len(found), bool)
         goes_on[found[found[:, 0] == bottom - 1, 3]] = bottom < window.height
         goes_on = goes_on[found[:, 3]]
-        self._unfinished, ended = found[goes_on, :3], found[~goes_on]
+        self._unfinished, ended = found.compress(goes_on, axis=0)[:, :3], found.compress(~goes_on, axis=0)
         large = ended[:, 4] > self._largest_px
-        objects, too_large = (Masks.grouped(part[:, :3], part[:, 3]) for part in (ended[~large], ended[large]))
+        parts = ended.compress(~large, axis=0), ended.compress(large, axis=0)
+        objects, too_large = (Masks.grouped(part[:, :3], part[:, 3]) for part in parts)
         return Band(slice(top - window.top, bottom - window.top), self._without_dust(objects), too_large)
 
     def _mask(self, y0: int, y1: int) -> Array:

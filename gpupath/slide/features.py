@@ -192,17 +192,12 @@ def _coarse_gabor(scene: Scene) -> Iterable[np.ndarray]:
     return _gabor(scene, 8)
 
 
-def _sheet(scene: Scene) -> np.ndarray:
-    """The density of one layer of an object's cytoplasm: its lower tercile, in hundredths."""
-    return np.maximum(Histograms(scene.cytoplasm_counts).quantile(1 / 3), 1)
-
-
 @_family("gradient_mean gradient_spread gradient_peak ridge_mean ridge_spread ridge_peak")
 def _roughness(scene: Scene) -> Iterable[np.ndarray]:
     places = _places(scene)
     bank = _bank(np.array([places, places**2]), np.exp(-0.5 * np.abs(places / 1.3) ** 2))
     mean, square, largest = _responses(scene, bank, scene.cytoplasm)
-    sheet = _sheet(scene) / UNIT
+    sheet = scene.sheet / UNIT
     for pair in range(2):
         spread = np.sqrt((square[:, pair] - mean[:, pair] ** 2).clip(0))
         yield from (mean[:, pair] / sheet, spread / mean[:, pair], largest[:, pair] / sheet)
@@ -219,7 +214,7 @@ def _specks(scene: Scene) -> Iterable[np.ndarray]:
     rim_ratio rim_peak rim_variation"""
 )
 def _layers(scene: Scene) -> Iterable[np.ndarray]:
-    cytoplasm, sheet = Histograms(scene.cytoplasm_counts), _sheet(scene)
+    cytoplasm, sheet = Histograms(scene.cytoplasm_counts), scene.sheet
     yield from (sheet / UNIT, scene.cytoplasm_counts.sum(axis=1) / scene.masks.areas)
     yield from (np.sqrt(cytoplasm.variance) / sheet, cytoplasm.skewness, cytoplasm.bimodality)
     yield from (cytoplasm.quantile(0.9) / sheet, cytoplasm.quantile(0.99) / sheet)
@@ -230,7 +225,7 @@ def _layers(scene: Scene) -> Iterable[np.ndarray]:
 @_family("doubled_share doubled_offset")
 def _doubling(scene: Scene) -> Iterable[np.ndarray]:
     body = Moments(scene.shape.sums)
-    lows = np.nan_to_num(1.5 * _sheet(scene), nan=255).round()
+    lows = np.nan_to_num(1.5 * scene.sheet, nan=255).round()
     doubled = Moments(scene.blobs(scene.coarse * (scene.spots <= NUCLEAR), lows, 4))
     yield doubled.mass / body.mass
     yield np.nan_to_num(doubled.distance(body)) * doubled.mass / body.mass**1.5

@@ -43,12 +43,13 @@ def neighbours(corners: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     order = np.argsort(corners[:, 0], kind="stable")
     ordered = corners[order]
     ends = np.searchsorted(ordered[:, 0], ordered[:, 0] + 1.01 * size[0] + 1, side="right")
-    pairs = [np.empty((0, 2), int)]
-    for start, end in enumerate(ends):
-        shared = size - np.abs(ordered[start + 1 : end] - ordered[start])
-        near = np.flatnonzero((shared >= -0.01 * size - 1).all(axis=1) & (shared > size / 3).any(axis=1))
-        pairs.append(order[np.column_stack([np.full(len(near), start), start + 1 + near])])
-    return np.concatenate(pairs)
+    reaches, pairs = ends - np.arange(len(ends)), [np.empty((0, 2), int)]
+    for lag in range(1, reaches.max(initial=0)):
+        first = np.flatnonzero(reaches > lag)
+        shared = size - np.abs(ordered[first + lag] - ordered[first])
+        near = (shared >= -0.01 * size - 1).all(axis=1) & (shared > size / 3).any(axis=1)
+        pairs.append(first[near, None] + (0, lag))
+    return order[np.unique(np.concatenate(pairs), axis=0)]
 
 
 def overlap_px(offsets: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -14,6 +14,7 @@ from gpupath.kernels import Kernel, objects
 from gpupath.kernels.runs import paint_runs
 from gpupath.slide.masks import Masks
 from gpupath.slide.shading import WHITE
+from gpupath.slide.statistics import Histograms
 
 UNIT = 100
 """Optical density (the natural logarithm of the glass's level over the pixel's) is held in hundredths."""
@@ -92,6 +93,11 @@ class Scene:
     def cytoplasm_counts(self) -> np.ndarray:
         """(object, 256): the histogram of the density of the cytoplasm."""
         return self.histograms(self.density, self.cytoplasm)[:, 0]
+
+    @cached_property
+    def sheet(self) -> np.ndarray:
+        """The density of one layer of each object's cytoplasm: its lower tercile, in hundredths."""
+        return np.maximum(Histograms(self.cytoplasm_counts).quantile(1 / 3), 1)
 
     def histograms(self, image: Array, zone: Array, shift: int = 0) -> np.ndarray:
         """(object, channel, bin), in bins of 2 ** `shift` values."""

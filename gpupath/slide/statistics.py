@@ -3,6 +3,8 @@
 No matrix products are used, so that an object's values do not depend on which others are measured with it.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 
@@ -13,11 +15,26 @@ class Histograms:
         self.step = step
         self.values = np.arange(counts.shape[-1]) * step + (step - 1) / 2
         self.shares = counts / counts.sum(axis=-1, keepdims=True)
-        self.below = self.shares.cumsum(axis=-1)
-        self.mean = self.expect(self.values)
-        self._deviations = self.values - self.mean[..., None]
-        self._squares = self._deviations**2
-        self.variance = self.expect(self._squares)
+
+    @cached_property
+    def below(self) -> np.ndarray:
+        return self.shares.cumsum(axis=-1)
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        return self.expect(self.values)
+
+    @cached_property
+    def variance(self) -> np.ndarray:
+        return self.expect(self._squares)
+
+    @cached_property
+    def _deviations(self) -> np.ndarray:
+        return self.values - self.mean[..., None]
+
+    @cached_property
+    def _squares(self) -> np.ndarray:
+        return self._deviations**2
 
     def expect(self, values: np.ndarray) -> np.ndarray:
         """The mean of a function that has these values at the bins."""

@@ -58,7 +58,7 @@ def as_pixels(image: Array, name: str) -> Array:
         raise Error(f"{name} is {image.dtype} of the shape {image.shape}: it must be numbers, as (y, x) or (y, x, 3).")
     if image.dtype.kind == "f" and (bad := image.size - int(place.xp.isfinite(image).sum())):
         raise Error(f"{name} has {bad:,} values that are NaN or infinite.")
-    dtype = image.dtype.name if image.dtype.name in ("uint8", "uint16") else np.float32
+    dtype = image.dtype.type if image.dtype.char in "BH" else np.float32
     return place.upload(image[..., None] if image.ndim == 2 else image[..., :3], dtype)
 
 

@@ -1,12 +1,16 @@
 """A stand-in device: the real `Cuda` class over a small imitation of CuPy, with the real kernels run on the host.
 
 Like CuPy's, its arrays refuse to mix with host arrays or to become one unasked. It counts what crosses the bus.
+An upload on a stream of its own happens only once it is waited for, and a Gaussian filter adds up in float32.
 """
 
+import threading
+from contextlib import nullcontext
 from dataclasses import dataclass
-from types import SimpleNamespace
+from types import BuiltinMethodType, SimpleNamespace
 
 import numpy as np
+from scipy import ndimage
 
 from gpuless import host
 from gpupath.device.cuda import Cuda
@@ -21,9 +25,15 @@ class Traffic:
     launches: int = 0
     """Of our own kernels."""
     library_calls: int = 0
+    """That start a kernel or a copy: views and bare allocations are not counted."""
 
 
 traffic = Traffic()
+
+# CuPy waits for the device inside these: to learn the output's size, or because Thrust does.
+WAITING = {"argsort", "argwhere", "bincount", "flatnonzero", "nonzero", "sort", "unique"}
+UFUNC_KEYWORDS = {"casting", "dtype", "out"}
+NUMPY_ONLY_KEYWORDS = {"initial", "like", "subok", "where"}
 
 
 def unwrap(value, strict=True):
@@ -48,10 +58,19 @@ def wrap(value):
 
 def on_device(function, waits=False):
     def call(*args, **kwargs):
-        traffic.library_calls += 1
-        traffic.waits += waits
+        is_ufunc = isinstance(function, np.ufunc)
+        if refused := kwargs.keys() - UFUNC_KEYWORDS if is_ufunc else kwargs.keys() & NUMPY_ONLY_KEYWORDS:
+            raise TypeError(f"CuPy does not take {refused}")
+        if is_ufunc and any(isinstance(arg, tuple | list) for arg in args):
+            raise TypeError("CuPy's ufuncs do not take lists")
         with np.errstate(all="ignore"):
-            return wrap(function(*unwrap(args), **{key: unwrap(value) for key, value in kwargs.items()}))
+            result = function(*unwrap(args), **{key: unwrap(value) for key, value in kwargs.items()})
+        source = getattr(function, "__self__", None) if isinstance(function, BuiltinMethodType) else None
+        source = source if isinstance(source, np.ndarray) else unwrap(args[0]) if args else None
+        is_view = not is_ufunc and isinstance(source, np.ndarray) and np.may_share_memory(result, source)
+        traffic.library_calls += not is_view
+        traffic.waits += waits
+        return wrap(result)
 
     return call
 
@@ -61,16 +80,17 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
         self._host = array
 
     __cuda_array_interface__ = None
+    device = nullcontext()
 
     @property
     def data(self):
-        return SimpleNamespace(ptr=self._host.ctypes.data)
+        return SimpleNamespace(ptr=self._host.ctypes.data, device_id=0)
 
     def __array__(self, *_, **__):
         raise TypeError("implicit conversion of a device array to a NumPy array")
 
     def __array_ufunc__(self, ufunc, method, *args, **kwargs):
-        return on_device(getattr(ufunc, method))(*args, **kwargs)
+        return on_device(ufunc)(*args, **kwargs) if method == "__call__" else NotImplemented
 
     def __getattr__(self, name):
         if name.startswith("_"):
@@ -81,9 +101,14 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
         return on_device(value, name in WAITING) if callable(value) else value if name == "shape" else wrap(value)
 
     def __getitem__(self, key):
-        return wrap(self._host[self._key(key)])
+        key = self._key(key)
+        traffic.library_calls += any(isinstance(part, np.ndarray | list) for part in key)
+        return wrap(self._host[key])
 
     def __setitem__(self, key, value):
+        if isinstance(value, tuple | list):
+            raise TypeError("CuPy fills only from a scalar or a device array")
+        traffic.library_calls += 1
         self._host[self._key(key)] = unwrap(value)
 
     @staticmethod
@@ -91,7 +116,7 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
         key = unwrap(key, strict=False)
         parts = key if isinstance(key, tuple) else (key,)
         traffic.waits += any(getattr(part, "dtype", None) == np.bool_ for part in parts)
-        return key
+        return parts
 
     def __len__(self):
         return len(self._host)
@@ -117,11 +142,10 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
         if source.dtype != self.dtype or source.shape != self.shape or not self.flags.c_contiguous:
             raise TypeError("set needs a contiguous target of the source's shape and type")
         traffic.uploaded += source.nbytes
-        self._host[...] = source
-
-
-# Their output's size depends on the data, so CuPy waits for the device inside them.
-WAITING = {"argwhere", "bincount", "flatnonzero", "nonzero", "unique"}
+        if stream:
+            stream.copies.append((self._host, source))
+        else:
+            self._host[...] = source
 
 
 class Namespace:
@@ -143,25 +167,40 @@ class Namespace:
 
 class Stream:
     def __init__(self, non_blocking=False):
-        pass
+        self.copies, self._lock = [], threading.Lock()
 
     def record(self):
         return self
 
     def synchronize(self):
         traffic.waits += 1
+        with self._lock:
+            while self.copies:
+                target, source = self.copies.pop(0)
+                target[...] = source
+
+
+class StandInOperations(Operations):
+    def gaussian_filter(self, image, sigma, *, mode, truncate):
+        for axis, width in enumerate(sigma):
+            if radius := int(truncate * width + 0.5):
+                taps = np.exp(-0.5 * (np.arange(-radius, radius + 1) / width) ** 2)
+                shifted = (ndimage.correlate1d(image, tap, axis, mode=mode) for tap in np.eye(len(taps)))
+                image = sum(each * np.float32(tap) for each, tap in zip(shifted, taps / taps.sum(), strict=True))
+        return image
 
 
 class Cupy(Namespace):
     RawModule = host.RawModule
     cuda = SimpleNamespace(Stream=Stream, get_current_stream=Stream, alloc_pinned_memory=bytearray)
-    cuda.runtime = SimpleNamespace(getDeviceCount=lambda: 1)
+    cuda.runtime = SimpleNamespace(getDeviceCount=lambda: 1, getDevice=lambda: 0)
 
     def asarray(self, array, dtype=None, order=None, blocking=False):
         if isinstance(array, DeviceArray):
             return DeviceArray(np.asarray(array._host, dtype, order))
         copy = np.array(array, dtype, order=order)
         traffic.uploaded += copy.nbytes
+        traffic.waits += blocking
         return DeviceArray(copy)
 
     def asnumpy(self, array):
@@ -178,7 +217,10 @@ class Cupy(Namespace):
 
 class StandIn(Cuda):
     def __init__(self):
-        super().__init__(Cupy(np), Namespace(Operations("cpu")))
+        super().__init__(Cupy(np), Namespace(StandInOperations("cpu")))
+        real = Operations("cuda")
+        for name in ("maximum_filter", "minimum_filter", "sobel", "widest_px"):  # which need no CuPy
+            setattr(self.ops, name, getattr(real, name))
 
     @property
     def traffic(self):
@@ -187,7 +229,7 @@ class StandIn(Cuda):
     def _run(self, kernel, args, values):
         if any(isinstance(value, np.ndarray) for value in values):
             raise TypeError(f"{kernel.name} was given a host array")
-        self._function(kernel, kernel.symbol(values[0].dtype.name)).check_types(values)
+        self._function(kernel, values[0].dtype).check_types(values)
         traffic.launches += 1
         super()._run(kernel, args, values)
 

@@ -6,9 +6,9 @@ from gpupath.device import CPU
 from gpupath.kernels.entropy import entropy
 
 
-def run(device, levels, planes):
+def run(device, levels, planes, level_count=256):
     bits = device.xp.empty(levels.shape, np.float32)
-    device.launch(entropy, device.upload(levels), 256, planes, bits)
+    device.launch(entropy, device.upload(levels), level_count, planes, bits)
     return device.download(bits)
 
 
@@ -27,6 +27,9 @@ def test_twin_matches_the_definition(rng, planes, level_count):
 
 @pytest.mark.parametrize("planes", [1, 3])
 @pytest.mark.parametrize("shape", [(1, 1, 1), (1, 9, 1025), (19, 21, 37)])
-def test_kernel_matches_twin(gpu, rng, shape, planes):
-    levels = rng.integers(0, 5, shape, dtype=np.uint8)
-    np.testing.assert_allclose(run(gpu, levels, planes), run(CPU, levels, planes), atol=1e-5)
+@pytest.mark.parametrize("level_count", [2, 12, 13])
+def test_kernel_matches_twin(gpu, rng, shape, planes, level_count):
+    shades = rng.integers(0, 256, shape, dtype=np.uint8)
+    shades[:, :4] = 255
+    found, expected = (run(device, shades, planes, level_count) for device in (gpu, CPU))
+    np.testing.assert_allclose(found, expected, atol=1e-5)

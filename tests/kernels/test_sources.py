@@ -1,6 +1,5 @@
 """Every `.cu` compiles for real GPUs, with no GPU present."""
 
-import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -20,17 +19,11 @@ def test_every_twin_has_its_cuda_source_and_no_source_is_alone():
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 @pytest.mark.parametrize("job", kernels.jobs())
 def test_compiles_with_nvrtc_and_spills_nothing(job, architecture):
-    nvrtc = pytest.importorskip("cuda.bindings.nvrtc", reason="needs cuda-bindings and nvidia-cuda-nvrtc")
-    _, program = nvrtc.nvrtcCreateProgram(kernels.source(job).encode(), f"{job}.cu".encode(), 0, [], [])
-    for kernel in kernels.kernels_of(job):
-        for symbol in kernel.symbols:
-            nvrtc.nvrtcAddNameExpression(program, symbol.encode())
-    options = [*kernels.COMPILER_OPTIONS, f"-arch={architecture}", "--ptxas-options=-v"]
-    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])
-    log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
-    nvrtc.nvrtcGetProgramLog(program, log)
-    assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
-    assert set(re.findall(r"(\d+) bytes spill", log.decode())) == {"0"}, log.decode()
+    pytest.importorskip("cuda.bindings.nvrtc", reason="needs cuda-bindings and nvidia-cuda-nvrtc")
+    from gpuless.nvrtc import usage
+
+    needs = usage(job, architecture)
+    assert {each.stack_bytes for each in needs.values()} == {0}, needs
 
 
 @pytest.mark.skipif(shutil.which("nvcc") is None, reason="needs nvcc")
