@@ -1,50 +1,70 @@
 #!/usr/bin/env bash
-# The whole GPU check in one call: doctor, parity tests, compute-sanitizer, the demo, and the benchmarks.
+# The whole GPU check in one call: doctor, parity tests, compute-sanitizer and the demo side by side, and then the
+# benchmarks that have GPU figures.
 #
 #   benchmarks/gpu_check.sh [benchmark names and options]    logs go to $OUT, by default build/gpu-check
 #   benchmarks/gpu_check.sh wheels                           on a networked machine first, for a host without one
 #
-# `wheels` fills wheels/ with what a host lacks that has Python 3.12, CUDA 13, CuPy, Numba, scikit-image,
-# scikit-learn, h5py, pandas, Matplotlib and pytest. The check installs them under build/, and changes nothing else.
+# `wheels` fills $WHEELS, by default wheels/, with what a host lacks that has Python 3.12, CUDA 13, CuPy, Numba, OpenCV,
+# scikit-image, scikit-learn, h5py, pandas, Matplotlib, setuptools and pytest. The check installs them and gpupath in a
+# temporary folder.
 set -uo pipefail
 cd "$(dirname "$0")/.."
+wheels=${WHEELS:-wheels}
 
 if [ "${1:-}" = wheels ]; then
     fetch() {
-        python3 -m pip download --quiet --dest wheels --python-version 3.12 --only-binary :all: \
+        python3 -m pip download --quiet --dest "$wheels" --python-version 3.12 --only-binary :all: \
             --platform manylinux_2_28_x86_64 --platform manylinux2014_x86_64 "$@"
     }
-    fetch --no-deps 'cucim-cu13>=26.10' && fetch pydantic cyclopts jinja2 psutil xxhash filelock hypothesis \
-        pyvisa pyvisa-py 'dask[distributed]'
+    fetch --no-deps 'cucim-cu13>=26.10' 'cuda-slic>=0.0.1a3' && fetch pydantic cyclopts jinja2 psutil xxhash filelock \
+        hypothesis pyvisa pyvisa-py 'dask[distributed]'
     exit
 fi
 
 out=${OUT:-build/gpu-check}
-site=$PWD/build/gpu-check-site
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
 mkdir -p "$out"
-rm -rf "$site"
+rm -f "$out/figures.jsonl"
 shopt -s nullglob
-python3 -m pip install --quiet --no-deps --no-index --no-build-isolation --target "$site" . wheels/*.whl || exit
+python3 -m pip install --quiet --no-deps --no-index --no-build-isolation --no-compile --target "$scratch/site" \
+    . "$wheels"/*.whl || exit
 # PYTHONSAFEPATH keeps this folder's gpupath/, which lacks the kernels, from hiding the installed one.
-export PYTHONPATH=$site:$PWD/benchmarks PYTHONSAFEPATH=1 GPUPATH_FIGURES=$out/figures.jsonl
+export PYTHONPATH=$scratch/site:$PWD/benchmarks PYTHONSAFEPATH=1 PYTHONUNBUFFERED=1 GPUPATH_FIGURES=$out/figures.jsonl
 
-summary=()
-failed=0
 step() {
     local name=$1 outcome=ok start=$SECONDS
     shift
-    "$@" >"$out/$name.log" 2>&1 || { outcome=FAILED failed=1; tail -n 25 "$out/$name.log"; }
-    summary+=("$name: $outcome ($((SECONDS - start)) s)")
+    "$@" >"$out/$name.log" 2>&1 || { outcome=FAILED; tail -n 25 "$out/$name.log"; }
+    echo "$name: $outcome ($((SECONDS - start)) s)" | tee -a "$scratch/summary"
 }
 
-doctor=(python3 -m gpupath doctor --device cuda)
-step doctor "${doctor[@]}"
-step parity python3 -m pytest -q -m gpu
-for tool in memcheck racecheck; do
-    step "$tool" compute-sanitizer --tool "$tool" --error-exitcode 1 "${doctor[@]}"
-done
-step demo python3 -m gpupath demo --device cuda --out "$(mktemp -d)"
+# Without CuPy's pool each array is an allocation of its own, so the sanitizer sees an access just past its end.
+sanitize() {
+    local status=0 doctor='import cupy, gpupath.cli; cupy.cuda.set_allocator(None)
+raise SystemExit(gpupath.cli.main(["doctor", "--device", "cuda"]))'
+    for tool; do compute-sanitizer --tool "$tool" --error-exitcode 1 python3 -c "$doctor" || status=1; done
+    return $status
+}
+
+parity() {
+    local spread=()
+    python3 -c 'import xdist' 2>/dev/null && spread=(-n 6)
+    grep -rlZw gpu tests --include 'test_*.py' | xargs -0 python3 -m pytest -q -m gpu --tb short "${spread[@]}"
+}
+
+step doctor python3 -m gpupath doctor --device cuda &
+step parity parity &
+step memcheck sanitize memcheck &
+step racecheck sanitize racecheck &
+step demo python3 -m gpupath demo --device cuda --out "$scratch/demo" &
+# The peers compile many kernels of their own, which may as well happen now.
+python3 -c 'import slide_speed as s; s.slide_peers.cucim(s.joined(s.smear_tiles(1, 1, 0)))' >/dev/null 2>&1 &
+wait
+
+[[ ${1:--} == -* ]] && set -- volume_supervoxels volume_verdict slide_speed spectra_speed live_verdict gpu_kernels "$@"
 step benchmarks python3 benchmarks/run.py "$@" --device cuda
-tail -n 20 "$out/benchmarks.log"
-printf '%s\n' "${summary[@]}"
-exit $failed
+grep -v '^  \(host\|kernel\|stage\) ' "$out/benchmarks.log" | tr -s ' '
+cat "$scratch/summary"
+! grep -q FAILED "$scratch/summary"

@@ -77,9 +77,10 @@ def measure(name: str, folder: Path, count: int, seed: int, where: str, full_siz
 def main() -> None:
     options = arguments(__doc__)
     full_size = device.choose(options.device).device.name == "cuda" and not options.quick
+    count = 3 if options.quick else 30 if full_size else 100
     for name in STUDIES:
         with TemporaryDirectory() as folder:
-            measure(name, Path(folder), 3 if options.quick else 100, options.seed, options.device, full_size)
+            measure(name, Path(folder), count, options.seed, options.device, full_size)
 
 
 if __name__ == "__main__":

@@ -63,9 +63,9 @@ def on_gpu(tiles, gpu, side, folder, seed):
         taken = seconds(lambda: slide.analyze(scan, model, "cuda", pixel_um=PIXEL_UM), 3, on=gpu)
         return side**2 * np.prod(TILE) / 1e9 / taken
 
+    record("GPU, tiles in pinned memory to a ranked list", rate(side), "GP/s", at_least=1, note=f"{side**2} tiles")
     image = joined(tiles)
     peer = image[..., 0].size / 1e9 / seconds(lambda: slide_peers.cucim(image), 3, on=gpu)
-    record("GPU, tiles in pinned memory to a ranked list", rate(side), "GP/s", at_least=1, note=f"{side**2} tiles")
     note = f"{peer:.3f} GP/s, both on {len(tiles) ** 2} tiles"
     record("  over the chain in stock cuCIM calls", rate(len(tiles)) / peer, "x", at_least=3, note=note)
 
@@ -109,10 +109,11 @@ def main():
     options = arguments(__doc__)
     tiles = smear_tiles(*[2 if options.quick else 4] * 2, options.seed)
     side, gpu = 4 if options.quick else 28, choose(options.device).device
-    on_cpu(tiles, options.quick)
     with tempfile.TemporaryDirectory() as scratch:
-        from_disk(tiles, side, Path(scratch))
-        if gpu is not CPU:
+        if gpu is CPU:
+            on_cpu(tiles, options.quick)
+            from_disk(tiles, side, Path(scratch))
+        else:
             on_gpu(tiles, gpu, side, Path(scratch), options.seed)
 
 

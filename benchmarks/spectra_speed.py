@@ -53,7 +53,8 @@ def main(folder: Path) -> None:
     found = []
     memory = peak_bytes(lambda: found.append(spectra.search(study, name)))
     search_s = seconds(lambda: spectra.search(study, name), repeats, warm=False, on=on)
-    plain_s, same = plain_search(study, found[0], 1 if options.quick else 10, options.seed)
+    sample = 10 if on is device.CPU and not options.quick else 1
+    plain_s, same = plain_search(study, found[0], sample, options.seed)
     record("full search", search_s, "s", at_most=3 if on.name == "cuda" else None, note=f"{len(found[0]):,} rows")
     note = f"which would take {plain_s / 60:.0f} min, from a sample"
     record("full search against plain scikit-learn + NumPy", plain_s / search_s, "x", at_least=400, note=note)
@@ -72,6 +73,8 @@ def main(folder: Path) -> None:
         site_s = seconds(lambda source=source: spectra.analyze(source, models[0], name), 200, on=on)
         record(f"one site, raw counts to verdict, {what}", 1000 * site_s, "ms", at_most=5)
 
+    if on is not device.CPU:
+        return
     small, large = (arrays(count, options.seed) for count in ((100, 300) if options.quick else (324, 3000)))
     growth = len(large.labels) / len(small.labels)
     for step in (spectra.search, spectra.train):

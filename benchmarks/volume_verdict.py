@@ -3,6 +3,7 @@
 import tempfile
 import time
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -43,16 +44,9 @@ def bytes_a_voxel(image: np.ndarray) -> float:
     return image.itemsize + max(resident, traced) / image.size
 
 
-def main(folder: Path) -> None:
-    options = arguments(__doc__)
-    image = volume.simulate_stack(options.seed, (40, 160, 160) if options.quick else (80, 512, 512)).image
-    model, on = small_model(folder), device.choose(options.device).device
-
-    def time_of(stack: np.ndarray, name: str, repeats: int = 3) -> float:
-        return seconds(lambda: volume.analyze(stack, model, name, spacing_um=SPACING_UM), repeats, warm=False)
-
+def on_cpu(image: np.ndarray, model: Model, folder: Path) -> None:
     result = volume.analyze(image, model, "cpu", spacing_um=SPACING_UM)
-    ours = time_of(image, "cpu")
+    ours = seconds(lambda: volume.analyze(image, model, "cpu", spacing_um=SPACING_UM), 3, warm=False)
     stages = ", ".join(f"{name} {1000 * spent:.0f}" for name, spent in result.timings.items())
     record(f"CPU: stack of {image.shape} to verdict", ours, "s", note=f"{len(result.objects)} nuclei; ms: {stages}")
     slab, count = image[:, : image.shape[1] // SLAB], int(result.arrays["supervoxels"].max()) // SLAB
@@ -71,13 +65,25 @@ def main(folder: Path) -> None:
     growth = bytes_a_voxel(double) / bytes_a_voxel(fifth)
     record("  memory a voxel at ten times the voxels", growth, "x", at_most=1.25)
 
-    if on.name == "cuda":
-        pinned = on.pinned(image.shape, image.dtype)
-        pinned[...] = image
-        time_of(pinned, "cuda", 2)
-        timings = volume.analyze(pinned, model, "cuda", spacing_um=SPACING_UM).timings
-        stages = ", ".join(f"{name} {1000 * spent:.1f}" for name, spent in timings.items())
-        record("GPU: pinned stack to verdict", 1000 * time_of(pinned, "cuda", 21), "ms", at_most=50, note=stages)
+
+def on_gpu(image: np.ndarray, model: Model, gpu: device.Device) -> None:
+    pinned = gpu.pinned(image.shape, image.dtype)
+    pinned[...] = image
+    for what, stack, target in (("pinned stack", pinned, 50), ("stack in ordinary memory", image, None)):
+        analyze = partial(volume.analyze, stack, model, "cuda", spacing_um=SPACING_UM)
+        taken = seconds(analyze, 21)
+        stages = ", ".join(f"{name} {1000 * spent:.1f}" for name, spent in analyze().timings.items())
+        record(f"GPU: {what} to verdict", 1000 * taken, "ms", at_most=target, note=stages)
+
+
+def main(folder: Path) -> None:
+    options = arguments(__doc__)
+    image = volume.simulate_stack(options.seed, (40, 160, 160) if options.quick else (80, 512, 512)).image
+    model, on = small_model(folder), device.choose(options.device).device
+    if on is device.CPU:
+        on_cpu(image, model, folder)
+    else:
+        on_gpu(image, model, on)
 
 
 if __name__ == "__main__":
