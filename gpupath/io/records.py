@@ -47,7 +47,7 @@ class Verdict:
         if self.reasons:
             text = f"{INDETERMINATE}: {'; '.join(self.reasons)}"
         elif self.label is None:
-            text = "measured, but not classified: no model was given"
+            text = "measured; a class needs a model trained on labels"
         else:
             text = self.label + ("" if self.probability is None else f" (probability {self.probability:.2f})")
         return text + " [model trained on simulated data]" * self.simulated_model

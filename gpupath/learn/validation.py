@@ -58,8 +58,8 @@ def score(
         {
             "case": cases,
             "subject": np.asarray(subjects, str),
-            "label": np.array(classes)[truth],
-            "called": np.array([*classes, ""])[called],
+            "label": np.array(classes, object)[truth],
+            "called": np.array([*classes, ""], object)[called],
             "indeterminate": indeterminate,
             **{f"p_{name}": probabilities[:, k] for k, name in enumerate(classes)},
         }

@@ -42,7 +42,7 @@ def _verdict_banner(result: Result) -> Banner:
     if verdict.probabilities:
         lines.append("Probability: " + ", ".join(f"{k} {p:.2f}" for k, p in verdict.probabilities.items()) + ".")
     if verdict.label is None:
-        lines.append("Everything was measured, but no model was given to name a class.")
+        lines.append("Everything was measured. A class needs a model trained on labels.")
     cautions = ["The specimen is simulated."] * result.provenance["simulated"]
     cautions += ["The model was trained on simulated data."] * verdict.simulated_model
     return Banner(verdict.label or "Not classified", lines, cautions, settled=not verdict.reasons)
