@@ -1,6 +1,7 @@
 """`gpupath label`."""
 
 import os
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -36,6 +37,6 @@ def label(
         raise Error("Labelling opens a window, and there is no display. Run it on a desktop, or over `ssh -X`.")
     dock = open_window(result, model, labels, device)
     napari.run()
-    if dock.panel and (manifest := dock.panel.review.files.manifest).exists():
-        settings, pipeline = manifest.with_name("settings.toml"), dock.panel.review.result.pipeline
-        print(f"To learn from the labels:\ngpupath {pipeline} train {manifest} --settings {settings} --out MODEL.h5")
+    if dock.panel and (files := dock.panel.review.files).settings.exists():
+        train = ["gpupath", dock.panel.review.result.pipeline, "train", files.manifest, "--settings", files.settings]
+        print(f"To learn from the labels:\n{shlex.join(map(str, train))} --out MODEL.h5")

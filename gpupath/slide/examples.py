@@ -42,7 +42,7 @@ def read_marks(rows: Sequence[Row]) -> list[Outlines]:
     for row in rows:
         marked = read_outlines(str(row.annotations))
         known = [outline for outline in marked.outlines if outline.label]
-        if strange := [outline.label for outline in known if _class(outline) not in CLASSES]:
+        if strange := [outline.label for outline in known if class_of(outline) not in CLASSES]:
             raise Error(
                 f"{row.annotations} has the class {strange[0]!r}. An outline is 'suitable', 'unsuitable', or a "
                 "subclass such as 'unsuitable: folded'."
@@ -78,7 +78,7 @@ def label_objects(result: Result, marked: Outlines) -> pd.DataFrame:
     """
     ids, touched = _overlay(result, marked.outlines)
     rows = [
-        (number, outline.name or "", _class(outline) == CLASSES[0], *outline.polygons[0][0].mean(axis=0))
+        (number, outline.name or "", class_of(outline) == CLASSES[0], *outline.polygons[0][0].mean(axis=0))
         for number, outline in zip(ids, marked.outlines, strict=True)
     ]
     if marked.complete:
@@ -107,5 +107,6 @@ def _overlay(result: Result, outlines: Sequence[Outline]) -> tuple[np.ndarray, n
     return ids, touched
 
 
-def _class(outline: Outline) -> str:
+def class_of(outline: Outline) -> str:
+    """Its class in lower case, without any subclass."""
     return (outline.label or "").partition(":")[0].strip().casefold()

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 import pandas as pd
@@ -10,9 +11,15 @@ from filelock import FileLock
 
 from gpupath import pipeline
 from gpupath.errors import Error
-from gpupath.io.files import check_writable, whole
+from gpupath.io.files import check_writable, read_text, whole
 from gpupath.io.records import Result
 from gpupath.io.tables import read_table, write_table
+
+
+def numbered_names(path: Path) -> Iterator[Path]:
+    """`a.h5`, `a-2.h5`, `a-3.h5` and so on."""
+    yield path
+    yield from (path.with_stem(f"{path.stem}-{number}") for number in count(2))
 
 
 class LabelFiles:
@@ -33,6 +40,13 @@ class LabelFiles:
         self.paths = {column: self.manifest.with_name(name + key + ending) for column, ending in endings.items()}
         self._stamps = self._stamp()
         self._listed = False
+        self._settings_text = "".join(f"{name} = {json.dumps(value)}\n" for name, value in result.settings.items())
+
+    @property
+    def settings(self) -> Path:
+        """The file with the result's settings, for `train --settings`. Other settings get another file."""
+        paths = numbered_names(self.manifest.with_name("settings.toml"))
+        return next(path for path in paths if not path.exists() or read_text(path) == self._settings_text)
 
     @contextmanager
     def saving(self) -> Iterator[None]:
@@ -57,11 +71,10 @@ class LabelFiles:
 
     def _list(self) -> None:
         """Add the specimen's row to the manifest, keeping whatever else has been entered there."""
-        result, settings = self._result, self.manifest.with_name("settings.toml")
+        result, settings = self._result, self.settings
         if not settings.exists():
             with whole(settings) as draft:
-                lines = (f"{name} = {json.dumps(value)}\n" for name, value in result.settings.items())
-                draft.write_text("".join(lines), encoding="utf-8")
+                draft.write_text(self._settings_text, encoding="utf-8")
         files = {column: path.name for column, path in self.paths.items()}
         table = read_table(self.manifest, ["path"]) if self.manifest.exists() else pd.DataFrame()
         if result.provenance["input"] and files["annotations"] not in list(table.get("annotations", ())):

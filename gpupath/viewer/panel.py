@@ -54,7 +54,8 @@ class Panel(QWidget):
         self.viewer.reset_view()
 
     def text(self, style: str = "", words: str = "") -> QLabel:
-        label = QLabel(words, textFormat=Qt.TextFormat.PlainText, wordWrap=True, styleSheet=style)
+        label = QLabel(words, textFormat=Qt.TextFormat.PlainText, wordWrap=True)
+        label.setStyleSheet(style)
         self._column.addWidget(label)
         return label
 
@@ -66,7 +67,8 @@ class Panel(QWidget):
         """Buttons side by side, each from its key, its title and its action."""
         line = QHBoxLayout()
         for key, title, action in buttons:
-            button = self.buttons[key] = QPushButton(f"{title}  [{key}]", focusPolicy=Qt.FocusPolicy.NoFocus)
+            button = self.buttons[key] = QPushButton(f"{title}  [{key}]")
+            button.setFocusPolicy(Qt.FocusPolicy.NoFocus)
             button.setStyleSheet(f"QPushButton {{padding: 6px}} :checked {{background: {ASKED}; color: black}}")
             button.clicked.connect(lambda _=False, action=action: self.run(action))
             self.key(key, action)

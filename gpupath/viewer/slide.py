@@ -12,8 +12,9 @@ from gpupath.io import hdf5
 from gpupath.io.annotations import Outlines, read_outlines, write_outlines
 from gpupath.io.outlines import Outline
 from gpupath.io.records import Result
-from gpupath.slide.examples import match
+from gpupath.slide.examples import class_of, match
 from gpupath.slide.selector import labels_of
+from gpupath.slide.settings import CLASSES
 from gpupath.viewer.folder import LabelFiles
 from gpupath.viewer.order import Learner
 
@@ -41,7 +42,7 @@ class SlideReview:
         self.unmatched: list[Outline] = []
         """Saved outlines that are none of these objects, as after a change of settings. They are kept."""
         for number, outline in zip(match(result, saved.outlines).tolist(), saved.outlines, strict=True):
-            if number in self.objects.index:
+            if number in self.objects.index and number not in self._outlines:
                 self._outlines[number] = outline
             else:
                 self.unmatched.append(outline)
@@ -127,4 +128,4 @@ def _known(outlines: dict[int, Outline]) -> pd.Series:
 
 
 def _suitable(outline: Outline) -> bool | None:
-    return outline.label.partition(":")[0].strip().casefold() == "suitable" if outline.label else None
+    return class_of(outline) == CLASSES[0] if outline.label else None

@@ -1,7 +1,6 @@
 """Correcting the nuclei of a stack, and teaching the selector by doing so."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,9 +20,8 @@ from gpupath.volume import outlines
 from gpupath.volume.nuclei import segment
 from gpupath.volume.selector import Selector, examples_from_points
 
-_DOUBTFUL = 6.0
-"""The log odds, either way, beyond which a candidate is not worth a question."""
-_NOWHERE = np.empty(0, int)
+_HOPELESS = -6.0
+"""A candidate that scores less is not worth a question."""
 
 
 class _Step(NamedTuple):
@@ -59,10 +57,9 @@ class StackReview:
         found = segment(choose(device).device.upload(self.image), self.spacing_um, settings)
         self.supervoxels: np.ndarray = to_host(found.supervoxels)
         self._candidates = found.candidates
-        if model and "selector" in model.parameters:  # then marks refine the model's selector, not the automatic one
-            scores = Selector.from_tree(model.parameters["selector"]).scores(found.candidates)
-            self._candidates = replace(found.candidates, features=found.candidates.features | {"score": scores})
-        self._scores = self._fit()
+        taught = model and model.parameters.get("selector")
+        self._start = Selector.from_tree(taught) if taught else None
+        self._refit()
 
     @property
     def points(self) -> Points:
@@ -82,7 +79,7 @@ class StackReview:
         elif is_nucleus:
             self._paint(self._grown_from(voxel), self._new_id())
         else:
-            self._do(_Step(_NOWHERE, 0, self.marks | {voxel: False}))
+            self._do(_Step(np.empty(0, int), 0, self.marks | {voxel: False}))
 
     def toggle_supervoxel(self, voxel: Voxel) -> None:
         """Take the supervoxel at `voxel` out of its nucleus; or give it to the one that it touches, or to a new one."""
@@ -111,8 +108,7 @@ class StackReview:
             self._paint(region, nuclei.flat[region])
 
     def retrain(self) -> None:
-        """Fit the selector to the marks, and let it choose again wherever there is no mark."""
-        self._scores = self._fit()
+        """Let the selector, as the marks have taught it, choose again wherever there is no mark."""
         proposed = outlines.draw(CPU, self._candidates, outlines.winners(self._candidates, self._scores))
         points = self.points
         yes, no = (tuple(points.voxels[points.is_nucleus == kind].astype(int).T) for kind in (True, False))
@@ -130,9 +126,10 @@ class StackReview:
 
     def questions(self) -> list[Voxel]:
         """The middles of the candidates that have no mark, the least certain first."""
-        rows = outlines.winners(self._candidates, self._scores, -_DOUBTFUL)
+        rows = outlines.winners(self._candidates, self._scores, _HOPELESS)
         rows = rows[np.argsort(np.abs(self._scores[rows]), kind="stable")]
-        rows = rows[~np.isin(rows, np.concatenate([_NOWHERE, *map(self._holding, self.marks)]))]
+        marked = [row for voxel in self.marks for row in outlines.holding(self._candidates, voxel)]
+        rows = rows[~np.isin(rows, marked)]
         settled = {self.nuclei[voxel] for voxel in self.marks} - {0}
         unmarked = (voxel for voxel in map(tuple, self._centres(rows).tolist()) if voxel not in self.marks)
         return [voxel for voxel in unmarked if self.nuclei[voxel] not in settled]
@@ -141,20 +138,14 @@ class StackReview:
         """The result, and so the verdict, for the nuclei as they are now."""
         return volume.revise(self.result, self.nuclei.copy(), self.model, "cpu")
 
-    def _fit(self) -> np.ndarray:
+    def _refit(self) -> None:
         points = self.points
         examples = examples_from_points(self._candidates, points.voxels, points.is_nucleus, points.complete)
-        return Selector.fit([examples]).scores(self._candidates)
-
-    def _holding(self, voxel: Voxel) -> np.ndarray:
-        frames = outlines.outline_frames(self._candidates, np.arange(len(self._candidates)))
-        near = np.flatnonzero(np.abs(frames[:, 2, 3] - voxel[2]) < np.linalg.norm(frames[:, 2, :3], axis=1))
-        offsets = np.linalg.solve(frames[near, :, :3], (voxel - frames[near, :, 3])[..., None])
-        return near[np.linalg.norm(offsets, axis=(1, 2)) < 1]
+        self._scores = Selector.fit([examples], self._start).scores(self._candidates)
 
     def _grown_from(self, voxel: Voxel) -> np.ndarray:
         """The free part of the best candidate around a free voxel, or else of its supervoxel."""
-        rows = self._holding(voxel)
+        rows = outlines.holding(self._candidates, voxel)
         rows = rows[self.nuclei[tuple(self._centres(rows).T)] == 0]
         best = rows[np.argsort(-self._scores[rows], kind="stable")[:1]]
         drawn = outlines.draw(CPU, self._candidates, best)
@@ -205,6 +196,7 @@ class StackReview:
         except BaseException:
             self._take(back)
             raise
+        self._refit()
         return back
 
     def _take(self, step: _Step) -> _Step:

@@ -3,7 +3,6 @@
 import warnings
 from dataclasses import replace
 from functools import partial
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QButtonGroup
 
 from gpupath.viewer import regions
+from gpupath.viewer.folder import numbered_names
 from gpupath.viewer.panel import ASKED, NO, YES, Panel
 from gpupath.viewer.regions import Voxel
 from gpupath.viewer.stack import StackReview
@@ -199,8 +199,6 @@ class StackPanel(Panel):
         return self._ask()
 
     def _retrain(self) -> str:
-        if not self.review.marks:
-            return "Make a few marks first: the selector learns from them."
         before, self._stale = self.review.nuclei.copy(), True
         self.review.retrain()
         old, new = (set(np.unique(labels[labels > 0]).tolist()) for labels in (before, self.review.nuclei))
@@ -211,7 +209,6 @@ class StackPanel(Panel):
         self.review.undo()
 
     def _write(self) -> str:
-        names = (f"{self._path.stem}.corrected{f'-{n}' * (n > 1)}.h5" for n in count(1))
-        path = next(path for path in map(self._path.with_name, names) if not path.exists())
+        path = next(path for path in numbered_names(self._path.with_suffix(".corrected.h5")) if not path.exists())
         self.review.revised().save(path)
         return f"Wrote {path.name}, beside the result."

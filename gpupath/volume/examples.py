@@ -28,7 +28,7 @@ def examples_from_labels(candidates: Candidates, labels: ArrayLike) -> Examples:
     labels = labels[None] if labels.ndim == 2 else labels
     if labels.shape != shape:
         raise Error(f"The label image's shape is {labels.shape}, and its stack's is {shape}.")
-    overlap = _overlap(candidates, labels)
+    overlap = overlaps(candidates, labels)
     return _examples(candidates, overlap > 0.5, overlap < 0.3)
 
 
@@ -58,7 +58,7 @@ def _examples(candidates: Candidates, right: np.ndarray, wrong: np.ndarray) -> E
     return Examples({name: values[rows] for name, values in features.items()}, right[rows])
 
 
-def _overlap(candidates: Candidates, labels: np.ndarray) -> np.ndarray:
+def overlaps(candidates: Candidates, labels: np.ndarray) -> np.ndarray:
     """Each candidate's IoU with the label nearest its centre, estimated at points spread evenly through it."""
     flat, count = candidates.grid.flat, 96
     ball = directions(count, flat)[:, :3] * ((np.arange(count)[:, None] * 37 % count + 0.5) / count) ** (1 / (3 - flat))

@@ -46,21 +46,22 @@ class Selector:
     weights: np.ndarray = field(default_factory=_NONE.copy)
 
     @classmethod
-    def fit(cls, examples: Sequence[Examples]) -> Self:
-        """Learn from any number of stacks. Marks may all be of one kind; with none, the automatic rule stays."""
+    def fit(cls, examples: Sequence[Examples], start: "Selector | None" = None) -> Self:
+        """Refine `start`, or the automatic rule, on any number of stacks. Marks may all be of one kind, or be none."""
+        prior = _NONE if start is None else start.weights
         if not any(len(each.is_nucleus) for each in examples):
-            return cls()
+            return cls(prior.copy())
         design = np.vstack([_design(each.features) for each in examples])
-        start = np.concatenate([_opinion(each.features) for each in examples])
+        base = np.concatenate([_opinion(each.features) for each in examples]) + np.einsum("nk,k->n", design, prior)
         targets = np.concatenate([each.is_nucleus for each in examples])
 
         def loss(weights: np.ndarray) -> float:
-            scores = start + np.einsum("nk,k->n", design, weights)
+            scores = base + np.einsum("nk,k->n", design, weights)
             return float((np.logaddexp(0, scores) - targets * scores).sum() + (weights**2).sum() / 2)
 
         weights = _NONE.copy()
         for _ in range(50):  # Newton's method, halving any step that does not descend
-            fitted = sigmoid(start + np.einsum("nk,k->n", design, weights))
+            fitted = sigmoid(base + np.einsum("nk,k->n", design, weights))
             curvature = np.einsum("nj,nk->jk", design * (fitted * (1 - fitted))[:, None], design)
             slope = np.einsum("nk,n->k", design, targets - fitted) - weights
             step, before = np.linalg.solve(curvature + np.eye(len(weights)), slope), loss(weights)
@@ -69,7 +70,7 @@ class Selector:
             weights += step
             if np.abs(step).max() < 1e-4:
                 break
-        return cls(weights)
+        return cls(prior + weights)
 
     def scores(self, candidates: Candidates) -> np.ndarray:
         """How much each candidate looks like a nucleus: it is one above 0."""

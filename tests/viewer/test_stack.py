@@ -12,6 +12,7 @@ from gpupath import Error, load, volume
 from gpupath.cli import main
 from gpupath.io.manifest import read_manifest
 from gpupath.io.stacks import write_stack
+from gpupath.io.toml import read_toml
 from gpupath.viewer import StackReview, regions, review
 from gpupath.viewer import stack as stack_module
 from gpupath.volume.selector import Selector
@@ -173,7 +174,11 @@ def test_labels_follow_the_specimen_and_not_the_results_name(opened, results, ti
     opened.toggle(middles(opened.nuclei)[0])
     write_stack(results / "renamed.tif", tissue.image, tissue.spacing_um)
     volume.analyze(results / "renamed.tif", device="cpu", diameter_um=8).save(results / "again.h5")
-    assert review(results / "again.h5", device="cpu").marks == opened.marks
+    again = review(results / "again.h5", device="cpu")
+    assert again.marks == opened.marks
+    again.toggle(middles(again.nuclei)[0])
+    assert len(read_manifest(again.files.manifest)) == 1
+    assert [read_toml(each.files.settings)["diameter_um"] for each in (opened, again)] == [9, 8]
     flipped = volume.analyze(tissue.image[:, ::-1], device="cpu", spacing_um=tissue.spacing_um)
     flipped.save(results / "stack.h5", overwrite=True)
     assert review(results / "stack.h5", device="cpu").marks == {}
