@@ -42,9 +42,34 @@ def directions(count: int, flat: bool) -> np.ndarray:
 
 def propose(binned: Array, centres: Array, grid: Grid, bright: bool) -> Candidates:
     """Grow candidates from the supervoxels' `centres`: rows of z, y and x in working voxels, ending in the entropy."""
-    on = device.of(binned)
-    xp = on.xp
     smoothed, noise = smooth(binned, grid, bright)
+    frames, sums, relief, entropy = _grow(smoothed, noise, centres, grid)
+    mean = dict(zip(rays.SUMS, np.divide(sums.T, sums[:, 0], order="C"), strict=True))
+    black, has_air = (0.0, False) if bright else _darkness(smoothed, grid)
+    inverses, determinants = inverted(frames)
+    measured = _shape(frames, determinants, grid.flat) | _evidence(mean, black)
+    measured |= {"seen": np.log(sums[:, 0] / rays.RAYS), "entropy": entropy}
+    features = rule.assess(measured, frames[:, 0, 3], has_air, _grain(smoothed, grid) if grid.flat else 0.0, grid)
+    frames[:, :, :3] += _shrinkage(inverses, grid)
+    frames, glow = grid.to_voxels(frames), np.ones(len(frames))
+    if bright and not grid.flat:
+        glow = _glow(frames, mean, measured["contrast"], rule.weights(features))
+    return Candidates(grid, frames, relief, glow, features)
+
+
+def inverted(frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The inverse and the determinant of each frame's A, by cofactors: LAPACK is ten times slower at this size."""
+    a = np.ascontiguousarray(frames[:, :, :3].transpose(1, 2, 0))
+    others = ((1, 2), (2, 0), (0, 1))
+    adjugate = np.array([[a[i, k] * a[j, m] - a[i, m] * a[j, k] for i, j in others] for k, m in others])
+    determinants = (a[0] * adjugate[:, 0]).sum(axis=0)
+    return (adjugate / determinants).transpose(2, 0, 1), determinants
+
+
+def _grow(smoothed: Array, noise: Array, centres: Array, grid: Grid) -> list[np.ndarray]:
+    """The frames (in radii), sums, relief and entropy of the seeds that become something, on the host."""
+    on = device.of(smoothed)
+    xp = on.xp
     scale, every_way = on.upload(grid.scale), on.upload(directions(rays.RAYS, grid.flat))
     frames = xp.zeros((len(centres), 3, 4))
     frames[:, :, 3] = centres[:, :3] / scale
@@ -57,16 +82,7 @@ def propose(binned: Array, centres: Array, grid: Grid, bright: bool) -> Candidat
     sums, relief = xp.zeros((len(frames), len(rays.SUMS))), xp.zeros((len(frames), rays.RAYS), np.float32)
     on.launch(rays.survey, smoothed, scale, every_way, frames, noise, sums, relief)
     alive = xp.flatnonzero(_worth_a_look(dict(zip(rays.SUMS, sums.T, strict=True))))
-    frames, sums, relief, entropy = (on.download(table[alive]) for table in (frames, sums, relief, entropy))
-
-    mean = dict(zip(rays.SUMS, (sums / sums[:, :1]).T, strict=True))
-    black, has_air = (0.0, False) if bright else _darkness(smoothed, grid)
-    measured = _shape(frames, grid.flat) | _evidence(mean, black)
-    measured |= {"seen": np.log(sums[:, 0] / rays.RAYS), "entropy": entropy}
-    features = rule.assess(measured, frames[:, 0, 3], has_air, grid)
-    frames = grid.to_voxels(_unshrink(frames, grid))
-    glow = _glow(frames, mean, rule.weights(features)) if bright and not grid.flat else np.ones(len(frames))
-    return Candidates(grid, frames, relief, glow, features)
+    return [on.download(table[alive]) for table in (frames, sums, relief, entropy)]
 
 
 def _worth_a_look(total: dict[str, Array]) -> Array:
@@ -76,17 +92,31 @@ def _worth_a_look(total: dict[str, Array]) -> Array:
 
 
 def _darkness(smoothed: Array, grid: Grid) -> tuple[float, bool]:
-    """Where nuclei are dark: the value with least light, and whether a block too large for a nucleus is empty."""
+    """Where nuclei are dark: the value with least light, and whether a box too large for a nucleus is empty."""
     on = device.of(smoothed)
-    blocks = block_means(smoothed, np.rint((5 if grid.flat else 3) * grid.scale).clip(1, smoothed.shape).astype(int))
-    black, darkest, usual = on.download(on.xp.stack([smoothed.max(), blocks.max(), blocks.mean()])).tolist()
-    return black, black - darkest < 0.4 * (black - usual)
+    boxes = on.download(block_means(smoothed, np.rint(grid.scale).clip(1, smoothed.shape).astype(int)))
+    empty, usual = float(boxes.max()), boxes.mean(dtype=float)
+    for _ in range(3):  # every box of so many radii along each axis
+        side = min(4 if grid.flat else 3, len(boxes))
+        boxes = np.moveaxis(sum(boxes[k : len(boxes) - side + 1 + k] for k in range(side)) / side, 0, -1)
+    if empty - boxes.max() < 0.25 * (empty - usual):
+        return empty, True
+    return float(smoothed.max()), False
 
 
-def _shape(frames: np.ndarray, flat: bool) -> rule.Features:
+def _grain(smoothed: Array, grid: Grid) -> float:
+    """The median difference between points of a plane that are half a radius apart."""
+    on = device.of(smoothed)
+    dy, dx = np.rint(grid.scale[1:] / 2).astype(int).tolist()
+    points = smoothed[0, ::dy, ::dx]
+    steps = on.xp.concatenate([(points[1:] - points[:-1]).ravel(), (points[:, 1:] - points[:, :-1]).ravel()])
+    return float(on.xp.sort(on.xp.abs(steps))[len(steps) // 2]) if len(steps) else 0.0
+
+
+def _shape(frames: np.ndarray, determinants: np.ndarray, flat: bool) -> rule.Features:
     axes = frames[:, int(flat) :, int(flat) : 3]
-    size = np.abs(np.linalg.det(axes)) ** (1 / axes.shape[1]) + 1e-9
-    return {"size": np.log(size), "elongation": np.log(np.sqrt((axes**2).sum(axis=2).mean(axis=1)) / size)}
+    size = np.log(np.abs(determinants / frames[:, 0, 0] if flat else determinants)) / axes.shape[1]
+    return {"size": size, "elongation": np.log(np.einsum("nij,nij->n", axes, axes) / axes.shape[1]) / 2 - size}
 
 
 def _evidence(mean: dict[str, np.ndarray], black: float) -> rule.Features:
@@ -106,26 +136,25 @@ def _evidence(mean: dict[str, np.ndarray], black: float) -> rule.Features:
     }
 
 
-def _unshrink(frames: np.ndarray, grid: Grid) -> np.ndarray:
+def _shrinkage(inverses: np.ndarray, grid: Grid) -> np.ndarray:
     """Blur of variance v draws the edge of a ball inwards, taking 2 v from its squared radius, and v from a disc's."""
     # Voxels and the interpolation between them blur too; but coarse ones lose the edge, and no longer move it.
     sampling = np.minimum((0.25 + 0.25 / grid.bins**2) / grid.scale**2, 0.02)
     variance = ((grid.sigma / grid.scale) ** 2 + sampling) * (1 if grid.flat else 2)
-    axes = frames[:, :, :3]
-    # To first order, A A' grows by diag(variance).
-    grown = axes + 0.5 * variance[:, None] * np.linalg.inv(axes).transpose(0, 2, 1)
-    return np.concatenate([grown, frames[:, :, 3:]], axis=2)
+    return 0.5 * variance[:, None] * inverses.transpose(0, 2, 1)  # to first order, A A' grows by diag(variance)
 
 
-def _glow(frames: np.ndarray, mean: dict[str, np.ndarray], weights: np.ndarray) -> np.ndarray:
+def _glow(frames: np.ndarray, mean: dict[str, np.ndarray], contrast: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Light from out of focus trails above and below bright nuclei, and people outline it with them.
 
     The trail is the share of the contrast that is left, well outside the edge, along z but not across it. It belongs
-    to the microscope, so every nucleus of a stack gets the same margin; a blur with no long tail gives none.
+    to the microscope, and a blur with no long tail gives none. It fades with distance, so the margin in which it shows
+    grows with the logarithm of a nucleus's `contrast`: a dim one's trail is lost in the background.
     """
     axial = mean["axial_far"] / mean["axial"].clip(1e-9)
     lateral = (mean["far"] - mean["axial_far"]) / (1 - mean["axial"]).clip(1e-9)
     trail = ((axial - lateral) / (mean["inside"] - lateral).clip(1e-9)).clip(-0.4, 0.4)
     heights = np.linalg.norm(frames[:, 0, :3], axis=1)
     margin = 4 * rule.mean(trail, weights) * rule.mean(heights, weights)
+    margin = margin * (1 + contrast - rule.median(contrast, weights))
     return 1 + (margin / heights).clip(0, 1.2)

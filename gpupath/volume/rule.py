@@ -4,6 +4,8 @@ A candidate earns its score by its outline alone, which no gain, depth or contra
 it falls short in. All features but `facing`, `fitting` and `entropy` are natural logarithms.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from gpupath.volume.working import FINE, Grid
@@ -12,14 +14,21 @@ Features = dict[str, np.ndarray]
 
 _RELATIVE = ("size", "contrast", "lightness", "brightness", "entropy")
 """Features that say little until they are compared with those of the stack's typical nucleus."""
+_CLEAR = 3.0
+"""A clarity that chance seldom gives."""
+_BLACK = -1.35
+"""The lightness of a blob that is a sixth as bright as its surroundings."""
 
 
-def assess(measured: Features, depths: np.ndarray, has_air: bool, grid: Grid) -> Features:
-    """The features with `_RELATIVE` made so, and two more: `clarity`, and `score`, which is above 0 for a nucleus.
+def assess(measured: Features, depths: np.ndarray, has_air: bool, grain: float, grid: Grid) -> Features:
+    """The features with `_RELATIVE` made so, and `clarity`, `merit`, `standing` and `score` added.
+
+    `merit` is the candidate's own, and `standing` its stack's. Their `score` is above 0 for a nucleus.
 
     Args:
         depths: each candidate's z, in radii.
         has_air: nuclei are dark, and the stack has empty spaces, which small pockets of air would look like.
+        grain: how much a single plane usually varies over half a radius; 0 for a stack.
     """
     f = dict(measured)
     whole = np.exp(f["seen"])  # the border hides the size of what it cuts
@@ -30,25 +39,40 @@ def assess(measured: Features, depths: np.ndarray, has_air: bool, grid: Grid) ->
         + 0.7 * f["seen"]
         + 1.5 * whole * _short_of(f["size"], -0.25)
         + 8 * _short_of(above_noise, 1.0)
-        + 12 * has_air * _short_of(f["lightness"], -1.35)  # so that air never becomes the typical nucleus
     )
+    if grain > 0:  # texture closes a good ring now and then, but seldom a deep one
+        f["clarity"] += 8 * _short_of(f["contrast"] - np.log(grain), 1.3).clip(-0.5)
+    has_air = has_air or (grid.flat and _has_pockets(f))
+    f["clarity"] += 12 * has_air * _short_of(f["lightness"], _BLACK)  # so that air never becomes the typical nucleus
     trust = weights(f)
     f |= {name: _levelled(f[name], depths, trust) for name in ("contrast", "brightness")}
-    f |= {name: f[name] - _median(f[name], trust) for name in _RELATIVE}
-    f["score"] = (
+    f |= {name: f[name] - median(f[name], trust) for name in _RELATIVE}
+    f["merit"] = (
         f["clarity"]
         + 2.5 * whole * _short_of(f["size"], 0.0)
         + 3 * _short_of(f["contrast"], -0.7)  # texture
         + 12 * _short_of(f["lightness"], -0.3 if has_air else -1.2)  # air spaces, and gaps between cells
-        + 30 * _shortfall_of_stack(f, above_noise, trust, grid.flat)
     )
+    f["standing"] = np.full(len(trust), _standing(f, above_noise, trust, grid.flat))
+    f["score"] = score(f)
     return f
 
 
-def _shortfall_of_stack(f: Features, above_noise: np.ndarray, trust: np.ndarray, flat: bool) -> np.ndarray:
+def score(features: Mapping[str, np.ndarray], least_standing: float = 0.0) -> np.ndarray:
+    return features["merit"] + _short_of(features["standing"], least_standing)
+
+
+def _has_pockets(f: Features) -> bool:
+    """Whether black blobs are a kind of their own beside grey nuclei: air, in a plane that misses the large spaces."""
+    lightness = f["lightness"][(f["clarity"] > _CLEAR) & (f["significance"] > 2.2)]
+    black, between, grey = np.bincount(np.searchsorted([_BLACK, -0.5], lightness), minlength=3)
+    return bool(black and grey > between + black / 4)
+
+
+def _standing(f: Features, above_noise: np.ndarray, trust: np.ndarray, flat: bool) -> float:
     """Below 0 where even the best candidates are no more than noise, or as faint and ragged as texture."""
     distinct = f["clarity"] + 3 * (f["significance"] - 2.2).clip(0)
-    return _short_of(_median(above_noise, trust), 1.45 if flat else 1.25) + _short_of(_median(distinct, trust), 2.2)
+    return 30 * min(median(above_noise, trust) - (1.45 if flat else 1.25), median(distinct, trust) - 2.2)
 
 
 def too_noisy(features: Features) -> bool:
@@ -66,8 +90,10 @@ def mean(values: np.ndarray, trust: np.ndarray) -> float:
     return float(np.average(values, weights=trust)) if len(values) else 0.0
 
 
-def _median(values: np.ndarray, trust: np.ndarray) -> float:
-    return float(np.quantile(values, 0.5, weights=trust, method="inverted_cdf")) if len(values) else 0.0
+def median(values: np.ndarray, trust: np.ndarray) -> float:
+    order = np.argsort(values)
+    below = np.cumsum(trust[order])
+    return float(values[order[np.searchsorted(below, below[-1] / 2)]]) if len(values) else 0.0
 
 
 def _levelled(values: np.ndarray, depths: np.ndarray, trust: np.ndarray) -> np.ndarray:

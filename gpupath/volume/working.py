@@ -8,7 +8,7 @@ import numpy as np
 from gpupath import device
 from gpupath.device import Array
 from gpupath.errors import Error
-from gpupath.kernels import bins
+from gpupath.kernels import bins, blur
 from gpupath.volume.prepare import Spacing, scaled
 
 _VOXELS_ACROSS = 10
@@ -86,12 +86,22 @@ def smooth(binned: Array, grid: Grid, bright: bool) -> tuple[Array, Array]:
     on = device.of(binned)
     grey = binned if binned.ndim == 3 else (binned[..., 0] + binned[..., 1] + binned[..., 2]) / 3
     signal = grey if bright else -grey
-    smoothed = on.ops.gaussian_filter(signal, grid.sigma.tolist(), mode="reflect", truncate=3.0)
+    filters = [_gaussian(sigma) for sigma in grid.sigma]
+    smoothed, taps = signal, on.upload(np.concatenate(filters), np.float32)
+    for axis, each in enumerate(filters):
+        if len(each) > 1:
+            source, smoothed = smoothed, on.xp.empty_like(signal)
+            on.launch(blur.blur_axis, source, taps[: len(each)], axis, smoothed)
+        taps = taps[len(each) :]
     # Of white noise, the filter leaves the variance `kept`, and takes out the variance `1 - 2 * centre + kept`.
-    taps = [np.exp(-0.5 * (np.arange(-12, 13) / max(sigma, 0.01)) ** 2) for sigma in grid.sigma]
-    centre = math.prod(1 / each.sum() for each in taps)
-    kept = math.prod((each**2).sum() / each.sum() ** 2 for each in taps)
+    centre, kept = math.prod(each.max() for each in filters), math.prod((each**2).sum() for each in filters)
     noise = signal - smoothed
     on.xp.abs(noise, out=noise)
     noise *= np.float32(math.sqrt(math.pi / 2 * kept / (1 - 2 * centre + kept)))
     return smoothed, noise
+
+
+def _gaussian(sigma: float) -> np.ndarray:
+    reach = int(3 * sigma + 0.5)
+    taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / (sigma or 1)) ** 2)
+    return taps / taps.sum()

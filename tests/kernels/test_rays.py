@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 
 from gpupath.device import CPU
-from gpupath.kernels import bins, outlines, rays
+from gpupath.kernels import bins, blur, outlines, rays
 from gpupath.volume.candidates import directions
 
 SCALE = np.array([4.0, 7.0, 6.0])
@@ -101,3 +101,18 @@ def test_bin_kernels_match_their_twins_exactly(gpu, rng, dtype, channels, root):
     twins = shrink_and_enlarge(CPU, image, (2, 3, 2), root)
     for ours, twin in zip(shrink_and_enlarge(gpu, image, (2, 3, 2), root), twins, strict=True):
         np.testing.assert_array_equal(ours, twin)
+
+
+def blurred(device, image, taps, axis):
+    result = device.xp.empty(image.shape, np.float32)
+    device.launch(blur.blur_axis, device.upload(image), device.upload(taps), axis, result)
+    return device.download(result)
+
+
+@pytest.mark.parametrize("shape", [(5, 11, 37), (1, 2, 3)])
+@pytest.mark.parametrize("axis", range(3))
+def test_blur_is_scipys_and_the_kernel_matches_its_twin_exactly(gpu, rng, shape, axis):
+    image, taps = rng.random(shape, np.float32), rng.random(9, np.float32)
+    twin = blurred(CPU, image, taps, axis)
+    np.testing.assert_allclose(twin, ndimage.correlate1d(image, taps, axis), rtol=1e-5)
+    np.testing.assert_array_equal(blurred(gpu, image, taps, axis), twin)
