@@ -12,7 +12,7 @@ import pandas as pd
 from gpupath import pipeline
 from gpupath.io.files import PathLike
 from gpupath.io.records import Model, Result
-from gpupath.report.page import Banner, Chapter, Section, Table, styled, write_page
+from gpupath.report.page import Banner, Chapter, Section, provenance_section, styled, write_page
 from gpupath.report.validation import validation_section
 
 __all__ = ["chapter", "write"]
@@ -63,17 +63,4 @@ def _provenance(record: Result | Model) -> Section:
     else:
         timings = {stage: f"{1000 * seconds:.1f} ms" for stage, seconds in record.timings.items()}
         parts = {"Record": origin, "Acquisition": record.facts, "Settings": record.settings, "Timings": timings}
-    tables = [
-        Table(pd.DataFrame([(k, _words(v)) for k, v in part.items()], columns=["name", "value"]), caption)
-        for caption, part in parts.items()
-        if part
-    ]
-    return Section("Provenance", tables, folded=True)
-
-
-def _words(value: Any) -> str:
-    if isinstance(value, dict):
-        return "; ".join(f"{key}: {_words(item)}" for key, item in value.items())
-    if isinstance(value, list | tuple):
-        return ", ".join(map(_words, value))
-    return "none" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+    return provenance_section(parts)

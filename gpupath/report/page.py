@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,7 @@ import jinja2
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
-from cycler import cycler
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import gpupath
@@ -22,7 +22,7 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#0
 """Okabe and Ito's palette, which colour-blind readers can tell apart."""
 
 _STYLE: Any = {
-    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.prop_cycle": mpl.cycler(color=COLOURS),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 10,
@@ -42,6 +42,21 @@ def styled() -> Iterator[None]:
 def figure(height: float = 3.2, width: float = 9.0) -> Figure:
     """An empty figure, by default as wide as the page. Sizes are in inches."""
     return Figure(figsize=(width, height), dpi=110, layout="constrained")
+
+
+def colour(index: int) -> str:
+    """That of the class with this index."""
+    return COLOURS[index % len(COLOURS)]
+
+
+def heat_map(axes: Axes, values: np.ndarray, top: float, text: Callable[[int, int], str]) -> None:
+    """Cells shaded from zero to `top`, each with the `text` of its row and column."""
+    axes.imshow(values, cmap="Blues", vmin=0, vmax=top, aspect="auto")
+    for (row, column), value in np.ndenumerate(values):
+        ink = "white" if value >= 0.6 * top > 0 else "black"
+        axes.text(column, row, text(row, column), ha="center", va="center", color=ink)
+    axes.spines[:].set_visible(False)
+    axes.tick_params(length=0)
 
 
 @dataclass
@@ -104,6 +119,16 @@ class Chapter:
         return {section.title: section for section in self.sections}[title]
 
 
+def provenance_section(parts: Mapping[str, Mapping[str, Any]]) -> Section:
+    """A folded table of names and values for each part that has any, under its caption."""
+    tables = [
+        Table(pd.DataFrame([(k, _words(v)) for k, v in part.items()], columns=["name", "value"]), caption)
+        for caption, part in parts.items()
+        if part
+    ]
+    return Section("Provenance", tables, folded=True)
+
+
 def write_page(chapters: Sequence[Chapter], path: PathLike, overwrite: bool = False) -> Path:
     """Write the chapters as one page; several get a table of contents."""
     html = _render("page.html", chapters=chapters, version=gpupath.__version__)
@@ -125,3 +150,11 @@ def _cell(value: Any) -> str:
     if isinstance(value, float | np.floating):
         return "–" if np.isnan(value) else f"{value:,.0f}" if np.abs(value) >= 1000 else f"{value:.3g}"
     return "" if value is None else str(value)
+
+
+def _words(value: Any) -> str:
+    if isinstance(value, dict):
+        return "; ".join(f"{key}: {_words(item)}" for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_words, value))
+    return "none" if value is None else f"{value:g}" if isinstance(value, float) else str(value)

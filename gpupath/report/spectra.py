@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from gpupath.io.records import Model, Result
 from gpupath.learn.probability import pairs
-from gpupath.report.page import COLOURS, Picture, Section, Table, figure
+from gpupath.report.page import Picture, Section, Table, colour, figure
 from gpupath.spectra.classifier import Classifier
 from gpupath.spectra.measurement import Channel, excitations, name_of, names
 from gpupath.spectra.searching import in_order
@@ -85,10 +85,6 @@ def percentages(table: pd.DataFrame) -> pd.DataFrame:
     """With sensitivities and specificities as percentages, and headings in words."""
     shares = table.filter(regex="sensitivity|specificity").map("{:.0%}".format)
     return table.assign(**shares).rename(columns=lambda name: name.removeprefix("loo_").replace("_", " "))
-
-
-def colour(index: int) -> str:
-    return COLOURS[index % len(COLOURS)]
 
 
 def axis_label(unit: str) -> str:

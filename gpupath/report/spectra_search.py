@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from gpupath.report.page import COLOURS, Banner, Chapter, Picture, Section, Table, figure, styled
-from gpupath.report.spectra import axis_label, colour, draw, left_out_section, percentages
+from gpupath.report.page import COLOURS, Banner, Chapter, Picture, Section, Table, colour, figure, heat_map, styled
+from gpupath.report.spectra import axis_label, draw, left_out_section, percentages
 from gpupath.spectra.measurement import names
 from gpupath.spectra.searching import in_order
 from gpupath.spectra.summaries import Findings, as_text
@@ -100,14 +100,9 @@ def _frequency(table: pd.DataFrame, caption: str) -> Picture:
     counts = np.array([rows["count"] for rows in by_pair.values()])
     plot = figure(0.9 + 0.33 * len(by_pair))
     axes = plot.add_subplot(xlabel="channel")
-    axes.imshow(counts, cmap="Blues", vmin=0, vmax=10, aspect="auto")
-    for row, column in np.argwhere(counts):
-        count = counts[row, column]
-        axes.text(column, row, count, ha="center", va="center", color="white" if count > 5 else "black")
+    heat_map(axes, counts, 10, lambda row, column: str(counts[row, column] or ""))
     axes.set_xticks(range(len(channels)), channels, rotation=90 * (len(channels) > 22))
     axes.set_yticks(range(len(by_pair)), by_pair)
-    axes.spines[:].set_visible(False)
-    axes.tick_params(length=0)
     return Picture(plot, caption)
 
 

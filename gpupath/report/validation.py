@@ -2,12 +2,11 @@
 
 import textwrap
 
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from gpupath.io.records import Validation
-from gpupath.report.page import Picture, Section, Table, figure, styled
+from gpupath.report.page import Picture, Section, Table, figure, heat_map, styled
 
 
 @styled()
@@ -37,12 +36,7 @@ def _confusion(axes: Axes, name: str, validation: Validation) -> None:
     if not counts[:, -1].any():
         counts, called = counts[:, :-1], called[:-1]
     shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-    for (row, column), share in np.ndenumerate(shares):
-        colour = "white" if share > 0.6 else "black"
-        axes.text(column, row, f"{share:.0%}\n{counts[row, column]}", ha="center", va="center", color=colour)
+    heat_map(axes, shares, 1, lambda row, column: f"{shares[row, column]:.0%}\n{counts[row, column]}")
     axes.set_xticks(range(len(called)), called)
     axes.set_yticks(range(len(counts)), validation.classes, rotation=90, va="center")
     axes.set(title=textwrap.fill(name, 36), xlabel="called", ylabel="true")
-    axes.spines[:].set_visible(False)
-    axes.tick_params(length=0)

@@ -6,8 +6,8 @@ from matplotlib.axes import Axes
 
 from gpupath.io.records import Model, Result
 from gpupath.learn.classifier import Classifier
-from gpupath.report.page import COLOURS, Picture, Section, Table, figure
-from gpupath.report.stacks import close_up, ellipsoids, overlays
+from gpupath.report.page import Picture, Section, Table, colour, figure, heat_map
+from gpupath.report.volume_stacks import close_up, ellipsoids, overlays
 from gpupath.volume.classifier import coefficients
 from gpupath.volume.features import FEATURES, MOMENTS, counted, dimensions_of
 
@@ -70,10 +70,6 @@ def _census(result: Result) -> str:
     )
 
 
-def _colour(index: int) -> str:
-    return COLOURS[index % len(COLOURS)]
-
-
 def _scores(specimens: pd.DataFrame, result: Result | None = None) -> Picture:
     """The training specimens by class: their held-out probabilities, and the mean size of their nuclei."""
     classes = sorted(set(specimens["label"]))
@@ -88,7 +84,7 @@ def _scores(specimens: pd.DataFrame, result: Result | None = None) -> Picture:
     for axes, (column, (title, own)) in zip(plot.subplots(1, 2, sharey=True), panels.items(), strict=True):
         for row, name in enumerate(classes):
             values = specimens.loc[specimens["label"] == name, column]
-            axes.scatter(values, row + np.linspace(-0.22, 0.22, len(values)), s=20, color=_colour(row), alpha=0.85)
+            axes.scatter(values, row + np.linspace(-0.22, 0.22, len(values)), s=20, color=colour(row), alpha=0.85)
         if own is not None:
             axes.axvline(own, color="black")
             axes.text(own, 1.02, "this specimen", ha="center", transform=axes.get_xaxis_transform())
@@ -133,7 +129,7 @@ def _class_curves(axes: Axes, histograms: pd.DataFrame) -> None:
     window = np.hanning(11) / np.hanning(11).sum()
     for index, (label, curve) in enumerate(histograms.groupby("label")):
         smooth = np.convolve(np.pad(curve["density"], len(window) // 2, "symmetric"), window, "valid")
-        axes.plot(curve["value"], smooth, color=_colour(index), label=label)
+        axes.plot(curve["value"], smooth, color=colour(index), label=label)
     axes.set_ylim(bottom=0)
 
 
@@ -158,13 +154,8 @@ def _weights(model: Model, dimensions: int) -> Picture:
     shares = influence.reshape(-1, len(MOMENTS)).T / (influence.sum() or 1)
     plot = figure(2.6)
     axes = plot.add_subplot()
-    axes.imshow(shares, cmap="Blues", vmin=0, aspect="auto")
-    for (row, column), share in np.ndenumerate(shares):
-        colour = "white" if share > 0.6 * shares.max() else "black"
-        axes.text(column, row, f"{share:.0%}", ha="center", va="center", color=colour)
+    heat_map(axes, shares, shares.max(), lambda row, column: f"{shares[row, column]:.0%}")
     names = [_TITLES[name].partition(" (")[0].replace(" neighbour", "\nneighbour") for name in FEATURES[dimensions]]
     axes.set_xticks(range(len(names)), [name.replace("neighbour distance", "distance") for name in names])
     axes.set_yticks(range(len(MOMENTS)), MOMENTS)
-    axes.spines[:].set_visible(False)
-    axes.tick_params(length=0)
     return Picture(plot, "What the score rests on: each statistic's share of the classifier's weights.")
