@@ -1,6 +1,6 @@
 """A table of features to class probabilities: standardise, one SVM a pair of classes, calibrate, couple."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,10 +8,14 @@ import numpy as np
 
 from gpupath.device import CPU, Device
 from gpupath.learn import folds, probability, svm
+from gpupath.learn.folds import Fold
 from gpupath.learn.svm import Candidate, Svm
 
 RBF_GRID = tuple(Candidate("rbf", cost, gamma) for gamma in (0.1, 0.3, 1.0, 3.0) for cost in (1.0, 10.0, 100.0))
 """From smooth to flexible, so that a tie goes to the smoother."""
+
+FitPair = Callable[[np.ndarray, np.ndarray, list[Fold]], tuple[Svm, np.ndarray]]
+"""From two classes' standardised cases, which are positive, and folds, to a machine and each case's held-out score."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +41,18 @@ class Classifier:
         device: Device = CPU,
     ) -> Self:
         """Learn everything from these cases alone; tuning and calibration use folds of whole subjects."""
+
+        def fit_pair(z: np.ndarray, positive: np.ndarray, inner: list[Fold]) -> tuple[Svm, np.ndarray]:
+            best, held_out = svm.tune(z, positive, inner, candidates)
+            return svm.fit(z, positive, best, device), held_out
+
+        return cls.of_pairs(x, labels, subjects, fit_pair, fold_count)
+
+    @classmethod
+    def of_pairs(
+        cls, x: np.ndarray, labels: np.ndarray, subjects: np.ndarray, fit_pair: FitPair, fold_count: int = 5
+    ) -> Self:
+        """As `fit`, with each pair's machine made by `fit_pair`."""
         classes = np.unique(labels)
         mean, scale = standardisation(x)
         z = _standardised(x, mean, scale)
@@ -44,9 +60,8 @@ class Classifier:
         for first, second in probability.pairs(len(classes)):
             cases = np.isin(labels, classes[[first, second]])
             positive = labels[cases] == classes[second]
-            inner = folds.grouped(positive, subjects[cases], fold_count)
-            best, held_out = svm.tune(z[cases], positive, inner, candidates)
-            machines.append(svm.fit(z[cases], positive, best, device))
+            machine, held_out = fit_pair(z[cases], positive, folds.grouped(positive, subjects[cases], fold_count))
+            machines.append(machine)
             sigmoids.append(probability.fit_sigmoid(held_out, positive))
         return cls(classes.tolist(), mean, scale, z.min(axis=0), z.max(axis=0), machines, np.array(sigmoids))
 

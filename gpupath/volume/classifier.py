@@ -11,30 +11,25 @@ import numpy as np
 from gpupath.device import CPU, Device
 from gpupath.errors import Error
 from gpupath.io.records import Model, Verdict
-from gpupath.learn import doubts, folds, probability, svm
-from gpupath.learn.classifier import Classifier, standardisation
+from gpupath.learn import doubts, svm
+from gpupath.learn.classifier import Classifier
+from gpupath.learn.folds import Fold
 from gpupath.volume.features import statistic_names
 
 _MACHINE = svm.Candidate("linear", cost=1.0)
-_CALIBRATION_FOLDS = 5
 
 
 def fit_classifier(x: np.ndarray, labels: np.ndarray, subjects: np.ndarray, device: Device = CPU) -> Classifier:
     """Learn from these cases alone. Probabilities are calibrated on subjects that weights and machine did not see."""
-    classes = np.unique(labels)
-    mean, scale = standardisation(x)
-    z = np.nan_to_num((x - mean) / scale)
-    machines, sigmoids = [], []
-    for pair in probability.pairs(len(classes)):
-        cases = np.isin(labels, classes[list(pair)])
-        own, positive = z[cases], labels[cases] == classes[pair[1]]
-        held_out = np.zeros(len(own))
-        for train, test in folds.grouped(positive, subjects[cases], _CALIBRATION_FOLDS):
+
+    def fit_pair(z: np.ndarray, positive: np.ndarray, inner: list[Fold]) -> tuple[svm.Svm, np.ndarray]:
+        held_out = np.zeros(len(z))
+        for train, test in inner:
             if 0 < positive[train].sum() < len(train):
-                held_out[test] = _machine(own[train], positive[train], CPU).score(own[test])
-        machines.append(_machine(own, positive, device))
-        sigmoids.append(probability.fit_sigmoid(held_out, positive))
-    return Classifier(classes.tolist(), mean, scale, z.min(axis=0), z.max(axis=0), machines, np.array(sigmoids))
+                held_out[test] = _machine(z[train], positive[train], CPU).score(z[test])
+        return _machine(z, positive, device), held_out
+
+    return Classifier.of_pairs(x, labels, subjects, fit_pair)
 
 
 def _machine(z: np.ndarray, positive: np.ndarray, device: Device) -> svm.Svm:
