@@ -46,6 +46,8 @@ class Support(NamedTuple):
     misfits: int
     suspect: bool
     """Along one axis, most that show anything do not fit."""
+    unproven: bool
+    """Along one axis none fits, as when a wrong layout lays the scan's bare outer edges on each other."""
     abutting: bool
     """Seams agree by chance more often than overlaps do, and fail when an object ends in the gap."""
 
@@ -67,16 +69,17 @@ def support(tiles: TileCache, corners: np.ndarray) -> Support:
     matches = CPU.map(compare, range(len(pairs)))
     fits = np.bincount(axes, [each.fits for each in matches], 2)
     misfits = np.bincount(axes, [each.telling for each in matches], 2) - fits
-    return Support(int(fits.sum()), int(misfits.sum()), bool((misfits > fits).any()), 2 * abutting.sum() > len(pairs))
+    suspect, unproven = bool((misfits > fits).any()), not fits[axes].all()
+    return Support(int(fits.sum()), int(misfits.sum()), suspect, unproven, 2 * abutting.sum() > len(pairs))
 
 
 def likely_cause(tiles: TileCache, given: Support, layouts: Iterable[Layout]) -> str:
     """The change of convention under which clearly more neighbours fit than under the `given` one, or else nothing."""
     best: Mapping[str, bool] = {}
-    most = given.fits + given.abutting
-    for changes, corners in layouts if given.suspect else ():
+    most = given.fits + (given.abutting or not given.suspect)
+    for changes, corners in layouts if given.suspect or (given.unproven and not given.abutting) else ():
         other = support(tiles, corners)
-        if other.fits > most and not other.suspect and other.misfits < given.misfits:
+        if other.fits > most and not other.suspect and other.misfits < max(given.misfits, 1):
             best, most = changes, other.fits
     return " and ".join(f"{_MEANINGS[name][value]} ({name}={value})" for name, value in best.items())
 

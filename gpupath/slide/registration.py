@@ -28,8 +28,8 @@ class Registration:
     """The 2 x 2 matrix from stage corners, as rows, to expected ones: the camera's turn and the pixel size's error."""
     expected: np.ndarray
     """The stage's corners after the drift."""
-    misfits: int = 0
-    """Pairs of neighbours that show different things."""
+    unfitted: int = 0
+    """Pairs of neighbours that show different things, or nothing."""
 
     @classmethod
     def at_stage(cls, corners: np.ndarray) -> "Registration":
@@ -50,7 +50,7 @@ def register_tiles(tiles: Images, positions_px: np.ndarray) -> pd.DataFrame:
     cache = TileCache(tiles, [f"Tile {index}" for index in range(len(tiles))], hashed=False)
     found = register(cache, corners)
     layouts = conventions.of_axes(corners, Convention())
-    if found.misfits and (cause := conventions.likely_cause(cache, conventions.support(cache, corners), layouts)):
+    if found.unfitted and (cause := conventions.likely_cause(cache, conventions.support(cache, corners), layouts)):
         raise Error(f"The tiles do not fit together at these positions. They do if {cause}.")
     return found.table()
 
@@ -71,7 +71,7 @@ def register(tiles: TileCache, corners: np.ndarray, refine: bool = True) -> Regi
     pairs = pairs[refine & (overlap_px(corners[pairs[:, 1]] - corners[pairs[:, 0]], tiles.shape) >= LEAST_OVERLAP_PX)]
     matches = CPU.map(lambda pair: match(tiles[pair[0]], tiles[pair[1]], corners[pair[1]] - corners[pair[0]]), pairs)
     fits, telling = (np.array([each[field] for each in matches], bool) for field in (0, 1))
-    misfits = pairs[telling & ~fits]
+    misfits, unfitted = pairs[telling & ~fits], int((~fits).sum())
     tried, fitted, failed = (
         np.bincount(each.ravel(), minlength=len(corners)) for each in (pairs, pairs[fits], misfits)
     )
@@ -81,7 +81,7 @@ def register(tiles: TileCache, corners: np.ndarray, refine: bool = True) -> Regi
     status[unmatched] = "unmatched"
     fits &= ~unmatched[pairs].any(axis=1)
     if not fits.any():
-        return Registration(corners, status, np.eye(2), corners, len(misfits))
+        return Registration(corners, status, np.eye(2), corners, unfitted)
 
     offsets, leads = (np.array([each[field] for each in matches])[fits] for field in (2, 3))
     pairs = pairs[fits]
@@ -90,7 +90,7 @@ def register(tiles: TileCache, corners: np.ndarray, refine: bool = True) -> Regi
     drift = _drift(corners, pairs, offsets)
     expected = (corners - corners.mean(axis=0)) @ (drift - np.eye(2)) + corners
     status[pairs] = "registered"
-    return Registration(_solve(expected, pairs, offsets, weights), status, drift, expected, len(misfits))
+    return Registration(_solve(expected, pairs, offsets, weights), status, drift, expected, unfitted)
 
 
 def _solve(corners: np.ndarray, pairs: np.ndarray, offsets: np.ndarray, weights: np.ndarray) -> np.ndarray:

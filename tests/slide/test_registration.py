@@ -118,3 +118,16 @@ def test_a_tile_far_out_of_place_is_named():
 def test_positions_must_suit_the_tiles(positions):
     with pytest.raises(Error, match="each of the 9 tiles"):
         register_tiles(cut(corners(0)), positions)
+
+
+@pytest.mark.parametrize("option", ["flip_y", "flip_x"])
+def test_a_flip_is_reported_though_it_lays_only_bare_glass_together(option):
+    stage, image = corners(0.2)[[0, 1, 3, 4]], np.full_like(field(), 240)
+    inside = tuple(map(slice, stage[0] + 75, stage[3] + TILE - 75))
+    image[inside] = field()[inside]
+    tiles, stated = cut(stage, image, noise=2), stage * {"flip_y": (-1, 1), "flip_x": (1, -1)}[option]
+    (doubt,) = read(Tiles(tiles, stated), pixel_um=1).doubts
+    assert doubt.endswith(f"({option}=True)") and doubt.count("=") == 1
+    assert read(Tiles(tiles, stage), pixel_um=1).doubts == []
+    with pytest.raises(Error, match=option):
+        register_tiles(tiles, stated)
