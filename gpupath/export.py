@@ -5,11 +5,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import pandas as pd
+
 import gpupath
 from gpupath.device import to_host
 from gpupath.errors import Error, suggestion
 from gpupath.io.annotations import label_type, write_label_image, write_outlines
-from gpupath.io.files import PathLike, check_writable
+from gpupath.io.files import PathLike, check_writable, refuse_source
 from gpupath.io.outlines import Outline
 from gpupath.io.pyramids import write_pyramid
 from gpupath.io.records import Result, load
@@ -20,7 +22,8 @@ from gpupath.io.tables import write_table
 def export(result: Result | PathLike, path: PathLike, part: str | None = None, overwrite: bool = False) -> Path:
     """Write a result, or a saved one, in the format that the ending of `path` names.
 
-    - `.csv`: the objects, or the result's table that `part` names.
+    - `.csv`: the objects, or the result's table that `part` names. Of a site, the part `spectra` is the
+      calibrated spectra, which is the default where there was no model.
     - `.geojson`: outlines with their classes, in pixels, as QuPath reads them.
     - `.ome.tif`: of a stack, the part `nuclei` (the default), `supervoxels` or `image`; of a slide, a pyramid of the
       `map` (the default) or of its `labels`.
@@ -30,6 +33,7 @@ def export(result: Result | PathLike, path: PathLike, part: str | None = None, o
     record = result if isinstance(result, Result) else load(result)
     if not isinstance(record, Result):
         raise Error(f"{result} is a model. Only a result can be exported.")
+    refuse_source(path, record.provenance.get("input"))
     writers = {".csv": _table, **_WRITERS.get(record.pipeline, {})}
     ending = path.suffix.lower().replace(".tiff", ".tif").replace(".tif", ".ome.tif")
     if ending not in writers:
@@ -48,6 +52,16 @@ def _table(result: Result, path: Path, part: str | None, overwrite: bool) -> Non
     tables = {"objects": result.objects, **result.tables}
     table = tables[_chosen(part, tables)]
     write_table(table.reset_index(drop=not all(table.index.names)), path, overwrite)
+
+
+def _site_table(result: Result, path: Path, part: str | None, overwrite: bool) -> None:
+    from gpupath.spectra.measurement import name_of
+
+    unit = result.facts["unit"]
+    spectra = pd.DataFrame(result.arrays["intensity"].T, columns=[name_of(each) for each in result.facts["channels"]])
+    spectra.insert(0, "emission_nm" if unit == "nm" else f"axis ({unit})", result.arrays["emission_nm"], True)
+    part = part or ("spectra" if result.objects.empty else "objects")
+    _table(replace(result, tables={"spectra": spectra, **result.tables}), path, part, overwrite)
 
 
 def _stack_outlines(result: Result, path: Path, part: str | None, overwrite: bool) -> None:
@@ -108,4 +122,5 @@ def _slide_positions(result: Result, path: Path, part: str | None, overwrite: bo
 _WRITERS: dict[str, dict[str, Callable[[Result, Path, str | None, bool], None]]] = {
     "volume": {".geojson": _stack_outlines, ".ome.tif": _stack_image},
     "slide": {".geojson": _slide_outlines, ".ome.tif": _slide_image, ".pos": _slide_positions},
+    "spectra": {".csv": _site_table},
 }

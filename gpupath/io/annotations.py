@@ -81,7 +81,10 @@ def write_label_image(
 
 def label_type(ids: np.ndarray) -> type[np.unsignedinteger]:
     """16 bits, which every viewer opens, unless an id needs more."""
-    return np.uint16 if ids.max(initial=0) < 2**16 else np.uint32
+    largest = int(ids.max(initial=0))
+    if largest >= 2**32:
+        raise Error(f"The id {largest:,} does not fit the 32 bits of an OME-TIFF label image. Renumber the objects.")
+    return np.uint16 if largest < 2**16 else np.uint32
 
 
 def read_points(path: PathLike, shape: Sequence[int] | None = None) -> Points:

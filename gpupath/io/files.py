@@ -72,6 +72,12 @@ def check_writable(path: PathLike, overwrite: bool = False) -> Path:
     return path
 
 
+def refuse_source(path: PathLike, *sources: PathLike | None) -> None:
+    """Asking to overwrite never reaches a file that the output is made from."""
+    if Path(path).exists() and any(each and Path(each).exists() and Path(each).samefile(path) for each in sources):
+        raise Error(f"{path} is the input, and is never replaced. Choose another name for the output.")
+
+
 def new_folder(path: PathLike) -> Path:
     """Make a folder for a set of outputs. One that already holds something is refused."""
     path = Path(path)

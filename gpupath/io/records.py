@@ -16,7 +16,7 @@ import xxhash
 from gpupath.device import Array
 from gpupath.errors import Error
 from gpupath.io import hdf5
-from gpupath.io.files import PathLike
+from gpupath.io.files import PathLike, refuse_source
 from gpupath.io.summaries import card
 
 INDETERMINATE = "indeterminate"
@@ -75,6 +75,7 @@ class Result:
     """`input`, `checksum`, `simulated`, `model`, `device`, `versions` and `created`."""
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
+        refuse_source(path, self.provenance.get("input"))
         hdf5.write_tree(path, "result", _tree(self), overwrite)
 
     def summary(self) -> dict[str, Any]:

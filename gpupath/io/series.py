@@ -113,6 +113,12 @@ def select(path: Path, series: Series, position: int, channel: Choice, time: Cho
     colour = sizes.get("S") in (3, 4)
     varying = "S" if "C" not in sizes and "S" in sizes and (channel is not None or not colour) else "C"
     names = ("red", "green", "blue", "alpha")[: sizes["S"]] if varying == "S" and colour else series.channels
+    if channel is None and "Z" not in sizes and sizes.get("C", 1) > _MOST_CHANNELS and not any(names):
+        planes = series.axes.replace("-", "").replace("C", "Z")
+        raise Error(
+            f"{path} says that it has {sizes['C']} channels of one plane each. If they are planes, give --axes "
+            f"{planes} (axes=). Or else choose with --channel (channel=): 0 to {sizes['C'] - 1}."
+        )
     chosen = {
         "P": position,
         "-": 0,

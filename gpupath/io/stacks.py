@@ -70,7 +70,10 @@ def write_stack(
     compress: bool = False,
     overwrite: bool = False,
 ) -> None:
-    """Write (y, x), (z, y, x) or (z, y, x, 3) as an OME-TIFF with its scale."""
+    """Write (y, x), (z, y, x) or (z, y, x, 3) as an OME-TIFF with its scale. Every value is kept exactly."""
+    if not (image.ndim in (2, 3) or image.shape[3:] == (3,)) or not image.size:
+        raise Error(f"The image for {path} has the shape {image.shape}: it must be (y, x), (z, y, x) or (z, y, x, 3).")
+    image = image.astype(_ome_type(path, image), copy=False)
     metadata = ome_metadata({2: "YX", 3: "ZYX", 4: "ZYXS"}[image.ndim], spacing_um, simulated)
     with whole(path, overwrite) as draft:
         tifffile.imwrite(
@@ -81,6 +84,21 @@ def write_stack(
             compression="zlib" if compress else None,
             metadata=metadata | ({"SignificantBits": bit_depth} if bit_depth else {}),
         )
+
+
+def _ome_type(path: PathLike, image: np.ndarray) -> np.dtype:
+    """The image's own type, or one that holds its values: OME has no 64-bit integers and no 16-bit floats."""
+    kind, size = image.dtype.kind, image.itemsize
+    if kind == "f" and size <= 8:
+        return np.promote_types(image.dtype, np.float32)
+    if kind in "biu" and size <= 4:
+        return np.dtype(np.uint8) if kind == "b" else image.dtype
+    if kind in "iu":
+        low, high = int(image.min()), int(image.max())
+        for name, least, most in (("int32", -(2**31), 2**31 - 1), ("float64", -(2**53), 2**53)):
+            if least <= low and high <= most:
+                return np.dtype(name)
+    raise Error(f"{path} cannot be written: OME-TIFF has no type that holds these {image.dtype} values exactly.")
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import pytest
 import shapely
 import tifffile
 
-from gpupath import Result, Verdict, slide
+from gpupath import Error, Result, Verdict, slide, spectra
 from gpupath.cli import main
 from gpupath.export import export
 from gpupath.io.manifest import read_manifest
@@ -140,3 +140,28 @@ def test_a_pyramid_is_never_held_whole(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2**15 * 1024 * 4 / 3
+
+
+def test_ids_that_no_label_image_holds_are_refused_and_never_wrapped(stack, tmp_path):
+    stack.arrays["nuclei"] = stack.arrays["nuclei"].astype(np.int64) + 2**32
+    with pytest.raises(Error, match="32 bits"):
+        export(stack, tmp_path / "n.ome.tif")
+
+
+def test_overwriting_never_reaches_the_specimen(stack, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (specimen := tmp_path / "s.ome.tif").write_text("precious")
+    stack.provenance["input"] = str(specimen)
+    for write in (stack.save, lambda path, overwrite: export(stack, path, overwrite=overwrite)):
+        with pytest.raises(Error, match="is the input"):
+            write("s.ome.tif", overwrite=True)
+    assert specimen.read_text() == "precious"
+
+
+@pytest.mark.parametrize("unit", ["nm", "1/cm"])
+def test_a_site_with_no_model_gives_its_spectra(tmp_path, rng, unit):
+    site = spectra.Measurement((330, 340.5, "white"), np.arange(400, 600, 10), rng.random((3, 20)), unit)
+    result = spectra.analyze(site, device="cpu")
+    again = spectra.read(export(result, tmp_path / "s.csv"))
+    assert (again.channels, again.unit) == (site.channels, unit)
+    np.testing.assert_allclose(again.intensity, result.arrays["intensity"])

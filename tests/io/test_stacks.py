@@ -228,3 +228,27 @@ def test_a_damaged_tiff_gives_a_stack_or_an_error(tmp_path_factory, place, noise
         assert read_stack(path, SPACING).image.ndim >= 3
     except Error as error:
         assert "damaged.tif" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "offset"), [("int64", -300), ("uint64", 2**40), ("float16", 0), ("bool", -1), (">u2", 0), (">f8", 0)]
+)
+def test_a_stack_of_any_type_is_written_with_its_values(tmp_path, dtype, offset):
+    image = (ramp(5, 8, 9, dtype=np.int64) + offset).astype(dtype)
+    write_stack(tmp_path / "s.ome.tif", image, SPACING)
+    np.testing.assert_array_equal(read_stack(tmp_path / "s.ome.tif").image, image)
+
+
+@pytest.mark.parametrize("image", [np.full((2, 2), 2**60 + 1), np.ones((2, 2), complex), np.ones(4), np.ones((0, 2))])
+def test_what_ome_cannot_hold_is_refused(tmp_path, image):
+    with pytest.raises(Error, match=r"s\.ome\.tif"):
+        write_stack(tmp_path / "s.ome.tif", image, SPACING)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("form", ["imagej", "ome"])
+def test_planes_that_were_saved_as_channels_name_the_option_that_reads_them(tmp_path, form):
+    tifffile.imwrite(tmp_path / "s.tif", ramp(12, 8, 9), **{form: True})
+    with pytest.raises(Error, match=r"give --axes ZYX .* --channel"):
+        read_stack(tmp_path / "s.tif", SPACING)
+    np.testing.assert_array_equal(read_stack(tmp_path / "s.tif", SPACING, axes="ZYX").image, ramp(12, 8, 9))
