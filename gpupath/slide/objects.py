@@ -9,6 +9,7 @@ import pandas as pd
 from gpupath import device
 from gpupath.device import Array
 from gpupath.errors import Error
+from gpupath.io.arrays import as_array
 from gpupath.slide.bands import Sweep, Window
 from gpupath.slide.features import FEATURES, check_names, compute
 from gpupath.slide.masks import Masks, find_runs
@@ -41,7 +42,9 @@ def measure_objects(
     """
     check_names(features)
     on, slide_map = device.of(image), read(image, pixel_um=pixel_um)
-    labels = on.upload(labels)
+    labels = on.upload(as_array(labels, "labels"))
+    if labels.dtype.kind == "f" and bool(((labels == on.xp.rint(labels)) & (abs(labels) < np.float64(2**31))).all()):
+        labels = labels.astype(np.int32)
     if labels.shape != slide_map.shape or labels.dtype.kind not in "biu" or int(labels.min()) < 0:
         raise Error(
             f"labels are {labels.dtype} of the shape {labels.shape}: they must be whole numbers, none negative, in "

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpupath.device import Array
 from gpupath.errors import Error
+from gpupath.io.arrays import as_array
 from gpupath.io.positions import read_positions
 from gpupath.io.recording import is_recording
 from gpupath.io.slides import MAX_TILES, Picture, describe_tile, open_picture, read_tile
@@ -82,13 +83,14 @@ def _pixel_um(facts: Facts, stated: float | None, path: Path | None) -> float:
 
 
 def _one_image(source: Any) -> Array:
-    if not is_image(getattr(source, "shape", ())):
+    image = as_array(source, "The slide")
+    if not is_image(image.shape):
         raise Error(
-            f"The slide is a {type(source).__name__} of the shape {getattr(source, 'shape', 'unknown')}. One image is "
-            "an array of (y, x) or (y, x, 3); several tiles need grid=(rows, columns), or `Tiles` with their positions."
+            f"The slide has the shape {image.shape}. One image is an array of (y, x) or (y, x, 3); "
+            "several tiles need grid=(rows, columns), or `Tiles` with their positions."
         )
     # Floats are checked whole, so that an error gives the full count of NaN.
-    return as_pixels(source, "The image") if source.dtype.kind == "f" else source
+    return as_pixels(image, "The image") if image.dtype.kind == "f" else image
 
 
 def _cache(tiles: Tiles) -> TileCache:

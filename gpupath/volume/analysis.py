@@ -11,6 +11,7 @@ import numpy as np
 from gpupath.device import Array, Device
 from gpupath.errors import Error
 from gpupath.io.annotations import read_label_image
+from gpupath.io.arrays import as_array
 from gpupath.io.files import PathLike
 from gpupath.io.records import Model, Result, Verdict
 from gpupath.io.stacks import Stack
@@ -131,10 +132,11 @@ def _given_nuclei(nuclei: PathLike | Array, stack: Specimen) -> Array:
     shape = stack.image.shape[:3]
     if isinstance(nuclei, str | os.PathLike):
         return read_label_image(nuclei, shape)
-    own = getattr(nuclei, "shape", ())
+    labels = as_array(nuclei, "nuclei")
+    own = labels.shape
     if shape not in (own, (1, *own)):
         raise Error(f"The nuclei must be a path or an array of the stack's shape, {shape}, and have the shape {own}.")
-    return nuclei.reshape(shape)
+    return labels.reshape(shape)
 
 
 def _checksum(stack: Specimen) -> str | None:

@@ -8,6 +8,7 @@ import numpy as np
 from gpupath import device
 from gpupath.device import Array
 from gpupath.errors import Error
+from gpupath.io.arrays import as_array
 
 Spacing = tuple[float, float, float]
 
@@ -29,7 +30,7 @@ def checked(image: Array) -> tuple[Array, float, float]:
     """The image, contiguous and with a z axis; its least value; and the span of its values, or 1 if it has none."""
     on = device.of(image)
     xp = on.xp
-    image = on.upload(image)
+    image = on.upload(as_array(image, "The image"))
     if image.dtype.kind not in "biuf":
         raise Error(f"The image holds {image.dtype} values: it must hold real numbers.")
     if image.size == 0 or not (image.ndim in (2, 3) or image.shape[3:] == (3,)):

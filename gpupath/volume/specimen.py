@@ -8,6 +8,7 @@ from typing import Any
 
 from gpupath.device import Array
 from gpupath.errors import Error
+from gpupath.io.arrays import as_array
 from gpupath.io.files import PathLike
 from gpupath.io.recording import is_recording
 from gpupath.io.records import Result
@@ -65,11 +66,15 @@ def specimen_of(source: PathLike | Stack | Array, facts: Mapping[str, Any]) -> S
     for name in _OF_FILES:
         if getattr(given, name) is not None:
             raise Error(f"{name} chooses from a file. An array must be (y, x), (z, y, x) or (z, y, x, 3) already.")
-    image: Array = source.image if isinstance(source, Stack) else source
-    shape = getattr(image, "shape", ())
+    image = as_array(source.image if isinstance(source, Stack) else source, "The stack")
+    shape = image.shape
     if not (len(shape) in (2, 3) or shape[3:] == (3,)) or 0 in shape:
-        found = f"an array of the shape {shape}" if shape else f"a {type(image).__name__}"
-        raise Error(f"The stack is {found}. Give a path, or an array that is (y, x), (z, y, x) or (z, y, x, 3).")
+        raise Error(f"The stack has the shape {shape}. It must be (y, x), (z, y, x) or (z, y, x, 3).")
+    if shape[2:] in [(3,), (4,)] and not isinstance(source, Stack):
+        raise Error(
+            f"An array of the shape {shape} is more like one colour plane than a stack {shape[2]} voxels wide. "
+            "Give a colour plane as (1, y, x, 3), and a stack as (z, y, x)."
+        )
     known: dict[str, Any] = {**vars(source)} if isinstance(source, Stack) else {}
     known |= given.model_dump(include={"spacing_um", "bit_depth"}, exclude_none=True)
     if "spacing_um" not in known:

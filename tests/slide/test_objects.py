@@ -237,7 +237,7 @@ def test_90000_objects_keep_their_ids():
     np.testing.assert_array_equal(table, np.column_stack([np.arange(1, 90_001), np.full(90_000, 2)]))
 
 
-@pytest.mark.parametrize("labels", [np.zeros((5, 5), int), np.zeros((240, 320)), np.full((240, 320), -1)])
+@pytest.mark.parametrize("labels", [np.zeros((5, 5), int), np.full((240, 320), 0.5), np.full((240, 320), -1)])
 def test_bad_labels_are_refused(labels):
     with pytest.raises(Error, match=r"whole numbers, none negative, in the image's shape \(240, 320\)"):
         slide.measure_objects(drawn([])[0], labels, pixel_um=0.5)
@@ -248,3 +248,12 @@ def test_the_gpu_passes_the_self_check(gpu):
     assert ours["objects"].max() == 2
     for step in ours:
         np.testing.assert_allclose(theirs[step], ours[step], rtol=1e-7)
+
+
+def test_lists_and_whole_floats_are_measured_as_their_arrays():
+    image, _ = drawn([(120, 160, 50, 0.3)])
+    labels = detect(image)
+    np.testing.assert_array_equal(detect(image.tolist()), labels)
+    expected = slide.measure_objects(image, labels, pixel_um=0.5)
+    assert len(expected) == 1
+    assert slide.measure_objects(image, labels.astype(float).tolist(), pixel_um=0.5).equals(expected)

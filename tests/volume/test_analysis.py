@@ -153,7 +153,10 @@ def test_colour_is_analysed_like_its_grey(tissue, result):
         ({"nuclei": np.zeros((2, 2, 2), int)}, r"shape \(2, 2, 2\)"),
         ({"diametre_um": 9}, "diameter_um"),
         ({"image": np.zeros((2, 3, 4, 5))}, r"\(2, 3, 4, 5\)"),
-        ({"image": [1, 2]}, "is a list"),
+        ({"image": [1, 2]}, r"shape \(2,\)"),
+        ({"image": [[1, 2], [3]]}, "do not make one array"),
+        ({"image": {}}, "is a dict"),
+        ({"image": np.zeros((40, 50, 3))}, "colour plane"),
         ({"image": np.full((4, 5, 6), np.nan)}, "120 NaN"),
         ({"image": np.full((4, 5, 6), np.nan), "nuclei": np.zeros((4, 5, 6), int)}, "120 NaN"),
     ],
@@ -201,3 +204,9 @@ def test_an_image_and_nuclei_on_the_gpu_stay_there(stand_in, tissue, tmp_path):
     assert found.features == analyze(tissue.image, nuclei=tissue.nuclei).features
     report.write(found, tmp_path / "page.html")
     assert stand_in.traffic.downloaded < tissue.image.nbytes  # the report fetches a few planes
+
+
+def test_lists_are_analysed_as_their_arrays(tissue):
+    image, nuclei = tissue.image[:8], tissue.nuclei[:8]
+    listed = analyze(image.tolist(), nuclei=nuclei.tolist())
+    pd.testing.assert_frame_equal(listed.objects, analyze(image, nuclei=nuclei).objects)
