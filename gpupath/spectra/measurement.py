@@ -97,12 +97,17 @@ def as_channels(values: Iterable[Any]) -> tuple[Channel, ...]:
     return channels
 
 
+def as_text(value: Any) -> str:
+    """A name as text. h5py gives names as bytes."""
+    return (value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)).strip()
+
+
 def _as_channel(value: Any) -> Channel:
     try:
         number = round(float(value), 3)
     except ValueError:
-        return str(value).strip()
-    return number if math.isfinite(number) and number > 0 else str(value)
+        return as_text(value)
+    return number if math.isfinite(number) and number > 0 else as_text(value)
 
 
 def name_of(channel: Channel) -> str:

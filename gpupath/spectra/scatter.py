@@ -30,7 +30,7 @@ def zeroed(spectra: np.ndarray, scatter: np.ndarray, fluorescent: np.ndarray) ->
     """
     zero = spectra == 0
     anchors = zero & scatter
-    anchors[:, 0] |= zero[:, 0] & fluorescent
+    anchors[:, 0] |= zero[:, :2].all(axis=1) & fluorescent
     if not anchors.any():
         return anchors
     sizes = np.abs(spectra)

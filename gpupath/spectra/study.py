@@ -26,6 +26,7 @@ from gpupath.spectra.measurement import (
     as_axis,
     as_channels,
     as_numbers,
+    as_text,
     excitations,
     name_of,
     resample,
@@ -96,7 +97,7 @@ StudyLike: TypeAlias = Study | PathLike | Sequence[Row]
 def _texts(name: str, values: Any, count: int) -> np.ndarray:
     """As text. Spellings that differ only in case or in surrounding spaces are one, as in a manifest."""
     given = np.asarray(values, object)
-    if given.shape != (count,) or pd.isna(given).any() or not all(texts := [str(each).strip() for each in given]):
+    if given.shape != (count,) or pd.isna(given).any() or not all(texts := [as_text(each) for each in given]):
         raise Error(f"{name} must hold one value for each of the {count} sites, and no empty one.")
     spellings: dict[str, str] = {}
     return np.array([spellings.setdefault(text.casefold(), text) for text in texts], str)
@@ -213,7 +214,11 @@ def sites_of(
     reflectance, everyone = list(study.separations_mm), sorted(set(subjects.tolist()))
     sites = Sites(layout, x, study.labels, groups, everyone, origins, applied, reflectance, study.simulated)
     usable = sites.usable
-    require_subjects(study.labels, groups)
+    require_subjects(study.labels, subjects)
+    try:
+        require_subjects(study.labels, groups)
+    except Error as error:
+        raise Error(f"Subjects that share an identical site count as one. {error}") from None
     subject_counts = [len(set(groups[usable & (study.labels == name)])) for name in np.unique(study.labels)]
     if usable.mean() < 0.5 or min(subject_counts) < 3:
         reasons = [(reason, origin.name) for origin in origins for reason in origin.reasons]

@@ -181,3 +181,11 @@ def test_exports_are_flagged_for_a_flat_top_a_spike_or_nothing_but_not_for_a_nar
     assert flags(np.full(200, np.nan)).startswith("low signal")
     assert not flags(smooth + 2 * np.exp(-0.5 * ((axis - 530) / 1.2) ** 2))
     assert not flags(smooth.round(2))
+
+
+def test_one_zero_at_the_start_of_a_spectrum_is_a_measurement():
+    axis = np.arange(450.0, 650, 5)
+    counts = np.round(1000 * np.exp(-(((axis - 560) / 60) ** 2)))
+    for zeros, masked in [(1, 0), (3, 3)]:
+        site = Measurement((350,), axis, [np.where(np.arange(40) < zeros, 0, counts)])
+        assert np.isnan(analyze(site).arrays["unmasked"]).sum() == masked

@@ -207,3 +207,18 @@ def test_a_model_of_fluorescence_needs_no_reflectance_standard(study):
 def test_a_study_that_was_checked_under_other_settings_is_refused(study):
     with pytest.raises(Error, match="read with quality_checks=True"):
         train(study, quality_checks=False)
+
+
+def test_a_study_of_copies_says_why_it_has_too_few_subjects(bands):
+    study = bands()
+    study.intensity[:16] = study.intensity[0]
+    with pytest.raises(Error, match=r"identical site count as one\. The class 'P' has 1 subject"):
+        train(study)
+
+
+def test_names_as_bytes_are_text(bands):
+    study = bands()
+    names = {name: np.array(getattr(study, name), "S") for name in ("channels", "labels", "subjects")}
+    read = replace(study, **names)
+    for name in names:
+        assert list(getattr(read, name)) == list(getattr(study, name))
