@@ -5,9 +5,6 @@ The module `gpupath.report.PIPELINE` supplies the middle, as `result_sections(re
 
 from importlib import import_module
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
 
 from gpupath import pipeline
 from gpupath.io.files import PathLike
