@@ -50,11 +50,11 @@ class Arrival(Recording):
 
     def end(self, reason: str) -> None:
         """No more frames will come. `reason` says why, if some are missing."""
-        if self._transfer:
-            self._transfer.synchronize()
         with self._changed:
             self.reason = reason or "the source had no more"
             self._changed.notify_all()
+        if self._transfer:  # last, because it raises if the device has failed
+            self._transfer.synchronize()
 
     def wait(self, count: int) -> None:
         """Wait until `count` frames are in the recording and on the device."""

@@ -199,8 +199,10 @@ class Session:
             raise
         finally:
             self._arriving = None
-            arrival.end(reason)
-            recorder.close(reason)
+            try:
+                arrival.end(reason)
+            finally:
+                recorder.close(reason)
         return future
 
     def _follow(self, plan: Plan, arrival: Arrival) -> Result:

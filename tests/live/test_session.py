@@ -52,6 +52,21 @@ def test_each_frame_is_uploaded_once_and_none_comes_back(session, stand_in):
     np.testing.assert_array_equal(to_host(result.arrays["last"]), toy.truth(1, 20)[-1])
 
 
+def test_a_gpu_that_fails_during_a_specimen_leaves_no_analysis_waiting(session, stand_in, monkeypatch):
+    def fail():
+        raise RuntimeError("the card fell off the bus")
+
+    outcomes = []
+    opened = session(device="cuda", scan={"planes": 20}, options={"on_outcome": outcomes.append})
+    monkeypatch.setattr(stand_in, "begin_upload", lambda *_: SimpleNamespace(synchronize=fail))
+    with pytest.raises(RuntimeError, match="fell off"):
+        opened.acquire()
+    until(lambda: outcomes)
+    recording = read_recording(outcomes[0].recording)
+    assert "fell off" in outcomes[0].error and "fell off" in recording.reason
+    np.testing.assert_array_equal(recording.frames(), toy.truth(1, 20)[: opened.rig.buffers])
+
+
 def test_a_gpu_gives_the_results_of_the_cpu(session, gpu):
     outcome = session(device="cuda", scan={"planes": 20}).acquire().result()
     assert outcome.result.objects.total.tolist() == toy.truth(1, 20).sum(axis=(1, 2)).tolist()
