@@ -42,10 +42,9 @@ step() {
 
 # Without CuPy's pool each array is an allocation of its own, so the sanitizer sees an access just past its end.
 sanitize() {
-    local status=0 doctor='import cupy, gpupath.cli; cupy.cuda.set_allocator(None)
+    local doctor='import cupy, gpupath.cli; cupy.cuda.set_allocator(None)
 raise SystemExit(gpupath.cli.main(["doctor", "--device", "cuda"]))'
-    for tool; do compute-sanitizer --tool "$tool" --error-exitcode 1 python3 -c "$doctor" || status=1; done
-    return $status
+    compute-sanitizer --tool "$@" --error-exitcode 1 python3 -c "$doctor"
 }
 
 parity() {
@@ -57,7 +56,8 @@ parity() {
 step doctor python3 -m gpupath doctor --device cuda &
 step parity parity &
 step memcheck sanitize memcheck &
-step racecheck sanitize racecheck &
+# One of CuPy's own kernels leans on the order within a warp, which racecheck warns of.
+step racecheck sanitize racecheck --kernel-name-exclude kns=cupy_nonzero_kernel &
 step demo python3 -m gpupath demo --device cuda --out "$scratch/demo" &
 # The peers compile many kernels of their own, which may as well happen now.
 python3 -c 'import slide_speed as s; s.slide_peers.cucim(s.joined(s.smear_tiles(1, 1, 0)))' >/dev/null 2>&1 &

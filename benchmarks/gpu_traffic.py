@@ -1,6 +1,7 @@
 """What each pipeline asks of a GPU, counted on the tests' stand-in device, and what each kernel needs of one.
 
-No GPU is used. The kernels' twins do their work, so that the inputs can be of full size.
+No GPU is used. The kernels' twins do their work, so that the inputs can be of full size. One site of the spectra
+pipeline is left out, because it is analysed on the host whatever the device.
 """
 
 import sys
@@ -14,6 +15,7 @@ from common import arguments, record
 from gpu_workloads import workloads
 
 from gpupath import device, kernels
+from gpupath.kernels.filters import box_extreme
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from gpuless import standin
@@ -22,7 +24,13 @@ from gpuless import standin
 class Counting(standin.StandIn):
     def _run(self, kernel: kernels.Kernel, args: Any, values: Any) -> None:
         standin.traffic.launches += 1
-        device.CPU._run(kernel, standin.unwrap(args), standin.unwrap(values))
+        args, values = standin.unwrap((args, values))
+        if kernel is box_extreme:  # whose twin is far too slow
+            image, height, width, largest, repeat, out = args
+            extreme = device.CPU.ops.maximum_filter if largest else device.CPU.ops.minimum_filter
+            out[...] = extreme(image, (height, width), mode="nearest" if repeat else "constant")
+        else:
+            device.CPU._run(kernel, args, values)
 
 
 def print_usage(architecture: str) -> None:

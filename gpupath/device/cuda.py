@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 
 from gpupath import kernels
 from gpupath.device.base import Array, Device, R, T, Transfer, native, on_a_gpu
+from gpupath.device.cpu import Cpu
 from gpupath.device.operations import Operations
 from gpupath.errors import DeviceError, Error
 from gpupath.kernels import Kernel
@@ -24,6 +25,7 @@ _MOST_BLOCKS = 65535
 """Along y and along z."""
 _STAGED_BYTES = 2**26
 """CuPy uploads through a pinned buffer of the array's size, and keeps it. Larger arrays go without."""
+_THREADED_BYTES, _COPIERS = 2**23, 8
 _TYPE_CODES = "?bBhHiIlLqQefdFD"
 _OUT_OF_MEMORY = ("cudaErrorMemoryAllocation", "CUDA_ERROR_OUT_OF_MEMORY", "CUBLAS_STATUS_ALLOC_FAILED", "bad_alloc")
 
@@ -143,7 +145,13 @@ class Cuda(Device):
         return target
 
     def download(self, array: Array) -> np.ndarray:
-        return self.xp.asnumpy(array)
+        if not (isinstance(array, self.xp.ndarray) and _THREADED_BYTES <= array.nbytes <= 4 * _STAGED_BYTES):
+            return self.xp.asnumpy(array)
+        # The driver would fill new memory from one thread, which takes far longer than the bus does.
+        staged, host = array.get(out=self.pinned(array.shape, array.dtype)), np.empty(array.shape, array.dtype)
+        parts = zip(*(np.array_split(each.reshape(-1), _COPIERS) for each in (host, staged)), strict=True)
+        Cpu().map(lambda pair: np.copyto(*pair), parts)
+        return host
 
     def pinned(self, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
         size = math.prod(shape)

@@ -7,7 +7,6 @@ _FILTERS = {"cpu": "gpupath.device.opencv", "cuda": "gpupath.device.filters"}
 _WIDEST_PX = {"cpu": 1280, "cuda": 32768}
 
 PROVIDERS: dict[str, dict[str, str]] = {
-    "gaussian_filter": {"cpu": "scipy.ndimage", "cuda": "cupyx.scipy.ndimage"},
     "maximum_filter": _FILTERS,
     "minimum_filter": _FILTERS,
     "rgb2lab": {"cpu": "skimage.color", "cuda": "cucim.skimage.color"},

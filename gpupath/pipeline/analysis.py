@@ -67,8 +67,9 @@ class Analysis(Generic[S]):
     def stage(self, name: str) -> Iterator[None]:
         """Time a stage, up to the end of the device's work."""
         start = time.perf_counter()
-        yield
-        self.device.synchronize()
+        with self.device.guarded():
+            yield
+            self.device.synchronize()
         self._timings[name] = self._timings.get(name, 0.0) + time.perf_counter() - start
 
     def result(

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import gpupath
-from gpupath import device
+from gpupath import device, volume
 from gpupath.device import CPU, cuda
 from gpupath.device.operations import PROVIDERS
 from gpupath.kernels.entropy import entropy
@@ -62,6 +62,45 @@ def test_upload_straightens_views_and_byte_order(gpu):
         assert uploaded.flags.c_contiguous and uploaded.dtype == np.uint16
         assert device.of(uploaded) is each
         np.testing.assert_array_equal(device.to_host(uploaded), array)
+
+
+def test_large_arrays_cross_the_bus_whole_by_their_own_routes(gpu, rng, monkeypatch):
+    monkeypatch.setattr(cuda, "_STAGED_BYTES", 2000)
+    monkeypatch.setattr(cuda, "_THREADED_BYTES", 100)
+    array = rng.integers(0, 1000, (31, 41), np.int32)
+    uploaded = gpu.upload(array)
+    np.testing.assert_array_equal(gpu.download(uploaded), array)
+    np.testing.assert_array_equal(gpu.download(uploaded[::2].T), array[::2].T)
+
+
+def test_a_type_that_no_gpu_has_is_named(gpu):
+    with pytest.raises(gpupath.Error, match="holds <U1 values"):
+        gpu.upload(np.array(["a"]))
+
+
+def test_an_image_past_the_grid_is_refused_in_words(gpu):
+    with pytest.raises(gpupath.DeviceError, match="too long for a GPU"):
+        volume.local_entropy(gpu.upload(np.zeros((8 * 65536, 1), np.uint8)))
+
+
+def test_running_out_of_gpu_memory_is_a_device_error(gpu, monkeypatch):
+    def hog(*_):
+        if hasattr(gpu, "traffic"):
+            raise MemoryError("std::bad_alloc: out_of_memory")
+        gpu.xp.empty(2**45, np.uint8)
+
+    monkeypatch.setattr("gpupath.volume.analysis.segment", hog)
+    with pytest.raises(gpupath.DeviceError, match=r"The GPU ran out of memory.*device 'cpu'"):
+        volume.analyze(np.zeros((4, 8, 8)), device="cuda", spacing_um=(1, 1, 1))
+
+
+def test_a_library_that_replaces_the_allocator_does_not_keep_it(stand_in, monkeypatch, tmp_path):
+    cupy = pytest.importorskip("cupy", reason="needs CuPy")
+    (tmp_path / "usurper.py").write_text("import cupy; cupy.cuda.set_allocator(print)")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(stand_in, "xp", cupy)
+    stand_in.library("usurper")
+    assert cupy.cuda.get_allocator() == cupy.get_default_memory_pool().malloc
 
 
 def test_a_pinned_buffer_uploads_into_one_plane(gpu):

@@ -57,5 +57,16 @@ def test_the_stand_in_refuses_host_arrays_and_counts_bytes(stand_in):
     for mistake in (lambda: array + np.ones(5), lambda: np.asarray(array), lambda: stand_in.xp.sum(np.ones(5))):
         with pytest.raises(TypeError):
             mistake()
+    for mistake in (lambda: array + [1] * 5, lambda: array.max(initial=0)):
+        with pytest.raises(TypeError, match="CuPy"):
+            mistake()
     assert float(array.sum()) == 5
     assert (stand_in.traffic.uploaded, stand_in.traffic.downloaded) == (40, 8)
+
+
+def test_an_upload_that_is_not_waited_for_has_not_happened(stand_in):
+    target = stand_in.xp.zeros(3)
+    transfer = stand_in.begin_upload(np.ones(3), target)
+    assert float(target.sum()) == 0
+    transfer.synchronize()
+    assert float(target.sum()) == 3

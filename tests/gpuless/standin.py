@@ -1,7 +1,7 @@
 """A stand-in device: the real `Cuda` class over a small imitation of CuPy, with the real kernels run on the host.
 
 Like CuPy's, its arrays refuse to mix with host arrays or to become one unasked. It counts what crosses the bus.
-An upload on a stream of its own happens only once it is waited for, and a Gaussian filter adds up in float32.
+An upload on a stream of its own happens only once it is waited for.
 """
 
 import threading
@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from types import BuiltinMethodType, SimpleNamespace
 
 import numpy as np
-from scipy import ndimage
 
 from gpuless import host
 from gpupath.device.cuda import Cuda
@@ -133,10 +132,12 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
     def __float__(self):
         return float(self.get())
 
-    def get(self):
+    def get(self, out=None):
         traffic.downloaded += self._host.nbytes
         traffic.waits += 1
-        return self._host.copy()
+        out = np.empty(self.shape, self.dtype) if out is None else out
+        out[...] = self._host
+        return out
 
     def set(self, source, stream=None):
         if source.dtype != self.dtype or source.shape != self.shape or not self.flags.c_contiguous:
@@ -180,19 +181,10 @@ class Stream:
                 target[...] = source
 
 
-class StandInOperations(Operations):
-    def gaussian_filter(self, image, sigma, *, mode, truncate):
-        for axis, width in enumerate(sigma):
-            if radius := int(truncate * width + 0.5):
-                taps = np.exp(-0.5 * (np.arange(-radius, radius + 1) / width) ** 2)
-                shifted = (ndimage.correlate1d(image, tap, axis, mode=mode) for tap in np.eye(len(taps)))
-                image = sum(each * np.float32(tap) for each, tap in zip(shifted, taps / taps.sum(), strict=True))
-        return image
-
-
 class Cupy(Namespace):
-    RawModule = host.RawModule
+    RawModule, ndarray = host.RawModule, DeviceArray
     cuda = SimpleNamespace(Stream=Stream, get_current_stream=Stream, alloc_pinned_memory=bytearray)
+    cuda.get_allocator = lambda: None
     cuda.runtime = SimpleNamespace(getDeviceCount=lambda: 1, getDevice=lambda: 0)
 
     def asarray(self, array, dtype=None, order=None, blocking=False):
@@ -217,7 +209,7 @@ class Cupy(Namespace):
 
 class StandIn(Cuda):
     def __init__(self):
-        super().__init__(Cupy(np), Namespace(StandInOperations("cpu")))
+        super().__init__(Cupy(np), Namespace(Operations("cpu")))
         real = Operations("cuda")
         for name in ("maximum_filter", "minimum_filter", "sobel", "widest_px"):  # which need no CuPy
             setattr(self.ops, name, getattr(real, name))
