@@ -14,7 +14,8 @@ from gpupath.device import CPU
 from gpupath.io.slides import open_picture, read_tile
 from gpupath.slide.reading import read
 from gpupath.slide.scan import TILE_SHAPE, grid_indices
-from gpupath.slide.simulator import Simulation, simulated_slide
+from gpupath.slide.settings import Simulation
+from gpupath.slide.simulator import simulated_slide
 from gpupath.slide.tiles import Tiles
 
 BLOCK = 3000

@@ -11,7 +11,8 @@ from gpupath.io.slides import read_tile
 from gpupath.slide.reading import read
 from gpupath.slide.registration import register_tiles
 from gpupath.slide.scan import grid_indices
-from gpupath.slide.simulator import Simulation, simulated_slide
+from gpupath.slide.settings import Simulation
+from gpupath.slide.simulator import simulated_slide
 
 ERROR_PX = 8
 TILE = np.array([256, 256])

@@ -2,10 +2,9 @@
 
 from gpupath.learn.selection import effect_size
 from gpupath.slide.acquisition import Plan
-from gpupath.slide.analysis import NAME, analyze
+from gpupath.slide.analysis import analyze
 from gpupath.slide.check import self_check
 from gpupath.slide.examples import label_objects
-from gpupath.slide.facts import Facts
 from gpupath.slide.features import FEATURES
 from gpupath.slide.objects import detect_objects, measure_objects
 from gpupath.slide.reading import companions, read
@@ -13,8 +12,8 @@ from gpupath.slide.registration import register_tiles
 from gpupath.slide.results import label_region, outlines, reopen, write_positions
 from gpupath.slide.scan import plan_scan
 from gpupath.slide.selector import Selector, fit
-from gpupath.slide.settings import Settings, Training
-from gpupath.slide.simulator import Simulation, simulate
+from gpupath.slide.settings import NAME, Facts, Settings, Simulation, Training
+from gpupath.slide.simulator import simulate
 from gpupath.slide.slidemap import SlideMap
 from gpupath.slide.tiles import Tiles
 from gpupath.slide.training import evaluate, train

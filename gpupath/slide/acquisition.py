@@ -16,7 +16,8 @@ from gpupath.pipeline import acquisition
 from gpupath.pipeline.acquisition import SPECIMEN, Requirement, Scene, Step
 from gpupath.slide.reading import read
 from gpupath.slide.scan import plan_scan
-from gpupath.slide.simulator import Simulation, simulated_slide
+from gpupath.slide.settings import NAME, Simulation
+from gpupath.slide.simulator import simulated_slide
 from gpupath.slide.slidemap import SlideMap
 from gpupath.slide.tiles import Tiles
 
@@ -39,7 +40,7 @@ class _Images:
 class Plan(acquisition.Plan):
     """Tiles that cover a rectangle, row by row and to and fro. Pairs are in the order y, x."""
 
-    pipeline = "slide"
+    pipeline = NAME
     frame_axes = 2
 
     corner_um: tuple[float, float]

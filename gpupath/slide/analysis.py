@@ -9,17 +9,15 @@ from gpupath.io.records import INDETERMINATE, Result, Verdict
 from gpupath.pipeline import ModelLike
 from gpupath.pipeline.analysis import Analysis
 from gpupath.slide.bands import Sweep, Window
-from gpupath.slide.facts import Facts
 from gpupath.slide.features import FEATURES
 from gpupath.slide.gallery import Pictures
 from gpupath.slide.masks import Masks
 from gpupath.slide.objects import measure, numbers
 from gpupath.slide.reading import read
 from gpupath.slide.selector import Selector, labels_of
-from gpupath.slide.settings import Settings
+from gpupath.slide.settings import NAME, Facts, Settings
 from gpupath.slide.travel import travel_order
 
-NAME = "slide"
 ADEQUATE = "adequate"
 
 

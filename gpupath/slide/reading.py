@@ -16,9 +16,9 @@ from gpupath.io.recording import is_recording
 from gpupath.io.slides import MAX_TILES, Picture, describe_tile, open_picture, read_tile
 from gpupath.io.tiffs import other_parts
 from gpupath.slide import conventions, folders
-from gpupath.slide.facts import Facts
 from gpupath.slide.registration import check_positions
 from gpupath.slide.scan import grid_indices
+from gpupath.slide.settings import Facts
 from gpupath.slide.slidemap import SlideMap
 from gpupath.slide.stitching import from_picture, stitch
 from gpupath.slide.tiles import Images, TileCache, Tiles, as_pixels, is_image

@@ -2,12 +2,11 @@
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import tifffile
-from pydantic import Field, NonNegativeInt
 
 from gpupath import progress
 from gpupath.device import CPU, threads
@@ -16,33 +15,12 @@ from gpupath.io.files import PathLike, new_folder, whole
 from gpupath.io.outlines import Outline
 from gpupath.io.tables import write_table
 from gpupath.io.tiffs import ome_metadata
-from gpupath.options import NUMBERS, Options
-from gpupath.slide.scan import TILE_SHAPE, grid_indices
+from gpupath.slide.scan import grid_indices
+from gpupath.slide.settings import Simulation
 from gpupath.slide.tiles import Tiles
 
 if TYPE_CHECKING:
     from gpupath.slide.smear import Smear
-
-_Side = Annotated[int, Field(ge=64, le=8192)]
-
-
-class Simulation(Options):
-    """A simulated study, with one slide a subject."""
-
-    seed: NonNegativeInt = 0
-    """Studies with different seeds share no subjects."""
-    subjects: int = Field(10, ge=1, le=10_000)
-    """How many slides."""
-    objects: int = Field(100, ge=0, le=10_000)
-    """On each slide, which is made large enough for them. About 45 % are suitable."""
-    pixel_um: float = Field(0.5, ge=0.2, le=2)
-    """The size of a pixel on the slide."""
-    tile_shape: Annotated[tuple[_Side, _Side], NUMBERS] = TILE_SHAPE
-    """The camera's height and width in pixels."""
-    overlap: float = Field(0.1, ge=0, le=0.5)
-    """The share of a tile that its neighbour repeats."""
-    stage_error_um: float = Field(2.0, ge=0, le=10)
-    """The most by which the stage misses a position, along each axis."""
 
 
 def simulate(folder: PathLike, **options: Any) -> Path:

@@ -13,9 +13,9 @@ from gpupath.errors import Error
 from gpupath.io.slides import MAX_PIXELS, Picture
 from gpupath.pipeline import provenance
 from gpupath.slide import conventions, shading
-from gpupath.slide.facts import Facts
 from gpupath.slide.matching import neighbours
 from gpupath.slide.registration import Registration, register
+from gpupath.slide.settings import Facts
 from gpupath.slide.slidemap import SlideMap
 from gpupath.slide.tiles import TileCache, Tiles, as_pixels, describe
 

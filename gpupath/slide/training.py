@@ -14,19 +14,18 @@ from gpupath.io.records import Model, Validation
 from gpupath.learn import folds
 from gpupath.learn.selection import effect_size
 from gpupath.options import split
-from gpupath.pipeline import Measure, ModelLike, study
+from gpupath.pipeline import Measure, ModelLike
 from gpupath.pipeline.analysis import open_model
-from gpupath.slide.analysis import NAME
+from gpupath.pipeline.study import Grouping, in_process, new_model, refuse_repeats, refuse_seen, study_rows
 from gpupath.slide.examples import gather, read_marks
-from gpupath.slide.facts import Facts
 from gpupath.slide.features import FEATURES
 from gpupath.slide.selector import fit, labels_of
-from gpupath.slide.settings import CLASSES, Settings, Training
+from gpupath.slide.settings import CLASSES, NAME, Facts, Settings, Training
 from gpupath.slide.validation import measured, score, validate
 
 
 def train(
-    manifest: PathLike | Sequence[Row], device: str = "auto", measure: Measure | None = None, **options: Any
+    study: PathLike | Sequence[Row], device: str = "auto", measure: Measure | None = None, **options: Any
 ) -> Model:
     """Learn which objects are suitable cells from each row's `annotations`, and validate on held-out subjects.
 
@@ -35,10 +34,10 @@ def train(
     given_settings, facts, given_training = split(options, Settings, Facts, Training)
     settings, training = Settings.parse(given_settings), Training.parse(given_training)
     on = choose(device).device
-    rows = study.study_rows(NAME, manifest, ["annotations"], training.row_subjects)
+    rows = study_rows(NAME, study, ["annotations"], training.row_subjects)
     marks, subjects = read_marks(rows), [str(row.subject) for row in rows]
-    examples = gather(rows, marks, (measure or study.in_process(NAME, device))(rows, None, given_settings | facts))
-    study.refuse_repeats([row.name for row in rows], subjects, examples.checksums)
+    examples = gather(rows, marks, (measure or in_process(NAME, device))(rows, None, given_settings | facts))
+    refuse_repeats([row.name for row in rows], subjects, examples.checksums)
 
     table = examples.table[measured(examples.table)]
     suitable = table["suitable"].to_numpy()
@@ -52,7 +51,7 @@ def train(
     validation = validate(examples.table, selector, training)
     validation.tables["missed"] = examples.missed
     effects = effect_size(table.loc[suitable, FEATURES], table.loc[~suitable, FEATURES])
-    return study.new_model(
+    return new_model(
         NAME,
         classes=CLASSES,
         feature_names=selector.features,
@@ -69,7 +68,7 @@ def train(
 
 
 def evaluate(
-    manifest: PathLike | Sequence[Row],
+    study: PathLike | Sequence[Row],
     model: ModelLike,
     device: str = "auto",
     measure: Measure | None = None,
@@ -79,12 +78,12 @@ def evaluate(
 
     Options are `Facts` and `row_subjects`.
     """
-    facts, grouping = split(options, Facts, study.Grouping)
-    record = open_model(model, NAME)
-    rows = study.study_rows(NAME, manifest, ["annotations"], study.Grouping.parse(grouping).row_subjects)
-    study.refuse_seen(record, [str(row.subject) for row in rows])
-    examples = gather(rows, read_marks(rows), (measure or study.in_process(NAME, device))(rows, record, facts))
-    study.refuse_seen(record, [], examples.checksums)
+    facts, grouping = split(options, Facts, Grouping)
+    model = open_model(model, NAME)
+    rows = study_rows(NAME, study, ["annotations"], Grouping.parse(grouping).row_subjects)
+    refuse_seen(model, [str(row.subject) for row in rows])
+    examples = gather(rows, read_marks(rows), (measure or in_process(NAME, device))(rows, model, facts))
+    refuse_seen(model, [], examples.checksums)
     table = examples.table
     protocol = f"{len(table)} objects of {table['subject'].nunique()} new subjects"
     validation = score(protocol, table, table["probability"].to_numpy(), np.asarray(table["unusual"] > 0))

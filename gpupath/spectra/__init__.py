@@ -6,8 +6,8 @@ from gpupath.spectra.check import self_check
 from gpupath.spectra.measurement import Measurement
 from gpupath.spectra.reading import companions, read
 from gpupath.spectra.searching import search
-from gpupath.spectra.settings import NAME, Facts, Search, Settings, Training
-from gpupath.spectra.simulator import Simulation, simulate
+from gpupath.spectra.settings import NAME, Facts, Search, Settings, Simulation, Training
+from gpupath.spectra.simulator import simulate
 from gpupath.spectra.site_file import write_site
 from gpupath.spectra.study import Study, read_study
 from gpupath.spectra.summaries import summarise

@@ -20,7 +20,7 @@ from gpupath.spectra import simulator
 from gpupath.spectra.measurement import Channel, Measurement, as_channels
 from gpupath.spectra.optics import CLASSES, band
 from gpupath.spectra.reading import read
-from gpupath.spectra.settings import NAME
+from gpupath.spectra.settings import NAME, Simulation
 from gpupath.spectra.site_file import write_site
 
 _STANDARDS_VALID_S = 110 * 60
@@ -118,7 +118,7 @@ class Plan(acquisition.Plan):
         standards = {name: measure(name, 0.0 if name == "blank" else 0.5) for name in self.standards()}
         return measure(SPECIMEN, 0.3, standards=standards | _response(header))
 
-    def scene(self, simulation: simulator.Simulation, number: int, frame_shape: tuple[int, ...]) -> Scene:
+    def scene(self, simulation: Simulation, number: int, frame_shape: tuple[int, ...]) -> Scene:
         visit = simulator.Visit((simulation.seed, number, 1))
         seen = {SPECIMEN: visit.site(list(CLASSES)[(number - 1) % len(CLASSES)]).measurement, **visit.standards}
         moved_on = False
@@ -199,7 +199,7 @@ def from_recording(path: PathLike) -> Measurement:
     return plan.specimen(recording)
 
 
-def write_rig(folder: PathLike, simulation: simulator.Simulation) -> Path:
+def write_rig(folder: PathLike, simulation: Simulation) -> Path:
     """Write the `rig.toml` of a simulated probe, and the lamp response that it names."""
     write_site(Path(folder) / "response.h5", simulator.Visit().standards["response"])
     plan = Plan(

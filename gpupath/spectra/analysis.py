@@ -40,31 +40,29 @@ def analyze(
     The result's `objects` has a row for each pair of classes. Its `arrays` are `emission_nm` and the calibrated
     spectra: `intensity` with the scatter masked, and `unmasked`.
     """
-    analysis = Analysis(NAME, Settings, Facts, model, device, options)
-    with analysis.stage("read"):
-        site = _site(source, channels, emission_nm, analysis.given_facts)
-    with analysis.stage("calibrate"):
-        calibrated = calibrate(site, analysis.settings)
+    run = Analysis(NAME, Settings, Facts, model, device, options)
+    with run.stage("read"):
+        site = _site(source, channels, emission_nm, run.given_facts)
+    with run.stage("calibrate"):
+        calibrated = calibrate(site, run.settings)
         masked = np.where(calibrated.scatter, np.nan, calibrated.intensity)
-    with analysis.stage("check"):
-        reasons = reasons_against(site, calibrated, analysis.settings.quality_checks)
-    if analysis.model is None:
+    with run.stage("check"):
+        reasons = reasons_against(site, calibrated, run.settings.quality_checks)
+    if run.model is None:
         verdict, pairs, tables = Verdict.of({}, reasons), _no_pairs().copy(), {}
     else:
-        with analysis.stage("classify"):
-            classifier = Classifier.from_tree(analysis.model.parameters["classifier"])
+        with run.stage("classify"):
+            classifier = Classifier.from_tree(run.model.parameters["classifier"])
             x = classifier.layout.features(site.channels, site.emission_nm, site.unit, calibrated.intensity[None])
-            reasons += mismatch(
-                calibrated.applied, analysis.model.parameters["calibration"], classifier.layout.channels
-            )
+            reasons += mismatch(calibrated.applied, run.model.parameters["calibration"], classifier.layout.channels)
             pairwise = classifier.pairwise(x)
             shares = classifier.probabilities(pairwise)
-            (reasons,) = classifier.doubts(x, shares, [reasons], analysis.settings, analysis.model.feature_names)
+            (reasons,) = classifier.doubts(x, shares, [reasons], run.settings, run.model.feature_names)
             verdict = Verdict.of(dict(zip(classifier.classes, shares[0], strict=True)), reasons)
             pairs = _pairs(classifier, pairwise[0])
-            tables = {"comparison": _comparison(analysis.model, classifier, site, x)}
+            tables = {"comparison": _comparison(run.model, classifier, site, x)}
     peaks = np.fmax.reduce(masked, axis=1).tolist()
-    return analysis.result(
+    return run.result(
         verdict,
         pairs,
         path=site.path,

@@ -45,30 +45,36 @@ class Fit:
     """One training set. Each part is worked out when it is first needed."""
 
     def __init__(
-        self, layout: Layout, x: np.ndarray, labels: np.ndarray, subjects: np.ndarray, plan: Training, device: Device
+        self,
+        layout: Layout,
+        x: np.ndarray,
+        labels: np.ndarray,
+        subjects: np.ndarray,
+        training: Training,
+        device: Device,
     ) -> None:
         self.layout, self.x, self.labels, self.subjects = layout, x, labels, subjects
-        self.plan, self.device, self.pooled = plan, device, plan.covariance == "pooled"
+        self.training, self.device, self.pooled = training, device, training.covariance == "pooled"
         self.classes, self._class_of = np.unique(labels, return_inverse=True)
         self.scaled = layout.scaled(x)
-        self._folds = folds.grouped(labels, subjects, _INNER_FOLDS, plan.seed)
-        self._combinations = up_to(len(layout.channels), plan.max_channels)
+        self._folds = folds.grouped(labels, subjects, _INNER_FOLDS, training.seed)
+        self._combinations = up_to(len(layout.channels), training.max_channels)
         self.pairs = []
         for first, second in probability.pairs(len(self.classes)):
             cases = np.flatnonzero((self._class_of == first) | (self._class_of == second))
             self.pairs.append(Pair(cases, self._class_of[cases] == second))
 
     def narrowed(self) -> "Fit":
-        """On the best set of channels alone, if the plan asks for that."""
-        if self.plan.best_channels is None:
+        """On the best set of channels alone, if `training` asks for that."""
+        if self.training.best_channels is None:
             return self
         merit = np.array([found.merit for found in self._searches])
-        layout, columns = self.layout.only(best_set(self._combinations, merit, self.plan.best_channels)[0])
-        return Fit(layout, self.x[:, columns], self.labels, self.subjects, self.plan, self.device)
+        layout, columns = self.layout.only(best_set(self._combinations, merit, self.training.best_channels)[0])
+        return Fit(layout, self.x[:, columns], self.labels, self.subjects, self.training, self.device)
 
     def classifier(self, priors: np.ndarray, device: Device) -> Classifier:
-        """The best of the methods that the plan allows, with its last fit on `device`."""
-        forms = _FORMS[self.plan.classifier]
+        """The best of the methods that `training` allows, with its last fit on `device`."""
+        forms = _FORMS[self.training.classifier]
         held_out = dict(zip(forms, self.device.map(self._held_out, forms), strict=True))
         form = max(forms, key=lambda form: self._sure_gain(held_out[form], held_out[forms[0]]))
         used, rules, machines, standard = list(range(len(self.layout.channels))), [], [], None
@@ -102,7 +108,7 @@ class Fit:
         for pair, found in zip(self.pairs, self._searches, strict=True):
             rows = [row for row in self._combinations[found.merit.argmax()].tolist() if row >= 0]
             x = self.scaled[np.ix_(pair.cases, self.layout.only(rows)[1])]
-            exact = Channels([x], self.plan.variance_levels, self.device)
+            exact = Channels([x], self.training.variance_levels, self.device)
             choices = exact.choose(up_to(1, 1), pair.positive[None], self.pooled)
             chosen = choices.chosen[0, 0, _merit(choices, pair.positive[None]).argmax()]
             axes = pca.fit(x, chosen[chosen >= 0], device)
@@ -128,7 +134,7 @@ class Fit:
         if len(present) < 2:
             return scores
         members = [fold.train[self._class_of[fold.train] == index] for index in present]
-        rng = np.random.default_rng(self.plan.seed)
+        rng = np.random.default_rng(self.training.seed)
         train = np.sort(np.concatenate([rng.permutation(own)[:_INNER_SITES] for own in members]))
         cost, known = _COST / z.shape[1] / len(train), z[train]
         machine = SVC(kernel="precomputed", C=cost, class_weight="balanced", decision_function_shape="ovo")
@@ -171,7 +177,7 @@ class Fit:
     @cached_property
     def _searches(self) -> list[Found]:
         """Each channel is first reduced to its leading components, less a fifth of what the highest level leaves."""
-        level = 1 - (1 - self.plan.variance_levels[-1]) / 5
+        level = 1 - (1 - self.training.variance_levels[-1]) / 5
         blocks = Channels(self.layout.blocks(self.scaled), [level], self.device, ROUGH).reduced()
         return [self._search(pair, [block[pair.cases] for block in blocks]) for pair in self.pairs]
 
@@ -179,7 +185,7 @@ class Fit:
         """The PCA sees no labels, so the inner folds share it. Each is one more labelling, without its own sites."""
         tested = np.array([np.isin(pair.cases, fold.test) for fold in self._folds])
         labellings = np.vstack([pair.positive, np.where(tested, -1, pair.positive)])
-        channels = Channels(blocks, self.plan.variance_levels, self.device, ROUGH)
+        channels = Channels(blocks, self.training.variance_levels, self.device, ROUGH)
         choices = channels.choose(self._combinations, labellings, self.pooled, len(labellings))
         merit = _merit(choices, labellings)
         best, levels = np.divmod(merit[1:].reshape(len(tested), -1).argmax(axis=1), merit.shape[2])

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from gpupath.options import NUMBERS, Options
 from gpupath.pipeline.study import Grouping
@@ -48,6 +48,8 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 
 
 class Settings(Options):
+    """How sites are calibrated, checked and judged."""
+
     rayleigh_nm: float = Field(15.0, ge=0)
     """Fluorescence is masked up to this far beyond the excitation, and this near twice it. 0 masks neither."""
     raman_nm: float = Field(8.0, ge=0)
@@ -63,6 +65,8 @@ class Settings(Options):
 
 
 class Facts(Options):
+    """How a site was acquired. What is given here replaces what its file says."""
+
     rows: Literal["emission", "excitation"] | None = None
     """What a matrix has down its first column, where the file does not say."""
     unit: str | None = None
@@ -99,6 +103,8 @@ class Selection(Grouping):
 
 
 class Search(Selection):
+    """How combinations of channels are scored."""
+
     permutations: int = Field(50, ge=0, le=10_000)
     """How often the labels are shuffled, to find what a combination scores by chance."""
     pairs: Annotated[tuple[str, ...], BeforeValidator(_as_pairs), Field(min_length=1)] | None = None
@@ -108,6 +114,8 @@ class Search(Selection):
 
 
 class Training(Selection):
+    """How the classifier is fitted and validated."""
+
     classifier: Literal["auto", "mahalanobis", "svm"] = "auto"
     """With auto, each fold chooses from its own training subjects."""
     best_channels: int | None = Field(None, ge=1)
@@ -116,3 +124,28 @@ class Training(Selection):
     """The number of outer folds."""
     priors: NamedNumbers | None = None
     """How common each class is, such as 'SN=60; CN=10; LGSIL=20; HGSIL=10'. By default all count as equal."""
+
+
+class Simulation(Options):
+    """A simulated study of four classes of tissue."""
+
+    seed: int = Field(0, ge=0)
+    """Studies with different seeds have different subjects."""
+    subjects: int = Field(161, ge=1, le=50_000)
+    """The number of patients."""
+    sites: int | None = Field(None, ge=1)
+    """The number of sites, one to four a subject. By default 324 for every 161 subjects."""
+    fault_share: float = Field(0.03, ge=0, le=1)
+    """The share of sites with a probe slip, saturation or a spike."""
+
+    @property
+    def site_count(self) -> int:
+        return self.sites or round(self.subjects * 324 / 161)
+
+    @model_validator(mode="after")
+    def _one_to_four_sites_each(self) -> Self:
+        if not self.subjects <= self.site_count <= 4 * self.subjects:
+            raise ValueError(
+                f"{self.subjects} subjects have {self.subjects} to {4 * self.subjects} sites, not {self.sites}"
+            )
+        return self

@@ -3,21 +3,20 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, model_validator
 
 from gpupath import progress
 from gpupath.errors import Error, suggestion
 from gpupath.io.files import PathLike, new_folder
 from gpupath.io.tables import write_table
-from gpupath.options import Options
 from gpupath.spectra import optics
 from gpupath.spectra.measurement import Channel, Measurement
 from gpupath.spectra.optics import Tissue, band
 from gpupath.spectra.scatter import raman_nm
+from gpupath.spectra.settings import Simulation
 from gpupath.spectra.site_file import write_site
 
 Fault = Literal["slip", "saturation", "spike"]
@@ -48,29 +47,6 @@ _GAIN = 6000.0
 _START = datetime(2024, 1, 8, 9, tzinfo=UTC)
 _FURTHER_SITES = ("HGSIL", "LGSIL", "CN", "HGSIL", "LGSIL", "CN", "SN", "HGSIL", "LGSIL", "SN")
 """Every subject has one normal squamous site. The others have these classes, in these shares."""
-
-
-class Simulation(Options):
-    seed: int = Field(0, ge=0)
-    """Studies with different seeds have different subjects."""
-    subjects: int = Field(161, ge=1, le=50_000)
-    """The number of patients."""
-    sites: int | None = Field(None, ge=1)
-    """The number of sites, one to four a subject. By default 324 for every 161 subjects."""
-    fault_share: float = Field(0.03, ge=0, le=1)
-    """The share of sites with a probe slip, saturation or a spike."""
-
-    @property
-    def site_count(self) -> int:
-        return self.sites or round(self.subjects * 324 / 161)
-
-    @model_validator(mode="after")
-    def _one_to_four_sites_each(self) -> Self:
-        if not self.subjects <= self.site_count <= 4 * self.subjects:
-            raise ValueError(
-                f"{self.subjects} subjects have {self.subjects} to {4 * self.subjects} sites, not {self.sites}"
-            )
-        return self
 
 
 class Site(NamedTuple):
@@ -196,29 +172,33 @@ class Visit:
         return np.where(np.isnan(expected), np.nan, counts.round().clip(0, SATURATION_COUNTS))
 
 
-def sites(plan: Simulation) -> Iterator[Site]:
+def sites(simulation: Simulation) -> Iterator[Site]:
     """Every site of a simulated study, subject by subject."""
-    rng = np.random.default_rng(plan.seed)
-    labels = [["SN"] for _ in range(plan.subjects)]
-    for index, place in enumerate(rng.permutation(3 * plan.subjects)[: plan.site_count - plan.subjects]):
+    rng = np.random.default_rng(simulation.seed)
+    labels = [["SN"] for _ in range(simulation.subjects)]
+    for index, place in enumerate(
+        rng.permutation(3 * simulation.subjects)[: simulation.site_count - simulation.subjects]
+    ):
         labels[place // 3].append(_FURTHER_SITES[index % len(_FURTHER_SITES)])
     for number, own in enumerate(labels, 1):
-        visit = Visit((plan.seed, number), _START + timedelta(days=number), f"sim{plan.seed}-{number:03}")
+        visit = Visit((simulation.seed, number), _START + timedelta(days=number), f"sim{simulation.seed}-{number:03}")
         for label in own:
-            yield visit.site(label, rng.choice(get_args(Fault)).item() if rng.random() < plan.fault_share else None)
+            yield visit.site(
+                label, rng.choice(get_args(Fault)).item() if rng.random() < simulation.fault_share else None
+            )
 
 
 def simulate(folder: PathLike, **options: Any) -> Path:
     """Write a simulated study of raw site files, and give its manifest. Options are `Simulation`."""
     from gpupath.spectra.acquisition import write_rig
 
-    plan = Simulation.parse(options)
+    simulation = Simulation.parse(options)
     folder = new_folder(folder)
     rows = []
-    for number, site in enumerate(progress.track(sites(plan), "Simulating sites", plan.site_count), 1):
+    for number, site in enumerate(progress.track(sites(simulation), "Simulating sites", simulation.site_count), 1):
         name = f"site-{number:03}.h5"
         write_site(folder / name, site.measurement)
         rows.append({"path": name, "label": site.label, "subject": site.subject, "injected_fault": site.fault})
-    write_rig(folder, plan)
+    write_rig(folder, simulation)
     write_table(pd.DataFrame(rows), folder / "manifest.csv")
     return folder / "manifest.csv"

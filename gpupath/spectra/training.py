@@ -32,15 +32,17 @@ def train(study: StudyLike, device: str = "auto", measure: Measure | None = None
 
     Flagged sites are never learned from, but they are tested, and count in the headline figures.
     """
-    given_plan, given_settings, facts = split(options, Training, Settings, Facts)
-    plan, settings, where = Training.parse(given_plan), Settings.parse(given_settings), choose(device).device
-    sites = sites_of(study, settings, facts, plan, measure)
-    if (plan.best_channels or 0) > len(sites.layout.channels):
-        raise Error(f"best_channels is {plan.best_channels}, and the study has {len(sites.layout.channels)} channels.")
-    priors = _priors(plan.priors, np.unique(sites.labels).tolist())
-    figures = _nested(sites, settings, plan, priors, where)
-    fit = _fit(sites, np.arange(len(sites.labels)), plan, where)
-    classifier = fit.classifier(priors, where)
+    given_training, given_settings, facts = split(options, Training, Settings, Facts)
+    training, settings, on = Training.parse(given_training), Settings.parse(given_settings), choose(device).device
+    sites = sites_of(study, settings, facts, training, measure)
+    if (training.best_channels or 0) > len(sites.layout.channels):
+        raise Error(
+            f"best_channels is {training.best_channels}, and the study has {len(sites.layout.channels)} channels."
+        )
+    priors = _priors(training.priors, np.unique(sites.labels).tolist())
+    figures = _nested(sites, settings, training, priors, on)
+    fit = _fit(sites, np.arange(len(sites.labels)), training, on)
+    classifier = fit.classifier(priors, on)
     figures.others[PAPER] = _as_in_the_paper(fit)
     scaled = fit.scaled[:, _columns(fit.layout, classifier)]
     by_class = [scaled[fit.labels == name] for name in classifier.classes]
@@ -55,7 +57,7 @@ def train(study: StudyLike, device: str = "auto", measure: Measure | None = None
             "class_deviations": np.array([own.std(axis=0) for own in by_class]),
         },
         settings=settings,
-        training=plan,
+        training=training,
         validation=figures,
         subjects=sites.everyone,
         checksums=[origin.checksum for origin in sites.origins],
@@ -94,11 +96,11 @@ def _priors(text: str | None, classes: list[str]) -> np.ndarray:
     return np.array([given.get(name.casefold(), 1.0) for name in classes])
 
 
-def _fit(sites: Sites, cases: np.ndarray, plan: Training, device: Device) -> Fit:
+def _fit(sites: Sites, cases: np.ndarray, training: Training, device: Device) -> Fit:
     cases = cases[sites.usable[cases]]
     if missing := set(sites.labels.tolist()) - set(sites.labels[cases].tolist()):
         raise Error(f"The class {min(missing)!r} has too few subjects with usable sites to be learned in every fold.")
-    return Fit(sites.layout, sites.x[cases], sites.labels[cases], sites.subjects[cases], plan, device).narrowed()
+    return Fit(sites.layout, sites.x[cases], sites.labels[cases], sites.subjects[cases], training, device).narrowed()
 
 
 def _columns(layout: Layout, classifier: Classifier) -> np.ndarray:
@@ -115,14 +117,14 @@ def _calls(
     return shares, np.array([bool(reasons) for reasons in found])
 
 
-def _nested(sites: Sites, settings: Settings, plan: Training, priors: np.ndarray, device: Device) -> Validation:
+def _nested(sites: Sites, settings: Settings, training: Training, priors: np.ndarray, device: Device) -> Validation:
     # Flagged sites are a stratum of their own, so that no fold takes all the usable subjects of a class.
     strata = 2 * np.unique(sites.labels, return_inverse=True)[1] + ~sites.usable
-    outer = folds.grouped(strata, sites.subjects, plan.folds, plan.seed)
+    outer = folds.grouped(strata, sites.subjects, training.folds, training.seed)
     learned: list[tuple[int, str, str]] = []
 
     def predict(fold: folds.Fold) -> tuple[np.ndarray, np.ndarray]:
-        classifier = _fit(sites, fold.train, plan, device).classifier(priors, CPU)
+        classifier = _fit(sites, fold.train, training, device).classifier(priors, CPU)
         used = classifier.layout.channels
         learned.append((len(learned) + 1, classifier.method, "all" if used == sites.layout.channels else names(used)))
         x = sites.x[np.ix_(fold.test, _columns(sites.layout, classifier))]

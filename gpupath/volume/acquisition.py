@@ -12,9 +12,9 @@ from gpupath.io.files import PathLike
 from gpupath.io.recording import Header, Recording
 from gpupath.pipeline import acquisition
 from gpupath.pipeline.acquisition import MOST_FRAMES, Scene, Step
+from gpupath.volume.reading import Specimen, specimen_of
 from gpupath.volume.settings import NAME, Simulation
 from gpupath.volume.simulator import CLASSES, simulate_subject
-from gpupath.volume.specimen import Specimen, specimen_of
 from gpupath.volume.tissue import BIT_DEPTH, simulate_stack
 
 _REHEARSED_UM = (24, 48, 48)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpupath.device import Array, Device
+from gpupath.device import Array
 from gpupath.errors import Error
 from gpupath.io.annotations import read_label_image
 from gpupath.io.arrays import as_array
@@ -23,10 +23,9 @@ from gpupath.volume.classifier import judge, require_features
 from gpupath.volume.features import measure_nuclei, statistics
 from gpupath.volume.nuclei import segment
 from gpupath.volume.prepare import prepare
+from gpupath.volume.reading import Specimen, specimen_in, specimen_of
 from gpupath.volume.selector import Selector
 from gpupath.volume.settings import NAME, Facts, Settings
-from gpupath.volume.specimen import Specimen, specimen_in, specimen_of
-from gpupath.volume.tissue import simulate_stack
 
 BYTES_A_VOXEL = 24
 """What the analysis of a grey stack needs on its device, at most."""
@@ -115,17 +114,6 @@ def revise(result: Result, nuclei: PathLike | Array, model: ModelLike | None = N
     """
     revised = analyze(specimen_in(result), model, device, nuclei=nuclei, **({} if model else result.settings))
     return replace(revised, arrays=result.arrays | revised.arrays, facts=result.facts | revised.facts)
-
-
-def self_check(device: Device) -> dict[str, np.ndarray]:
-    """Run every kernel of the pipeline on a small simulated stack, and give the outputs by step."""
-    image, truth, spacing_um = simulate_stack(0, (16, 48, 48), spacing_um=(1.5, 1.0, 1.0))
-    found = segment(device.upload(image), spacing_um, Settings())
-    return {
-        "supervoxels": device.download(found.supervoxels),
-        "nuclei": device.download(found.nuclei),
-        "ellipsoids": np.nan_to_num(measure_nuclei(device.upload(truth), spacing_um).to_numpy(float)),
-    }
 
 
 def _given_nuclei(nuclei: PathLike | Array, stack: Specimen) -> Array:

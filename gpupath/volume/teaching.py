@@ -13,9 +13,9 @@ from gpupath.io.manifest import Row
 from gpupath.pipeline import provenance
 from gpupath.pipeline.study import row_options
 from gpupath.volume.nuclei import segment
+from gpupath.volume.reading import specimen_of
 from gpupath.volume.selector import Examples, examples_from_labels, examples_from_points
 from gpupath.volume.settings import NAME, Settings
-from gpupath.volume.specimen import specimen_of
 
 _IS_NUCLEUS = {"": True, "nucleus": True, "nuclei": True, "background": False}
 """By the class of an outline."""

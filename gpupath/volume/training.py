@@ -53,7 +53,7 @@ def train(
     alone. Options are those of `Settings`, `Facts` and `Training`.
     """
     given_settings, facts, given_training = split(options, Settings, Facts, Training)
-    settings, training, where = Settings.parse(given_settings), Training.parse(given_training), choose(device).device
+    settings, training, on = Settings.parse(given_settings), Training.parse(given_training), choose(device).device
     _check_general(facts)
     rows = _training_rows(study, training.row_subjects)
     labelled = [row for row in rows if row.label]
@@ -61,7 +61,7 @@ def train(
     if labelled:
         folds.require_subjects(labels, subjects)
     annotated = [row for row in rows if row.annotations]
-    lessons = [lesson(row, settings, facts, where) for row in progress.track(annotated, "Reading annotations")]
+    lessons = [lesson(row, settings, facts, on) for row in progress.track(annotated, "Reading annotations")]
     model_of = partial(new_model, NAME, settings=settings, training=training, device=device)
 
     @cache
@@ -91,7 +91,7 @@ def train(
     protocol += ", each with its own selector" * bool(lessons)
     validation = validate(protocol, splits, lambda fold: measured(teachers(fold)), settings.margin)
 
-    fitted = [learn(stacks, dimensions, where).to_tree() for dimensions in stacks[0].nuclei]
+    fitted = [learn(stacks, dimensions, on).to_tree() for dimensions in stacks[0].nuclei]
     return model_of(
         classes=validation.classes,
         feature_names=statistic_names(max(stacks[0].nuclei)),

@@ -8,7 +8,8 @@ from gpupath.io.annotations import read_outlines
 from gpupath.io.manifest import read_manifest
 from gpupath.slide.cells import KINDS, Painter
 from gpupath.slide.reading import read
-from gpupath.slide.simulator import Simulation, simulate, simulated_slide
+from gpupath.slide.settings import Simulation
+from gpupath.slide.simulator import simulate, simulated_slide
 from gpupath.slide.smear import draw_smear
 
 SMALL = {"objects": 30, "pixel_um": 1, "tile_shape": (300, 360), "stage_error_um": 6}

@@ -10,7 +10,7 @@ from gpupath.device import CPU, DeviceError, to_host
 from gpupath.io.annotations import write_label_image
 from gpupath.io.stacks import write_stack
 from gpupath.volume.quality import saturated_share
-from gpupath.volume.specimen import Specimen
+from gpupath.volume.reading import Specimen
 from gpupath.volume.tissue import SPACING_UM
 
 SPACING = (1.25, 0.8, 0.8)
