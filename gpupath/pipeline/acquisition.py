@@ -4,10 +4,11 @@ import json
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
+from pydantic import Field, PositiveFloat
 
 from gpupath.errors import Error
 from gpupath.io.files import PathLike, whole
@@ -94,6 +95,24 @@ class Plan(Options):
         if not cls.suits(header.shape[1:]) or len(plan.steps(header.shape[1:])) != header.shape[0]:
             raise Error(f"{path} is damaged: its frames do not match its scan.")
         return plan, recording
+
+
+class CameraPlan(Plan):
+    """A plan whose frames are images."""
+
+    frame_axes = 2
+
+    exposure_ms: PositiveFloat | None = None
+    bit_depth: Annotated[int, Field(ge=1, le=32)] | None = None
+    """The sensor's, if it is less than that of the frames."""
+
+    def ceiling(self, dtype: DTypeLike) -> float:
+        return full_scale(self.bit_depth, dtype)
+
+    def step_at(self, **positions_um: float) -> Step:
+        """The step for one frame at this place."""
+        exposure = {"exposure_ms": self.exposure_ms} if self.exposure_ms else {}
+        return {name: round(position, 6) for name, position in positions_um.items()} | exposure
 
 
 def beside(folder: Path, name: str) -> Path:

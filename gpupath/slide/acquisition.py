@@ -2,10 +2,9 @@
 
 import math
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import DTypeLike
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from gpupath.device import CPU, Array
@@ -37,11 +36,10 @@ class _Images:
         return self._recording.frame(index)
 
 
-class Plan(acquisition.Plan):
+class Plan(acquisition.CameraPlan):
     """Tiles that cover a rectangle, row by row and to and fro. Pairs are in the order y, x."""
 
     pipeline = NAME
-    frame_axes = 2
 
     corner_um: tuple[float, float]
     """Where the scan starts."""
@@ -52,9 +50,6 @@ class Plan(acquisition.Plan):
     """A file with an image of bare glass."""
     blank_um: tuple[float, float] | None = None
     """Or a place on each slide that is bare, where a blank is taken first."""
-    exposure_ms: PositiveFloat | None = None
-    bit_depth: Annotated[int, Field(ge=1, le=32)] | None = None
-    """The sensor's, if it is less than that of the frames."""
     flip_y: bool = False
     """This and the rest are those of `Facts`."""
     flip_x: bool = False
@@ -70,16 +65,16 @@ class Plan(acquisition.Plan):
         return self
 
     def steps(self, frame_shape: tuple[int, ...]) -> list[Step]:
-        return [self._step(y_um, x_um) for y_um, x_um in self._positions(frame_shape).tolist()]
+        return [self.step_at(y_um=y_um, x_um=x_um) for y_um, x_um in self._positions(frame_shape).tolist()]
 
     def standards(self) -> dict[str, Requirement]:
-        return {"blank": Requirement([self._step(*self.blank_um)], 0, None)} if self.blank_um else {}
+        if self.blank_um is None:
+            return {}
+        y_um, x_um = self.blank_um
+        return {"blank": Requirement([self.step_at(y_um=y_um, x_um=x_um)], 0, None)}
 
     def files(self, folder: Path) -> dict[str, np.ndarray]:
         return {"blank": read_tile(acquisition.beside(folder, self.blank))} if self.blank else {}
-
-    def ceiling(self, dtype: DTypeLike) -> float:
-        return acquisition.full_scale(self.bit_depth, dtype)
 
     def specimen(self, recording: Recording, **facts: Any) -> SlideMap:
         header = recording.header
@@ -129,10 +124,6 @@ class Plan(acquisition.Plan):
         return plan_scan(
             self.corner_um, self.opposite_um, pixel_um=self.pixel_um, tile_shape=along_the_stage, overlap=self.overlap
         )
-
-    def _step(self, y_um: float, x_um: float) -> Step:
-        exposure = {"exposure_ms": self.exposure_ms} if self.exposure_ms else {}
-        return {"y_um": round(y_um, 6), "x_um": round(x_um, 6), **exposure}
 
 
 def _as_frame(rgb: np.ndarray, frame_shape: tuple[int, ...]) -> np.ndarray:

@@ -1,10 +1,9 @@
 """A stack as a live z-sweep."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 from pydantic import Field, PositiveFloat
 
 from gpupath.errors import Error
@@ -22,11 +21,10 @@ _STUDY_SUBJECTS = 1000
 """The most that a simulated study has in a class. Live specimens are numbered after them."""
 
 
-class Plan(acquisition.Plan):
+class Plan(acquisition.CameraPlan):
     """A frame at each of evenly spaced depths."""
 
     pipeline = NAME
-    frame_axes = 2
 
     planes: int = Field(ge=1, le=MOST_FRAMES)
     spacing_um: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
@@ -35,16 +33,9 @@ class Plan(acquisition.Plan):
     """The z stage's position for the first plane."""
     descending: bool = False
     """The stage's position falls from plane to plane."""
-    exposure_ms: PositiveFloat | None = None
-    bit_depth: Annotated[int, Field(ge=1, le=32)] | None = None
-    """The sensor's, if it is less than that of the frames."""
 
     def steps(self, frame_shape: tuple[int, ...]) -> list[Step]:
-        exposure = {"exposure_ms": self.exposure_ms} if self.exposure_ms else {}
-        return [{"z_um": round(self.start_um + plane * self._step_um, 6), **exposure} for plane in range(self.planes)]
-
-    def ceiling(self, dtype: DTypeLike) -> float:
-        return acquisition.full_scale(self.bit_depth, dtype)
+        return [self.step_at(z_um=self.start_um + plane * self._step_um) for plane in range(self.planes)]
 
     def specimen(self, recording: Recording) -> Specimen:
         return Specimen(
