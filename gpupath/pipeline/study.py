@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -56,15 +57,23 @@ def row_options(pipeline: str, row: Row, options: Mapping[str, Any]) -> dict[str
     return {**options, **{name: value for name, value in row.columns.items() if name in facts}}
 
 
+@contextmanager
+def naming(row: Row) -> Iterator[None]:
+    """Begin any error in this block with the row's name."""
+    try:
+        yield
+    except Error as error:
+        raise type(error)(f"{row.name}: {error}") from error
+
+
 def in_process(pipeline: str, device: str) -> Measure:
     """Measures specimens one after another, in this process."""
 
     def measure(rows: Sequence[Row], model: Model | None, options: Mapping[str, Any]) -> Iterator[Result]:
         for row in progress.track(rows, "Measuring specimens"):
-            try:
-                yield get(pipeline).analyze(row.path, model, device, **row_options(pipeline, row, options))
-            except Error as error:
-                raise type(error)(f"{row.name}: {error}") from error
+            with naming(row):
+                result = get(pipeline).analyze(row.path, model, device, **row_options(pipeline, row, options))
+            yield result
 
     return measure
 
@@ -86,6 +95,12 @@ def refuse_seen(model: Model, subjects: Collection[str], checksums: Collection[s
         raise Error(f"The model was trained on {len(seen)} of these subjects ({listed}). Evaluate it on new ones.")
     if repeats := set(checksums) & set(model.provenance["checksums"]):
         raise Error(f"The model was trained on {len(repeats)} of these specimens, under other subjects' names.")
+
+
+def evaluation_protocol(model: Model, cases: str, subjects: Sequence[str]) -> str:
+    """What `evaluate` tested, given what the cases are called and the subject of each."""
+    caution = ", with a model of simulated data" if model.simulated else ""
+    return f"{len(subjects)} {cases} of {len(set(subjects))} new subjects{caution}"
 
 
 def new_model(

@@ -16,7 +16,15 @@ from gpupath.learn.selection import effect_size
 from gpupath.options import split
 from gpupath.pipeline import Measure, ModelLike
 from gpupath.pipeline.analysis import open_model
-from gpupath.pipeline.study import Grouping, in_process, new_model, refuse_repeats, refuse_seen, study_rows
+from gpupath.pipeline.study import (
+    Grouping,
+    evaluation_protocol,
+    in_process,
+    new_model,
+    refuse_repeats,
+    refuse_seen,
+    study_rows,
+)
 from gpupath.slide.examples import gather, read_marks
 from gpupath.slide.features import FEATURES
 from gpupath.slide.selector import fit, labels_of
@@ -81,11 +89,13 @@ def evaluate(
     facts, grouping = split(options, Facts, Grouping)
     model = open_model(model, NAME)
     rows = study_rows(NAME, study, ["annotations"], Grouping.parse(grouping).row_subjects)
-    refuse_seen(model, [str(row.subject) for row in rows])
+    subjects = [str(row.subject) for row in rows]
+    refuse_seen(model, subjects)
     examples = gather(rows, read_marks(rows), (measure or in_process(NAME, device))(rows, model, facts))
     refuse_seen(model, [], examples.checksums)
+    refuse_repeats([row.name for row in rows], subjects, examples.checksums)
     table = examples.table
-    protocol = f"{len(table)} objects of {table['subject'].nunique()} new subjects"
+    protocol = evaluation_protocol(model, "objects", table["subject"].tolist())
     validation = score(protocol, table, table["probability"].to_numpy(), np.asarray(table["unusual"] > 0))
     validation.tables["missed"] = examples.missed
     return validation

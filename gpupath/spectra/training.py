@@ -14,7 +14,7 @@ from gpupath.learn.mahalanobis import left_out_scores
 from gpupath.options import split
 from gpupath.pipeline import Measure, ModelLike
 from gpupath.pipeline.analysis import open_model
-from gpupath.pipeline.study import Grouping, new_model, refuse_seen
+from gpupath.pipeline.study import Grouping, evaluation_protocol, new_model, refuse_seen
 from gpupath.spectra.calibration import mismatch
 from gpupath.spectra.classifier import Classifier
 from gpupath.spectra.fitting import Fit
@@ -73,18 +73,16 @@ def evaluate(
     """Test a model on subjects that it has not seen. Options are `Facts` and `row_subjects`."""
     grouping, facts = split(options, Grouping, Facts)
     choose(device)
-    trained = open_model(model, NAME)
-    settings, classifier = Settings.parse(trained.settings), Classifier.from_tree(trained.parameters["classifier"])
+    model = open_model(model, NAME)
+    settings, classifier = Settings.parse(model.settings), Classifier.from_tree(model.parameters["classifier"])
     new, subjects, origins = checked(study, settings, facts, Grouping.parse(grouping).row_subjects, measure)
-    refuse_seen(trained, subjects.tolist(), [origin.checksum for origin in origins])
+    refuse_seen(model, subjects.tolist(), [origin.checksum for origin in origins])
     x = classifier.layout.features(new.channels, new.emission_nm, new.unit, new.intensity)
-    steps, channels = trained.parameters["calibration"], classifier.layout.channels
+    steps, channels = model.parameters["calibration"], classifier.layout.channels
     faults = [[*each.reasons, *mismatch(each.applied, steps, channels)] for each in origins]
     shares, withheld = _calls(classifier, x, settings, faults)
-    protocol = (
-        f"{len(x)} sites of {len(set(subjects))} new subjects" + ", with a model of simulated data" * trained.simulated
-    )
-    figures = validation.score(protocol, trained.classes, new.labels, subjects, shares, withheld)
+    protocol = evaluation_protocol(model, "sites", subjects.tolist())
+    figures = validation.score(protocol, model.classes, new.labels, subjects, shares, withheld)
     figures.tables["pairs"] = _by_pair(figures)
     return figures
 

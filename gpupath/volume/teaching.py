@@ -11,7 +11,7 @@ from gpupath.errors import Error
 from gpupath.io.annotations import Outlines, Points, read_annotations
 from gpupath.io.manifest import Row
 from gpupath.pipeline import provenance
-from gpupath.pipeline.study import row_options
+from gpupath.pipeline.study import naming, row_options
 from gpupath.volume.nuclei import segment
 from gpupath.volume.reading import specimen_of
 from gpupath.volume.selector import Examples, examples_from_labels, examples_from_points
@@ -33,15 +33,13 @@ class Lesson(NamedTuple):
 def lesson(row: Row, settings: Settings, facts: Mapping[str, Any], device: Device) -> Lesson:
     """Find a stack's candidate nuclei, and say of each what the row's annotations make it."""
     assert row.annotations is not None
-    try:
+    with naming(row):
         stack = specimen_of(row.path, row_options(NAME, row, facts))
         shape = stack.image.shape[:3]
         marks = read_annotations(row.annotations, shape)
         if isinstance(marks, Outlines):
             marks = _points_in(marks, shape, row.annotations)
         candidates = segment(device.upload(stack.image), stack.spacing_um, settings).candidates
-    except Error as error:
-        raise type(error)(f"{row.name}: {error}") from error
     if isinstance(marks, Points):
         examples = examples_from_points(candidates, marks.voxels, marks.is_nucleus, marks.complete)
     else:

@@ -22,7 +22,15 @@ from gpupath.learn.validation import class_indices, score
 from gpupath.options import split
 from gpupath.pipeline import Measure, ModelLike
 from gpupath.pipeline.analysis import open_model
-from gpupath.pipeline.study import Grouping, in_process, new_model, refuse_repeats, refuse_seen, study_rows
+from gpupath.pipeline.study import (
+    Grouping,
+    evaluation_protocol,
+    in_process,
+    new_model,
+    refuse_repeats,
+    refuse_seen,
+    study_rows,
+)
 from gpupath.volume.classifier import judge, require_features
 from gpupath.volume.features import FEATURES, statistic_names
 from gpupath.volume.selector import Selector
@@ -132,7 +140,7 @@ def evaluate(
     def tested(name: str, dimensions: int) -> Validation:
         classifier, margin = Classifier.from_tree(model.parameters[name]), model.settings["margin"]
         verdicts = [judge(classifier, each.statistics[dimensions], each.reasons, margin) for each in stacks]
-        protocol = f"{len(set(subjects))} new subjects"
+        protocol = evaluation_protocol(model, "specimens", subjects.tolist())
         return score(protocol, model.classes, labels, subjects, *calls(verdicts, model.classes))
 
     return with_baseline(*map(tested, _CLASSIFIERS, stacks[0].nuclei))

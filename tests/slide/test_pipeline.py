@@ -202,6 +202,8 @@ def test_a_model_refuses_its_own_subjects_other_settings_and_other_features(rows
         slide.evaluate(rows[3:], model)
     with pytest.raises(Error, match="under other subjects' names"):
         slide.evaluate([replace(rows[0], subject="new")], model)
+    with pytest.raises(Error, match="hold the same data"):
+        slide.evaluate([rows[4], replace(rows[4], subject="twin")], model)
     with pytest.raises(Error, match=r"trained with contrast=0\.04"):
         slide.analyze(rows[4].path, model, contrast=0.1)
     with pytest.raises(Error, match="does not measure: girth"):

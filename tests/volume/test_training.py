@@ -66,6 +66,7 @@ def test_a_saved_model_gives_the_same_verdict_on_either_device(model, new_manife
 
 def test_evaluation_agrees_with_analysis(model, new_manifest):
     validation = volume.evaluate(new_manifest, model, "cpu")
+    assert validation.protocol.endswith("new subjects, with a model of simulated data")
     verdicts = [volume.analyze(row.path, model, "cpu").verdict for row in read_manifest(new_manifest)]
     assert validation.predictions["p_squamous"].tolist() == [each.probabilities["squamous"] for each in verdicts]
     assert validation.balanced_accuracy == 1 and BASELINE in validation.others
