@@ -64,6 +64,14 @@ def kind_of(file: h5py.File) -> str | None:
     return kind
 
 
+def require_kind(file: h5py.File, *kinds: str) -> str:
+    """The file's kind, which must be one of these."""
+    if (kind := kind_of(file)) in kinds:
+        return str(kind)
+    found = f"a {kind}" if kind else "another program's HDF5 file"
+    raise Error(f"{file.filename} is {found}, not a gpupath {' or '.join(kinds)}.")
+
+
 def datasets(file: h5py.File) -> dict[str, h5py.Dataset]:
     """Every dataset of a file, by its path."""
     nodes: dict[str, Any] = {}

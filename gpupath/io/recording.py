@@ -189,9 +189,7 @@ def is_recording(path: PathLike) -> bool:
 def read_recording(path: PathLike) -> Recording:
     """Open a recording, complete or not."""
     with hdf5.opened(path) as file:
-        if (kind := hdf5.kind_of(file)) != "recording":
-            found = f"a {kind}" if kind else "another program's file"
-            raise Error(f"{path} is {found}, not a gpupath recording.")
+        hdf5.require_kind(file, "recording")
         try:
             return _recording(Path(path), file)
         except (TypeError, ValueError, AttributeError, IndexError) as error:

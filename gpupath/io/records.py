@@ -204,10 +204,7 @@ class Model:
 def load(path: PathLike) -> Model | Result:
     """Open a saved model or result."""
     with hdf5.opened(path) as file:
-        kind = hdf5.kind_of(file)
-        if kind not in ("model", "result"):
-            found = f"a {kind}" if kind else "another program's file"
-            raise Error(f"{path} is {found}, not a gpupath model or result.")
+        kind = hdf5.require_kind(file, "model", "result")
         return _built(Model if kind == "model" else Result, hdf5.read_tree(file), f"{path} is damaged: its {kind}")
 
 

@@ -35,9 +35,7 @@ def write_site(path: PathLike, site: Measurement, overwrite: bool = False) -> No
 def read_site(path: PathLike) -> Measurement:
     """What `write_site` wrote."""
     with hdf5.opened(path) as file:
-        if (kind := hdf5.kind_of(file)) != _KIND:
-            found = f"a {kind}" if kind else "another program's HDF5 file"
-            raise Error(f"{path} is {found}, and not the spectra of a site.")
+        hdf5.require_kind(file, _KIND)
         try:
             tree = hdf5.read_tree(file)
             axis, rows, standards = tree["emission"], tree["controls"], {}
