@@ -12,6 +12,7 @@ from gpupath.errors import Error, suggestion
 from gpupath.io.files import PathLike
 from gpupath.io.manifest import Row
 from gpupath.io.records import INDETERMINATE, Result
+from gpupath.io.tables import spellings
 from gpupath.learn.folds import require_subjects
 from gpupath.options import split
 from gpupath.pipeline import Measure, provenance
@@ -95,12 +96,12 @@ StudyLike: TypeAlias = Study | PathLike | Sequence[Row]
 
 
 def _texts(name: str, values: Any, count: int) -> np.ndarray:
-    """As text. Spellings that differ only in case or in surrounding spaces are one, as in a manifest."""
+    """As text. Spellings that differ only in letter case or spacing are one, as in a manifest."""
     given = np.asarray(values, object)
     if given.shape != (count,) or pd.isna(given).any() or not all(texts := [as_text(each) for each in given]):
         raise Error(f"{name} must hold one value for each of the {count} sites, and no empty one.")
-    spellings: dict[str, str] = {}
-    return np.array([spellings.setdefault(text.casefold(), text) for text in texts], str)
+    usual = spellings(texts)
+    return np.array([usual[text] for text in texts], str)
 
 
 def read_study(
