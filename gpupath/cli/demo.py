@@ -1,6 +1,5 @@
 """`gpupath demo`."""
 
-from itertools import count
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +8,7 @@ from cyclopts import Parameter
 from gpupath.cli.options import DeviceOption
 from gpupath.demo import run
 from gpupath.device import choose
-from gpupath.io.files import new_folder
+from gpupath.io.files import new_folder, unused
 from gpupath.report import chapter
 from gpupath.report.page import write_page
 
@@ -21,7 +20,7 @@ def demo(
 ) -> None:
     """Simulate, train and classify with all three pipelines."""
     chosen, reason = choose(device)
-    folder = new_folder(out or _unused("gpupath-demo"))
+    folder = new_folder(out or unused(Path("gpupath-demo")))
     print(f"Device: {chosen.describe()} ({reason})")
     print("All data here is simulated. A first run also compiles the kernels.", flush=True)
     chapters = []
@@ -30,8 +29,3 @@ def demo(
         print(f"  a new specimen{f', simulated as {truth}' if truth else ''}: {result.verdict}", flush=True)
         chapters += [chapter(result), chapter(model)]
     print(f"\nReport: {write_page(chapters, folder / 'report.html').absolute()}")
-
-
-def _unused(name: str) -> Path:
-    paths = (Path(name if number == 1 else f"{name}-{number}") for number in count(1))
-    return next(path for path in paths if not path.exists())

@@ -7,7 +7,7 @@ import stat
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from itertools import pairwise
+from itertools import count, pairwise
 from pathlib import Path
 from types import ModuleType
 from typing import TypeAlias
@@ -86,6 +86,17 @@ def new_folder(path: PathLike) -> Path:
     check_writable(path / "any")
     path.mkdir(parents=True, exist_ok=True)
     return path
+
+
+def numbered_names(path: Path) -> Iterator[Path]:
+    """`a.h5`, `a-2.h5`, `a-3.h5` and so on."""
+    yield path
+    yield from (path.with_stem(f"{path.stem}-{number}") for number in count(2))
+
+
+def unused(path: Path) -> Path:
+    """The first of `numbered_names` that nothing has yet."""
+    return next(each for each in numbered_names(path) if not each.exists())
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 
 import pandas as pd
@@ -11,15 +10,9 @@ from filelock import FileLock
 
 from gpupath import pipeline
 from gpupath.errors import Error
-from gpupath.io.files import check_writable, read_text, whole
+from gpupath.io.files import check_writable, numbered_names, read_text, whole
 from gpupath.io.records import Result
 from gpupath.io.tables import read_table, write_table
-
-
-def numbered_names(path: Path) -> Iterator[Path]:
-    """`a.h5`, `a-2.h5`, `a-3.h5` and so on."""
-    yield path
-    yield from (path.with_stem(f"{path.stem}-{number}") for number in count(2))
 
 
 class LabelFiles:

@@ -12,8 +12,8 @@ from napari.utils import CyclicLabelColormap
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QButtonGroup
 
+from gpupath.io.files import unused
 from gpupath.viewer import regions
-from gpupath.viewer.folder import numbered_names
 from gpupath.viewer.panel import ASKED, NO, YES, Panel
 from gpupath.viewer.regions import Voxel
 from gpupath.viewer.stack import StackReview
@@ -209,6 +209,6 @@ class StackPanel(Panel):
         self.review.undo()
 
     def _write(self) -> str:
-        path = next(path for path in numbered_names(self._path.with_suffix(".corrected.h5")) if not path.exists())
+        path = unused(self._path.with_suffix(".corrected.h5"))
         self.review.revised().save(path)
         return f"Wrote {path.name}, beside the result."
