@@ -27,7 +27,7 @@ def plain_search(study: spectra.Study, table: pd.DataFrame, sample: int, seed: i
         for combination in rng.choice(combinations, sample, replace=False):
             layout, columns = sites.layout.only(combination[combination >= 0])
             x = pair.x[:, columns]
-            for level in pair.plan.variance_levels:
+            for level in pair.asked.variance_levels:
                 start = time.perf_counter()
                 expected = reference["row"](x, labellings, level)
                 spent += time.perf_counter() - start

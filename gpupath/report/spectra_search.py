@@ -18,7 +18,7 @@ _MOST_PAIRS = 10
 @styled()
 def chapter(findings: Findings) -> Chapter:
     """All that a report says of a search."""
-    tables, levels = findings.tables, findings.plan.variance_levels
+    tables, levels = findings.tables, findings.asked.variance_levels
     lowest = {name: _at(tables[name], levels[0]) for name in ("modalities", "frequency")}
     at_lowest = f"with components up to {levels[0]:.0%} of the variance"
     top = tables["top"].groupby(_PAIR, sort=False).apply(lambda rows: rows.drop_duplicates("channels").head(5))
@@ -69,7 +69,7 @@ def _banner(findings: Findings) -> Banner:
     lines = [
         f"Sensitivity {sensitivity:.0%} and specificity {specificity:.0%}, as the mean of {pairs} pair(s) of classes.",
         f"{table['channels'].nunique():,} combinations of {len(sites.layout.channels)} channels and "
-        f"{findings.plan.permutations} shuffles, on {usable.sum()} sites of {subjects} subjects; "
+        f"{findings.asked.permutations} shuffles, on {usable.sum()} sites of {subjects} subjects; "
         f"{(~usable).sum()} flagged sites were left out.",
     ]
     lines += [f"The plots show the first {_MOST_PAIRS} pairs, and the tables all."] * (pairs > _MOST_PAIRS)

@@ -42,15 +42,15 @@ def search(study: StudyLike, device: str = "auto", measure: Measure | None = Non
 
 def prepare(
     study: StudyLike, device: str, measure: Measure | None, options: Mapping[str, Any]
-) -> tuple[Sites, list["Pair"], np.ndarray]:
+) -> tuple[Sites, list["PairSearch"], np.ndarray]:
     """The sites, the pairs and the combinations of a search. One too large to finish is refused."""
     given_search, given_settings, facts = split(options, Search, Settings, Facts)
-    plan, settings, where = Search.parse(given_search), Settings.parse(given_settings), choose(device).device
-    sites = sites_of(study, settings, facts, plan, measure)
-    pairs = [Pair(sites, *names, plan, where) for names in _pairs(sites.labels, plan.pairs)]
-    selections_each = len(pairs) * len(plan.variance_levels) * (1 + plan.permutations)
-    require_feasible(len(sites.layout.channels), plan.max_channels, selections_each)
-    return sites, pairs, up_to(len(sites.layout.channels), plan.max_channels)
+    asked, settings, on = Search.parse(given_search), Settings.parse(given_settings), choose(device).device
+    sites = sites_of(study, settings, facts, asked, measure)
+    pairs = [PairSearch(sites, *names, asked, on) for names in _pairs(sites.labels, asked.pairs)]
+    selections_each = len(pairs) * len(asked.variance_levels) * (1 + asked.permutations)
+    require_feasible(len(sites.layout.channels), asked.max_channels, selections_each)
+    return sites, pairs, up_to(len(sites.layout.channels), asked.max_channels)
 
 
 def joined(tables: Sequence[pd.DataFrame], sites: Sites) -> pd.DataFrame:
@@ -96,14 +96,14 @@ def shuffled(positive: np.ndarray, subjects: np.ndarray, count: int, seed: int) 
     return shuffles
 
 
-class Pair:
+class PairSearch:
     """The search between two classes."""
 
-    def __init__(self, sites: Sites, negative: str, positive: str, plan: Search, device: Device) -> None:
-        self.names, self.plan = {"negative": negative, "positive": positive}, plan
+    def __init__(self, sites: Sites, negative: str, positive: str, asked: Search, device: Device) -> None:
+        self.names, self.asked = {"negative": negative, "positive": positive}, asked
         self.cases = np.flatnonzero(sites.usable & np.isin(sites.labels, [negative, positive]))
         self.positive = sites.labels[self.cases] == positive
-        self._sites, self._device, self._pooled = sites, device, plan.covariance == "pooled"
+        self._sites, self._device, self._pooled = sites, device, asked.covariance == "pooled"
 
     @property
     def x(self) -> np.ndarray:
@@ -111,16 +111,16 @@ class Pair:
         return self._sites.layout.scaled(self._sites.x[self.cases])
 
     def _channels(self) -> Channels:
-        return Channels(self._sites.layout.blocks(self.x), self.plan.variance_levels, self._device)
+        return Channels(self._sites.layout.blocks(self.x), self.asked.variance_levels, self._device)
 
     def table(self, combinations: np.ndarray) -> pd.DataFrame:
         """A row for each combination and level, in that order. `search` describes the columns."""
-        plan, levels, positives = self.plan, len(self.plan.variance_levels), int(self.positive.sum())
+        asked, levels, positives = self.asked, len(self.asked.variance_levels), int(self.positive.sum())
         negatives = len(self.cases) - positives
-        shuffles = shuffled(self.positive, self._sites.subjects[self.cases], plan.permutations, plan.seed)
+        shuffles = shuffled(self.positive, self._sites.subjects[self.cases], asked.permutations, asked.seed)
         choices = self._channels().choose(combinations, np.vstack([self.positive, shuffles]), self._pooled)
         # Whole numbers up to here, so that ties are ties on every device.
-        rounds, by_chance = max(plan.permutations, 1), choices.scores[:, 1:].sum(axis=1)
+        rounds, by_chance = max(asked.permutations, 1), choices.scores[:, 1:].sum(axis=1)
         merit = choices.scores[:, 0] * rounds - by_chance
         known = self._sites.layout.channels
         names = [tuple(known[index] for index in row if index >= 0) for row in combinations.tolist()]
@@ -129,17 +129,17 @@ class Pair:
             {
                 **self.names,
                 "channels": [each for each in names for _ in range(levels)],
-                "variance_level": np.tile(plan.variance_levels, len(names)),
+                "variance_level": np.tile(asked.variance_levels, len(names)),
                 "retained": choices.retained.ravel(),
                 "components": [tuple(filter(None, row)) for row in chosen],
                 "sensitivity": choices.correct[..., 1].ravel() / positives,
                 "specificity": choices.correct[..., 0].ravel() / negatives,
-                "shuffled": by_chance.ravel() / (rounds * positives * negatives) if plan.permutations else np.nan,
+                "shuffled": by_chance.ravel() / (rounds * positives * negatives) if asked.permutations else np.nan,
                 "merit": merit.ravel() / (rounds * positives * negatives),
                 "rank": 1 + np.argsort(-merit, axis=0, kind="stable").argsort(axis=0).ravel(),
             }
         )
-        return table.join(self.cross_validated(table[table["rank"] <= plan.top]))
+        return table.join(self.cross_validated(table[table["rank"] <= asked.top]))
 
     def cross_validated(self, rows: pd.DataFrame) -> pd.DataFrame:
         """`loo_sensitivity` and `loo_specificity` for these rows of the table."""

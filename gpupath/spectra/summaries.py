@@ -14,7 +14,7 @@ from gpupath.io.tables import write_table
 from gpupath.pipeline import Measure
 from gpupath.spectra.combinations import best_set, up_to
 from gpupath.spectra.measurement import name_of, names
-from gpupath.spectra.searching import Pair, joined, prepare
+from gpupath.spectra.searching import PairSearch, joined, prepare
 from gpupath.spectra.settings import Search
 from gpupath.spectra.study import Sites, StudyLike
 
@@ -38,7 +38,7 @@ class Findings:
     - `mean_spectra` and `misclassified`: the sites that the larger of those sets gets right, and each one wrong.
     - `left_out`: the flagged sites.
     """
-    plan: Search
+    asked: Search
     sites: Sites
 
     def save(self, folder: PathLike) -> None:
@@ -63,13 +63,13 @@ def summarise(study: StudyLike, device: str = "auto", measure: Measure | None = 
         tables.append(pair.table(combinations))
         parts.append(_summaries(sites, pair, tables[-1]))
     whole = joined(tables, sites)
-    found = {"search": whole, "top": whole[whole["rank"] <= pairs[0].plan.top]}
+    found = {"search": whole, "top": whole[whole["rank"] <= pairs[0].asked.top]}
     found |= {name: pd.DataFrame([row for part in parts for row in part[name]]) for name in parts[0]}
     found |= _over_all_pairs(sites, pairs, tables, combinations)
-    return Findings(found | {"left_out": sites.left_out}, pairs[0].plan, sites)
+    return Findings(found | {"left_out": sites.left_out}, pairs[0].asked, sites)
 
 
-def _summaries(sites: Sites, pair: Pair, table: pd.DataFrame) -> dict[str, list[dict[str, Any]]]:
+def _summaries(sites: Sites, pair: PairSearch, table: pd.DataFrame) -> dict[str, list[dict[str, Any]]]:
     known, sizes = sites.layout.channels, table["channels"].map(len)
     fluorescence = {channel for channel in known if not isinstance(channel, str)}
     modalities = {"all": table}
@@ -92,9 +92,9 @@ def _summaries(sites: Sites, pair: Pair, table: pd.DataFrame) -> dict[str, list[
     return found
 
 
-def _best(pair: Pair, rows: pd.DataFrame) -> Iterator[tuple[Any, pd.DataFrame]]:
+def _best(pair: PairSearch, rows: pd.DataFrame) -> Iterator[tuple[Any, pd.DataFrame]]:
     """For each level, the top rows by merit, in the order of their cross-validated figures."""
-    top = rows.sort_values("rank", kind="stable").groupby("variance_level").head(pair.plan.top).drop(columns=_LOO)
+    top = rows.sort_values("rank", kind="stable").groupby("variance_level").head(pair.asked.top).drop(columns=_LOO)
     figures = pair.cross_validated(top)
     order = np.argsort(-figures.sum(axis=1).round(9).to_numpy(), kind="stable")
     yield from top.join(figures).iloc[order].groupby("variance_level")
@@ -106,7 +106,7 @@ def _figures(best: pd.DataFrame) -> dict[str, Any]:
 
 
 def _over_all_pairs(
-    sites: Sites, pairs: list[Pair], tables: list[pd.DataFrame], combinations: np.ndarray
+    sites: Sites, pairs: list[PairSearch], tables: list[pd.DataFrame], combinations: np.ndarray
 ) -> dict[str, pd.DataFrame]:
     layout = sites.layout
     merit = np.array([table["merit"].to_numpy().reshape(len(combinations), -1) for table in tables])
