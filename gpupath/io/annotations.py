@@ -111,6 +111,8 @@ def write_points(path: PathLike, points: Points, overwrite: bool = False) -> Non
 
 def read_outlines(path: PathLike) -> Outlines:
     """The polygons of a GeoJSON file. Classes that differ only in letter case are one."""
+    if Path(path).suffix.lower() in (".tif", ".tiff", ".png", ".npy", ".h5", ".csv"):
+        raise Error(f"{path} is not GeoJSON. Objects need outlines with a class each, as QuPath exports them.")
     text = read_text(path)
     with parsing(path, "GeoJSON"):
         root = json.loads(text)

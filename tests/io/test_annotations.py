@@ -134,3 +134,9 @@ def test_points(tmp_path):
     (tmp_path / "b.csv").write_text("x,y\n1,2\n")
     with pytest.raises(Error, match="no column z"):
         annotations.read_points(tmp_path / "b.csv", (3, 5, 6))
+
+
+def test_a_label_image_is_not_taken_for_outlines_in_another_encoding(tmp_path):
+    annotations.write_label_image(tmp_path / "a.tif", np.ones((4, 4), int), (1, 1))
+    with pytest.raises(Error, match="outlines with a class"):
+        annotations.read_outlines(tmp_path / "a.tif")
