@@ -56,5 +56,5 @@ def write_positions(result: Result, path: PathLike, overwrite: bool = False) -> 
     if cells.empty:
         why = "no cell is suitable" if result.provenance["model"] else "the slide was analysed without a model"
         raise Error(f"There are no positions to write: {why}.")
-    labels, stage = [f"cell-{number}" for number in cells["id"]], result.facts["xy_stage"] or "XYStage"
+    labels, stage = [f"cell-{number}" for number in cells["id"]], result.facts["xy_stage"]
     write_position_list(path, labels, cells["stage_x_um"], cells["stage_y_um"], stage=stage, overwrite=overwrite)

@@ -17,7 +17,7 @@ def read(path: PathLike, **facts: Any) -> Measurement:
 
     Keywords are `Facts`. Nothing is calibrated yet.
     """
-    given = Facts.parse({name: value for name, value in facts.items() if value is not None})
+    given = Facts.parse(facts)
     return with_facts(_read(Path(path), given), given)
 
 
@@ -31,9 +31,9 @@ def with_facts(site: Measurement, facts: Facts) -> Measurement:
     changes = facts.model_dump(include={"unit", "exposure_s", "power_mw", "saturation_counts"}, exclude_none=True)
     if facts.separations_mm:
         changes["separations_mm"] = named_numbers(facts.separations_mm)
-    files = (_standards_in(facts.standards) if facts.standards else {}) | (
-        {"blank": facts.blank} if facts.blank else {}
-    )
+    files = _standards_in(facts.standards) if facts.standards else {}
+    if facts.blank:
+        files["blank"] = facts.blank
     if files:
         changes["standards"] = {**site.standards, **{name: _read(file, facts) for name, file in files.items()}}
     return replace(site, **changes) if changes else site
