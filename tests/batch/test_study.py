@@ -2,6 +2,7 @@
 
 import json
 import os
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -66,7 +67,7 @@ def test_workers_take_a_study_if_they_are_given_or_it_is_long(client, tmp_path, 
     assert [call[1] for call in toy.calls(tmp_path)].count(str(os.getpid())) == (0 if given else 2)
 
 
-def test_retraining_from_the_command_line_analyses_nothing(tmp_path, monkeypatch, capsys):
+def test_retraining_from_the_command_line_reuses_the_results(tmp_path, monkeypatch, capsys):
     manifest = gpupath.spectra.simulate(tmp_path / "study", seed=1, subjects=30)
 
     def train(name):
@@ -76,8 +77,10 @@ def test_retraining_from_the_command_line_analyses_nothing(tmp_path, monkeypatch
 
     direct = gpupath.spectra.train(manifest, "cpu", max_channels=1, folds=2)
     assert train("first.h5") == direct.validation.summary()
-    monkeypatch.delattr(gpupath.spectra, "analyze")
+    analyze = Mock(wraps=gpupath.spectra.analyze)
+    monkeypatch.setattr(gpupath.spectra, "analyze", analyze)
     assert train("second.h5") == direct.validation.summary()
+    assert analyze.call_count <= 1  # the first site, to count the channels before the study is read
     assert gpupath.load(tmp_path / "second.h5").identity == direct.identity
 
 
