@@ -19,7 +19,7 @@ from gpupath.errors import Error
 from gpupath.io.manifest import Row
 from gpupath.io.records import Model
 from gpupath.options import split
-from gpupath.pipeline import ModelLike
+from gpupath.pipeline import ModelLike, provenance
 from gpupath.pipeline.analysis import open_model, settings_for
 from gpupath.pipeline.study import row_options
 
@@ -83,7 +83,7 @@ class Recipe:
         self.settings = settings_for(self.steps.Settings, settings, self.model).model_dump(mode="json")
         self.steps.Facts.parse(self._facts)
         trained = self.model and (self.model.identity, self.model.simulated)
-        self._common = _digest(gpupath.__version__, name, trained, self.settings)
+        self._common = _digest(gpupath.__version__, provenance.code_checksum(name), name, trained, self.settings)
 
     def task(self, row: Row) -> Task:
         """Raises `gpupath.Error` if the row's cells are wrong, or a file of it is missing."""

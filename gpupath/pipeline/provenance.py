@@ -4,15 +4,19 @@ import platform
 from datetime import UTC, datetime
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xxhash
 
 import gpupath
+from gpupath import kernels
 from gpupath.device import Choice
 
 _LIBRARIES = ("numpy", "scipy", "skimage", "numba", "h5py", "pandas")
+_ROOT = Path(gpupath.__file__).parent
+_SHARED_CODE = (Path(kernels.__file__).parent, *(_ROOT / name for name in ("device", "io", "learn", "pipeline")))
 
 
 def checksum(*arrays: np.ndarray) -> str:
@@ -21,6 +25,17 @@ def checksum(*arrays: np.ndarray) -> str:
     for array in arrays:
         digest.update(f"{array.shape}{array.dtype.str}".encode())
         digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()
+
+
+@cache
+def code_checksum(pipeline: str) -> str:
+    """XXH3 of the source that a pipeline's results come from. An install from git changes it, and not the version."""
+    digest = xxhash.xxh3_128()
+    for folder in (*_SHARED_CODE, _ROOT / pipeline):
+        for file in sorted(folder.glob("*")):
+            if file.suffix in (".py", ".cu", ".cuh"):
+                digest.update(file.read_bytes())
     return digest.hexdigest()
 
 

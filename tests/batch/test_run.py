@@ -3,6 +3,7 @@
 import os
 import pickle
 import shutil
+from functools import cache
 
 import pytest
 from batch import toy
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 import gpupath
 from gpupath import Error, batch
 from gpupath.batch import archive, dispatch, ledger
+from gpupath.pipeline import provenance
 
 
 def test_each_row_gets_a_result_and_a_bad_file_fails_alone(run, tmp_path):
@@ -63,6 +65,20 @@ def test_other_settings_facts_or_model_mean_another_analysis(run, tmp_path, monk
     assert [value(), value(gain=1), value(gain=2), value(gain=2, offset=1), value(blank="blank")] == [3, [], 6, 7, 4]
     (tmp_path / "blank").write_text("20")
     assert [value(blank="blank"), value(toy.model(1)), value(toy.model(1)), value(toy.model(2))] == [23, 3, [], 3]
+
+
+def test_other_code_of_the_same_version_reuses_nothing(run, tmp_path, monkeypatch):
+    manifest, step = toy.write_study(tmp_path, [1]), tmp_path / "source" / toy.NAME / "step.py"
+    step.parent.mkdir(parents=True)
+    monkeypatch.setattr(provenance, "_ROOT", step.parents[1])
+    monkeypatch.setattr(provenance, "code_checksum", cache(provenance.code_checksum.__wrapped__))
+
+    def analysed(code):
+        step.write_text(code)
+        provenance.code_checksum.cache_clear()
+        return run(manifest).analysed
+
+    assert [analysed("gain = 1"), analysed("gain = 1"), analysed("gain = 2")] == [1, 0, 1]
 
 
 def test_another_version_reuses_nothing_and_refuses_the_old_workers(run, tmp_path, monkeypatch):
