@@ -21,6 +21,7 @@ from gpupath.io.files import PathLike, check_writable
 from gpupath.io.manifest import Row
 from gpupath.io.records import Model, Result, load
 from gpupath.pipeline import Measure
+from gpupath.pipeline.study import naming
 
 _MEASURED = "measured"
 """Files here are named by fingerprint and never change, so any number of trainings may share the folder."""
@@ -84,10 +85,8 @@ def stored(
 
 def _find(recipe: Recipe, row: Row) -> tuple[Task, bool]:
     """The row's task, and whether its file is ready: an earlier training's, or else a batch's."""
-    try:
+    with naming(row):
         of_batch = recipe.task(row)
-    except Error as error:
-        raise Error(f"{row.name}: {error}") from error
     own = of_batch._replace(file=f"{_MEASURED}/{of_batch.fingerprint}.h5")
     ready = next(
         (task for task in (own, of_batch) if _fingerprint(recipe.folder / task.file) == task.fingerprint), None

@@ -10,7 +10,7 @@ import pandas as pd
 
 from gpupath.io.files import PathLike
 from gpupath.io.records import INDETERMINATE, Model, Validation
-from gpupath.report.page import Banner, Chapter, Section, Table, write_page
+from gpupath.report.page import Banner, Chapter, Section, Table, provenance_section, write_page
 from gpupath.report.validation import validation_section
 
 
@@ -162,18 +162,10 @@ def _run(summary: Summary) -> Section:
         "time analysing": _duration(summary.working_s),
         "time in all": _duration(summary.seconds),
     }
-    tables = [
-        Table(pd.DataFrame([(name, str(value)) for name, value in part.items()], columns=["name", "value"]), caption)
-        for caption, part in {"Run": facts, "Settings": summary.settings}.items()
-    ]
-    return Section("Provenance", tables, folded=True)
+    return provenance_section({"Run": facts, "Settings": summary.settings})
 
 
 def _duration(seconds: float) -> str:
-    return (
-        f"{seconds:.1f} s"
-        if seconds < 120
-        else f"{seconds / 60:.0f} min"
-        if seconds < 7200
-        else f"{seconds / 3600:.1f} h"
-    )
+    if seconds < 120:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
