@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import dask.config
+import distributed  # noqa: F401 (its defaults must be there first, or leaving `dask.config.set` removes them)
 import pytest
 from batch import toy
 
