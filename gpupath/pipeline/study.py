@@ -1,7 +1,7 @@
 """From a manifest to measured specimens, and from a fit to a model: what `train` and `evaluate` share."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -26,12 +26,22 @@ class Grouping(Options):
     """Take each row that names no subject as a subject of its own."""
 
 
-def study_rows(
-    pipeline: str, manifest: PathLike | Sequence[Row], needs: Collection[str], row_subjects: bool
-) -> list[Row]:
+def listed_rows(pipeline: str, study: PathLike | Sequence[Row]) -> list[Row]:
+    """The rows of a manifest, or those that were given."""
+    if isinstance(study, str | os.PathLike):
+        return read_manifest(study, get(pipeline).Facts.model_fields)
+    rows = list(study) if isinstance(study, Iterable) else []
+    if not rows or not all(isinstance(row, Row) for row in rows):
+        raise Error(
+            f"The study is a {type(study).__name__} that is not made of a manifest's rows. Give the path of a "
+            "manifest.csv, or rows from gpupath.io.manifest.read_manifest."
+        )
+    return rows
+
+
+def study_rows(pipeline: str, study: PathLike | Sequence[Row], needs: Collection[str], row_subjects: bool) -> list[Row]:
     """The rows of a study, checked before any is measured. Each has a subject, and the columns in `needs`."""
-    facts = get(pipeline).Facts.model_fields
-    rows = read_manifest(manifest, facts) if isinstance(manifest, str | os.PathLike) else list(manifest)
+    rows = listed_rows(pipeline, study)
     if row_subjects:
         rows = [replace(row, subject=row.subject or str(row.path)) for row in rows]
     for row in rows:

@@ -1,6 +1,5 @@
 """Training a model on a manifest, and testing one on new subjects."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -13,7 +12,7 @@ from gpupath import progress
 from gpupath.device import choose
 from gpupath.errors import Error
 from gpupath.io.files import PathLike
-from gpupath.io.manifest import Row, read_manifest
+from gpupath.io.manifest import Row
 from gpupath.io.records import Model, Validation
 from gpupath.learn import folds
 from gpupath.learn.classifier import Classifier
@@ -26,6 +25,7 @@ from gpupath.pipeline.study import (
     Grouping,
     evaluation_protocol,
     in_process,
+    listed_rows,
     new_model,
     refuse_repeats,
     refuse_seen,
@@ -164,7 +164,7 @@ def _check_general(facts: Mapping[str, Any]) -> None:
 
 def _training_rows(study: PathLike | Sequence[Row], row_subjects: bool) -> list[Row]:
     """The rows, each of which teaches something. A selector alone is not validated, and so needs no subjects."""
-    rows = read_manifest(study, Facts.model_fields) if isinstance(study, str | os.PathLike) else study
+    rows = listed_rows(NAME, study)
     for row in rows:
         if not (row.label or row.annotations):
             raise Error(f"{row.name} has nothing in the manifest's columns `label` and `annotations`.")
