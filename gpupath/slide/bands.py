@@ -28,8 +28,9 @@ _READ_ROWS = 1024
 _MOST_OBJECTS = 8192
 """In one scene, whose tables grow with their number."""
 _PALE_SIZE = 2.5
-_DARK, _DARK_PIXELS = WHITE * 2 // 3, 10
-"""An object under `_PALE_SIZE` times the smallest is kept only if it has this many pixels as dark as a nucleus."""
+"""A pale object under this many times the smallest is a scrap."""
+_DARK, _DARK_PIXELS, _STAINED = WHITE * 2 // 3, 10, WHITE * 4 // 5
+"""An object is pale unless this many of its pixels are as dark as a nucleus, or most of them are well stained."""
 
 
 class Window:
@@ -155,7 +156,6 @@ class Sweep:
         kept = masks.areas >= least
         small = np.flatnonzero(kept & (masks.areas < least * _PALE_SIZE**2))
         if len(small):
-            kept[small] = (
-                self.window.map(lambda scene: scene.grey_counts[:, :_DARK].sum(axis=1), masks[small]) >= _DARK_PIXELS
-            )
+            darker = self.window.map(lambda scene: scene.grey_counts, masks[small]).cumsum(axis=1)
+            kept[small] = (darker[:, _DARK - 1] >= _DARK_PIXELS) | (2 * darker[:, _STAINED - 1] > darker[:, -1])
         return masks[kept]

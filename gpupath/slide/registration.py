@@ -51,7 +51,10 @@ def register_tiles(tiles: Images, positions_px: np.ndarray) -> pd.DataFrame:
     found = register(cache, corners)
     layouts = conventions.of_axes(corners, Convention())
     if found.unfitted and (cause := conventions.likely_cause(cache, conventions.support(cache, corners), layouts)):
-        raise Error(f"The tiles do not fit together at these positions. They do if {cause}.")
+        raise Error(
+            f"The tiles do not fit together at these positions. They do if {cause}. Correct positions_px, whose y "
+            "runs down the image and x across it; or give `read` the tiles and that option."
+        )
     return found.table()
 
 

@@ -257,3 +257,10 @@ def test_lists_and_whole_floats_are_measured_as_their_arrays():
     expected = slide.measure_objects(image, labels, pixel_um=0.5)
     assert len(expected) == 1
     assert slide.measure_objects(image, labels.astype(float).tolist(), pixel_um=0.5).equals(expected)
+
+
+@pytest.mark.parametrize("pixel_um", [0.25, 0.5, 1])
+def test_a_small_even_cell_with_no_nucleus_is_no_scrap(pixel_um):
+    image = np.full((200, 300), 230, np.uint8)
+    image[draw.disk((100, 150), 10 / pixel_um)] = 170
+    assert slide.detect_objects(image, pixel_um=pixel_um).max() == 1
