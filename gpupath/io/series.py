@@ -48,6 +48,8 @@ class Series:
     channels: Sequence[str] = ()
     bit_depth: int | None = None
     simulated: bool = False
+    placeholder: bool = False
+    """The file states a size, but one that converters write where they know none."""
 
 
 def microns(value: Any, unit: str | None = "um") -> float | None:

@@ -125,6 +125,8 @@ def _spacing(path: Path, series: Series, given: Sequence[float] | None) -> tuple
         if y and x and (z or flat):
             return z or 1.0, y, x
         lacks = f"gives pixels of {y:g} x {x:g} um, but no z step" if y and x else "does not give its pixel size"
+        if series.placeholder:
+            lacks = "gives a size of exactly 1 um on every axis, which converters write where they know none"
         raise Error(f"{path} {lacks}. Give --spacing-um (spacing_um=) as {'y x' if flat else 'z y x'}, in microns.")
     steps = [1.0] * (flat and np.shape(given) == (2,)) + np.ravel(given).tolist()
     if len(steps) != 3 or not all(isinstance(step, int | float) and 0 < step < math.inf for step in steps):

@@ -137,6 +137,7 @@ def _ome(file: tifffile.TiffFile, image: ElementTree.Element) -> dict[str, Any]:
     placeholder = set(spacing) <= {1.0, None} and 'Creator="gpupath"' not in (file.ome_metadata or "")
     return {
         "spacing_um": _NO_SPACING if placeholder else spacing,
+        "placeholder": placeholder and any(spacing),
         "channels": [channel.get("Name", "") for channel in pixels.findall("{*}Channel")],
         "bit_depth": int(pixels.get("SignificantBits", 0)) or None,
         "simulated": image.findtext("{*}Description") == SIMULATED,

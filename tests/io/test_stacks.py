@@ -252,3 +252,10 @@ def test_planes_that_were_saved_as_channels_name_the_option_that_reads_them(tmp_
     with pytest.raises(Error, match=r"give --axes ZYX .* --channel"):
         read_stack(tmp_path / "s.tif", SPACING)
     np.testing.assert_array_equal(read_stack(tmp_path / "s.tif", SPACING, axes="ZYX").image, ramp(12, 8, 9))
+
+
+def test_a_placeholder_scale_is_named_as_one(tmp_path):
+    sizes = {f"PhysicalSize{axis}": 1 for axis in "ZYX"}
+    tifffile.imwrite(tmp_path / "s.ome.tif", ramp(5, 8, 9), metadata={"axes": "ZYX", **sizes})
+    with pytest.raises(Error, match=r"exactly 1 um on every axis.*--spacing-um"):
+        read_stack(tmp_path / "s.ome.tif")
