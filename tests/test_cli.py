@@ -59,7 +59,8 @@ def test_json_is_alone_on_stdout_and_repeats_the_saved_verdict(demo, run, name):
 def test_options_win_over_a_settings_file(demo, run, tmp_path):
     (tmp_path / "s.toml").write_text("diameter_um = 8\nmin_nuclei = 3\n")
     words = ["--settings", tmp_path / "s.toml", "--min-nuclei", 4, "--out", tmp_path / "r.h5"]
-    assert run("volume", "analyze", specimen(demo, "volume"), *words)[0] == 0
+    assert run("volume", "analyze", specimen(demo, "volume"), "--spacing-um", "1,0.7,0.7", *words)[0] == 0
+    assert gpupath.load(tmp_path / "r.h5").facts["spacing_um"] == [1, 0.7, 0.7]
     settings = gpupath.load(tmp_path / "r.h5").settings
     assert (settings["diameter_um"], settings["min_nuclei"]) == (8, 4)
 
@@ -75,6 +76,9 @@ def test_options_win_over_a_settings_file(demo, run, tmp_path):
         ("volume analyze {stack} --model {demo}/volume/result.h5", "not a model"),
         ("volume analyze {stack} --out {demo}/volume/result.h5", "exists already"),
         ("volume evaluate {demo}/volume/study/manifest.csv --model {demo}/volume/model.h5", "was trained on"),
+        ("volume analyze {stack} --model {demo}/volume/model.h5 --out {demo}/volume/model.h5 --overwrite", "the input"),
+        ("volume train {demo}/volume/new/manifest.csv --out {demo}/volume/new/manifest.csv --overwrite", "the input"),
+        ("report {demo}/volume/result.h5 --out {demo}/volume/result.h5 --overwrite", "the input"),
         ("report {stack}", "cannot be read as HDF5"),
         ("demo --out {demo}", "not an empty folder"),
     ],

@@ -11,7 +11,7 @@ from pydantic.fields import FieldInfo
 
 from gpupath.device import DeviceName
 from gpupath.io.toml import read_toml
-from gpupath.options import Options, split
+from gpupath.options import NUMBERS, Options, split
 
 DeviceOption = Annotated[DeviceName, Parameter(help="Where to compute. Only auto falls back to the CPU.")]
 ModelOption = Annotated[Path | None, Parameter(help="A model from `train`. Without one, no class is given.")]
@@ -29,11 +29,15 @@ def with_options(**groups: type[Options]) -> Callable[[Command], Command]:
     The command gets those that the user gave as its `**options`. Each keyword here titles a group in the help.
     """
 
+    # These are parsed as a manifest's cell is, so `1 0.4 0.4` and `1,0.4,0.4` both work.
+    numbers = {name for kind in groups.values() for name, field in kind.model_fields.items() if _takes_numbers(field)}
+
     def extend(command: Command) -> Command:
         @wraps(command)
         def extended(*args: Any, settings: Path | None = None, **given: Any) -> int | None:
             saved = read_toml(settings) if settings else {}
             split(saved, *groups.values())
+            given |= {name: " ".join(map(str, given[name])) for name in given.keys() & numbers}
             return command(*args, **{**saved, **given})
 
         parameters = [p for p in inspect.signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
@@ -58,11 +62,17 @@ def _option(name: str, field: FieldInfo, group: Group) -> inspect.Parameter:
     if not field.is_required() and field.default_factory is None and field.default not in (None, (), False):
         default = " ".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
         text += f" [default: {default}]"
-    any_length = _has_any_length(field.annotation)
+    kind, any_length = field.annotation, _mentions(field.annotation, ...)
+    if any_length and _takes_numbers(field):
+        kind = tuple[str, ...]
     negative = f"--no-{name.replace('_', '-')}" if field.default is True else ()
     option = Parameter(help=text, group=group, consume_multiple=any_length, negative=negative, show_default=False)
-    return _keyword(name, Annotated[field.annotation | None, option])  # type: ignore[operator]
+    return _keyword(name, Annotated[kind | None, option])  # type: ignore[operator]
 
 
-def _has_any_length(annotation: Any) -> bool:
-    return annotation is ... or any(map(_has_any_length, get_args(annotation)))
+def _takes_numbers(field: FieldInfo) -> bool:
+    return _mentions(field.rebuild_annotation(), NUMBERS)
+
+
+def _mentions(annotation: Any, part: object) -> bool:
+    return annotation is part or any(_mentions(inner, part) for inner in get_args(annotation))

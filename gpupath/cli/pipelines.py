@@ -10,7 +10,7 @@ from gpupath import PIPELINES, pipeline
 from gpupath.cli.batch import SchedulerOption, WorkersOption, batch_command, measuring
 from gpupath.cli.live import live_command
 from gpupath.cli.options import Command, DeviceOption, JsonOption, ModelOption, OverwriteOption, with_options
-from gpupath.io.files import check_writable
+from gpupath.io.files import check_writable, refuse_source
 from gpupath.pipeline import Pipeline
 from gpupath.pipeline.study import Grouping
 
@@ -41,6 +41,7 @@ def _analyze(steps: Pipeline) -> Command:
     ) -> None:
         """Measure one specimen and, with a model, classify it."""
         if out:
+            refuse_source(out, specimen, model)
             check_writable(out, overwrite)
         result = steps.analyze(specimen, model, device, **options)
         if out:
@@ -50,8 +51,9 @@ def _analyze(steps: Pipeline) -> Command:
             return
         used = result.provenance["device"]
         print(f"{specimen.name}: {result.verdict}")
-        print(f"{len(result.objects)} objects in {sum(result.timings.values()):.2f} s on {used['hardware']}", end="")
-        print(f" ({used['reason']})" if device == "auto" else "")
+        found = f"{len(result.objects)} objects, " * bool(len(result.objects))
+        why = f" ({used['reason']})" * (device == "auto")
+        print(f"{found}{sum(result.timings.values()):.2f} s on {used['hardware']}{why}")
 
     return analyze
 
@@ -75,6 +77,7 @@ def _train(steps: Pipeline) -> Command:
         **options: Any,
     ) -> None:
         """Fit a model, validate it on held-out subjects, and print the figures."""
+        refuse_source(out, manifest)
         check_writable(out, overwrite)
         with measuring(steps, results or out.parent / "gpupath-results", device, scheduler, workers) as measure:
             model = steps.train(manifest, device, measure, **options)

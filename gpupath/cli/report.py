@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from gpupath.cli.options import OverwriteOption
-from gpupath.io.files import check_writable
+from gpupath.io.files import check_writable, refuse_source
 from gpupath.io.records import load
 from gpupath.report import write
 
@@ -19,5 +19,6 @@ def report(
     overwrite: OverwriteOption = False,
 ) -> None:
     """Write one self-contained HTML page for a result or a model."""
-    record = load(file)
-    print(write(record, check_writable(out or file.with_suffix(".html"), overwrite), overwrite))
+    record, page = load(file), out or file.with_suffix(".html")
+    refuse_source(page, file)
+    print(write(record, check_writable(page, overwrite), overwrite))
