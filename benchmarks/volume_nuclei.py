@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
 import h5py
 import numpy as np
@@ -12,7 +13,7 @@ from common import arguments, record
 from scipy import ndimage, optimize
 
 from gpupath import device
-from gpupath.volume import measure_nuclei
+from gpupath.volume import measure_nuclei, tissue
 from gpupath.volume.nuclei import NucleusSettings, Segmentation, segment
 from gpupath.volume.selector import Selector, examples_from_labels
 from gpupath.volume.tissue import SEMI_MAJOR_UM, simulate_stack
@@ -83,6 +84,12 @@ def with_vacuoles(case: Case, rng: np.random.Generator) -> Case:
 def with_few_photons(case: Case, rng: np.random.Generator) -> Case:
     """Keeps one photon in 40."""
     return case._replace(image=rng.binomial(case.image, 1 / 40))
+
+
+def sparse_planes(seed: int, count: int) -> list[Case]:
+    """Single planes with a tenth of the usual nuclei, about two each."""
+    with mock.patch.object(tissue, "_UM3_A_NUCLEUS", 10 * tissue._UM3_A_NUCLEUS):
+        return simulated(seed, count, (1, 256, 256))
 
 
 def match(found: Segmentation, case: Case) -> Matches:
@@ -156,6 +163,14 @@ def main() -> None:
     ratios = pd.concat(axis_ratios(case.segment(on), case, pairs) for case, pairs in zip(cars, matches, strict=True))
     for axis, values in ratios.items():
         record(f"simulated CARS: {axis}, found over true", values.median(), note=f"median; s.d. {values.std():.3f}")
+
+    for name, planes in (
+        ("", simulated(options.seed, 20, (1, 256, 256))),
+        ("sparse ", sparse_planes(options.seed, 40)),
+    ):
+        matches = [match(case.segment(on), case) for case in planes]
+        right, false, missed = (sum(map(len, column)) for column in list(zip(*matches, strict=True))[1:])
+        record(f"nuclei F1, simulated {name}planes", f1(matches), note=f"{right} right, {false} false, {missed} missed")
 
     if "embryo" in sets:
         teach("embryo", sets["embryo"], int(np.argmax([case.truth.max() for case in sets["embryo"]])), on)

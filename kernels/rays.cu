@@ -2,7 +2,7 @@
 // thread for each ray. Sums over the rays are made in the twin's order, so the two agree to the last bit.
 #include "common.cuh"
 
-constexpr int RAYS = 64, SEED_RAYS = 16, STEPS = 16, SUMS = 11, ROUNDS = 5;
+constexpr int RAYS = 64, SEED_RAYS = 16, STEPS = 16, SUMS = 12, ROUNDS = 5;
 constexpr double STEP = 0.1, STIFFNESS = 0.64, SMALLEST = 0.3, LARGEST = 2.4;
 __constant__ double REACHES[ROUNDS] = {0.6, 0.5, 0.35, 0.25, 0.25}, QUORUMS[ROUNDS] = {0, 0.45, 0.55, 0.55, 0};
 __constant__ int TERM[3][4] = {{3, 6, 7, 0}, {6, 4, 8, 1}, {7, 8, 5, 2}};
@@ -201,12 +201,14 @@ __global__ void survey(Image image, Scale scale, Directions rays, View<const dou
         const double gy = sample(image, {p.z, p.y - dy, p.x}) - sample(image, {p.z, p.y + dy, p.x});
         const double gx = sample(image, {p.z, p.y, p.x - dx}) - sample(image, {p.z, p.y, p.x + dx});
         const double nz = cofactor(frame, u, 0), ny = cofactor(frame, u, 1), nx = cofactor(frame, u, 2);
-        const double length2 = nz * nz + ny * ny + nx * nx, axial = nz * nz / length2;
+        const double length2 = nz * nz + ny * ny + nx * nx, upright = nz * nz / length2;
         const double slope = (gz * nz + gy * ny + gx * nx) / sqrt(length2);
         const double far = min(profile[12], profile[14]);
         double inside = 0, inside2 = 0;
 #pragma unroll
         for (int k = 0; k < 5; ++k) inside += 0.2 * profile[k], inside2 += 0.2 * profile[k] * profile[k];
+        const double clear = profile[14] - profile[10] < 0.2 * (inside - profile[10]);
+        const double axial = clear * (upright * upright), lateral = clear * (1 - upright * upright);
         const double values[SUMS] = {
             1.0,
             slope / sqrt(gz * gz + gy * gy + gx * gx + 1e-18),
@@ -216,9 +218,10 @@ __global__ void survey(Image image, Scale scale, Directions rays, View<const dou
             0.5 * (profile[10] + profile[11]),
             0.5 * (nearest(noise, ray.along(0.6)) + nearest(noise, ray.along(1.4))),
             slope,
-            far,
-            axial * axial,
-            axial * axial * far,
+            lateral,
+            lateral * far,
+            axial,
+            axial * far,
         };
 #pragma unroll
         for (int k = 0; k < SUMS; ++k) table[i][k] = values[k];

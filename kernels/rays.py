@@ -10,8 +10,12 @@ import numpy as np
 from gpupath.kernels import Launch, compiled, cover, inlined, kernel
 
 RAYS, SEED_RAYS = 64, 16
-SUMS = ("rays", "facing", "fitting", "inside", "inside2", "outside", "noise", "slope", "far", "axial", "axial_far")
-"""What `survey` adds up over the rays that meet the surface inside the image."""
+SUMS = (
+    *("rays", "facing", "fitting", "inside", "inside2", "outside", "noise", "slope"),
+    *("lateral", "lateral_far", "axial", "axial_far"),
+)
+"""What `survey` adds up over the rays that meet the surface inside the image. The last four leave out rays that run
+into a neighbour, and share the others out by their direction."""
 
 _ROUNDS = ((0.6, 0.0), (0.5, 0.45), (0.35, 0.55), (0.25, 0.55), (0.25, 0.0))
 """How far from the surface each round looks, and the share of its edges that must lie within a step of the fit."""
@@ -257,7 +261,7 @@ def survey(
             nz, ny, nx = _cofactor(frame, u, 0), _cofactor(frame, u, 1), _cofactor(frame, u, 2)
             length2 = nz * nz + ny * ny + nx * nx
             slope = (gz * nz + gy * ny + gx * nx) / np.sqrt(length2)
-            axial = nz * nz / length2
+            upright = nz * nz / length2
             far = np.float64(min(profile[12, i], profile[14, i]))
             inside = inside2 = rough = 0.0
             for k in range(5):
@@ -265,6 +269,8 @@ def survey(
                 inside, inside2 = inside + 0.2 * value, inside2 + 0.2 * value * value
             for t in (0.6, 1.4):
                 rough += 0.5 * _nearest(noise, z + t * dz, y + t * dy, x + t * dx)
+            clear = np.float64(profile[14, i] - profile[10, i] < 0.2 * (inside - profile[10, i]))
+            axial, lateral = clear * (upright * upright), clear * (1 - upright * upright)
             values = (
                 1.0,
                 slope / np.sqrt(gz * gz + gy * gy + gx * gx + 1e-18),
@@ -274,9 +280,10 @@ def survey(
                 0.5 * (profile[10, i] + profile[11, i]),
                 rough,
                 slope,
-                far,
-                axial * axial,
-                axial * axial * far,
+                lateral,
+                lateral * far,
+                axial,
+                axial * far,
             )
             for k in range(_SUM_COUNT):
                 sums[index, k] += values[k]

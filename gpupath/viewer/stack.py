@@ -17,11 +17,9 @@ from gpupath.viewer import regions
 from gpupath.viewer.folder import LabelFiles
 from gpupath.viewer.regions import Voxel
 from gpupath.volume import outlines
+from gpupath.volume.examples import HOPELESS
 from gpupath.volume.nuclei import segment
 from gpupath.volume.selector import Selector, examples_from_points
-
-_HOPELESS = -6.0
-"""A candidate that scores less is not worth a question."""
 
 
 class _Step(NamedTuple):
@@ -109,7 +107,7 @@ class StackReview:
 
     def retrain(self) -> None:
         """Let the selector, as the marks have taught it, choose again wherever there is no mark."""
-        proposed = outlines.draw(CPU, self._candidates, outlines.winners(self._candidates, self._scores))
+        proposed = outlines.draw(CPU, self._candidates, outlines.best_of(self._candidates, self._scores > 0))
         points = self.points
         yes, no = (tuple(points.voxels[points.is_nucleus == kind].astype(int).T) for kind in (True, False))
         nuclei = regions.fitted_around(proposed, self.nuclei, kept=self.nuclei[yes], refused=proposed[no])
@@ -126,7 +124,7 @@ class StackReview:
 
     def questions(self) -> list[Voxel]:
         """The middles of the candidates that have no mark, the least certain first."""
-        rows = outlines.winners(self._candidates, self._scores, _HOPELESS)
+        rows = outlines.winners(self._candidates, self._candidates.features["merit"], HOPELESS)
         rows = rows[np.argsort(np.abs(self._scores[rows]), kind="stable")]
         marked = [row for voxel in self.marks for row in outlines.holding(self._candidates, voxel)]
         rows = rows[~np.isin(rows, marked)]

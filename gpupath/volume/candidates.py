@@ -22,7 +22,7 @@ class Candidates:
     relief: np.ndarray
     """(candidate, ray): how far the edge lies outside the ellipsoid, as a share of its radius."""
     glow: np.ndarray
-    """The factor by which the outline is longer than the ellipsoid along z."""
+    """(candidate, 3): the factor by which the outline is longer than the ellipsoid along z, y and x."""
     features: rule.Features
     """The evidence, and the automatic rule's `score`."""
 
@@ -49,9 +49,9 @@ def propose(binned: Array, centres: Array, grid: Grid, bright: bool) -> Candidat
     inverses, determinants = inverted(frames)
     measured = _shape(frames, determinants, grid.flat) | _evidence(mean, black)
     measured |= {"seen": np.log(sums[:, 0] / rays.RAYS), "entropy": entropy}
-    features = rule.assess(measured, frames[:, 0, 3], has_air, _grain(smoothed, grid) if grid.flat else 0.0, grid)
+    features = rule.assess(measured, frames[:, 0, 3], has_air, _grain(smoothed, grid), grid)
     frames[:, :, :3] += _shrinkage(inverses, grid)
-    frames, glow = grid.to_voxels(frames), np.ones(len(frames))
+    frames, glow = grid.to_voxels(frames), np.ones((len(frames), 3))
     if bright and not grid.flat:
         glow = _glow(frames, mean, measured["contrast"], rule.weights(features))
     return Candidates(grid, frames, relief, glow, features)
@@ -66,7 +66,7 @@ def inverted(frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return (adjugate / determinants).transpose(2, 0, 1), determinants
 
 
-def _grow(smoothed: Array, noise: Array, centres: Array, grid: Grid) -> list[np.ndarray]:
+def _grow(smoothed: Array, noise: Array, centres: Array, grid: Grid) -> tuple[np.ndarray, ...]:
     """The frames (in radii), sums, relief and entropy of the seeds that become something, on the host."""
     on = device.of(smoothed)
     xp = on.xp
@@ -82,7 +82,8 @@ def _grow(smoothed: Array, noise: Array, centres: Array, grid: Grid) -> list[np.
     sums, relief = xp.zeros((len(frames), len(rays.SUMS))), xp.zeros((len(frames), rays.RAYS), np.float32)
     on.launch(rays.survey, smoothed, scale, every_way, frames, noise, sums, relief)
     alive = xp.flatnonzero(_worth_a_look(dict(zip(rays.SUMS, sums.T, strict=True))))
-    return [on.download(table[alive]) for table in (frames, sums, relief, entropy)]
+    table = on.download(xp.concatenate([frames.reshape(-1, 12), sums, entropy[:, None]], axis=1)[alive])
+    return table[:, :12].reshape(-1, 3, 4), table[:, 12:-1], on.download(relief[alive]), table[:, -1]
 
 
 def _worth_a_look(total: dict[str, Array]) -> Array:
@@ -98,19 +99,19 @@ def _darkness(smoothed: Array, grid: Grid) -> tuple[float, bool]:
     empty, usual = float(boxes.max()), boxes.mean(dtype=float)
     for _ in range(3):  # every box of so many radii along each axis
         side = min(4 if grid.flat else 3, len(boxes))
-        boxes = np.moveaxis(sum(boxes[k : len(boxes) - side + 1 + k] for k in range(side)) / side, 0, -1)
+        boxes = np.mean([boxes[k : len(boxes) - side + 1 + k] for k in range(side)], axis=0).transpose(1, 2, 0)
     if empty - boxes.max() < 0.25 * (empty - usual):
         return empty, True
     return float(smoothed.max()), False
 
 
 def _grain(smoothed: Array, grid: Grid) -> float:
-    """The median difference between points of a plane that are half a radius apart."""
-    on = device.of(smoothed)
+    """The median difference between points that are half a radius apart, in up to four planes."""
     dy, dx = np.rint(grid.scale[1:] / 2).astype(int).tolist()
-    points = smoothed[0, ::dy, ::dx]
-    steps = on.xp.concatenate([(points[1:] - points[:-1]).ravel(), (points[:, 1:] - points[:, :-1]).ravel()])
-    return float(on.xp.sort(on.xp.abs(steps))[len(steps) // 2]) if len(steps) else 0.0
+    dz = -(-len(smoothed) // 4)
+    points = device.of(smoothed).download(smoothed[dz // 2 :: dz, ::dy, ::dx])
+    steps = np.abs(np.concatenate([np.diff(points, axis=axis).ravel() for axis in (1, 2)]))
+    return float(np.median(steps)) if len(steps) else 0.0
 
 
 def _shape(frames: np.ndarray, determinants: np.ndarray, flat: bool) -> rule.Features:
@@ -148,13 +149,14 @@ def _glow(frames: np.ndarray, mean: dict[str, np.ndarray], contrast: np.ndarray,
     """Light from out of focus trails above and below bright nuclei, and people outline it with them.
 
     The trail is the share of the contrast that is left, well outside the edge, along z but not across it. It belongs
-    to the microscope, and a blur with no long tail gives none. It fades with distance, so the margin in which it shows
-    grows with the logarithm of a nucleus's `contrast`: a dim one's trail is lost in the background.
+    to the microscope, and a blur with no long tail gives none. People see a stack at one display setting, which suits
+    its brighter nuclei, so the margin that they see grows with a nucleus's `contrast` (a logarithm) against those.
     """
-    axial = mean["axial_far"] / mean["axial"].clip(1e-9)
-    lateral = (mean["far"] - mean["axial_far"]) / (1 - mean["axial"]).clip(1e-9)
+    axial, lateral = (mean[f"{way}_far"] / mean[way].clip(1e-9) for way in ("axial", "lateral"))
     trail = ((axial - lateral) / (mean["inside"] - lateral).clip(1e-9)).clip(-0.4, 0.4)
-    heights = np.linalg.norm(frames[:, 0, :3], axis=1)
-    margin = 4 * rule.mean(trail, weights) * rule.mean(heights, weights)
-    margin = margin * (1 + contrast - rule.median(contrast, weights))
-    return 1 + (margin / heights).clip(0, 1.2)
+    heights = np.sqrt(np.einsum("nk,nk->n", frames[:, 0, :3], frames[:, 0, :3]))
+    margin = max(4 * rule.mean(trail, weights * (mean["axial"] * mean["lateral"] + 1e-9)), 0)
+    shown = contrast - rule.quantile(contrast, weights, 0.9)
+    along = margin * (1 + shown) * rule.mean(heights, weights) / heights
+    across = margin * (0.2 + 0.3 * shown.clip(-1.5, 0.5))
+    return 1 + np.column_stack([along.clip(0, 1.2), across, across])

@@ -10,8 +10,8 @@ from gpupath.errors import Error
 from gpupath.volume import outlines
 from gpupath.volume.candidates import Candidates, directions
 
-_HOPELESS = -6.0
-"""Candidates that score less are too plainly wrong to teach anything."""
+HOPELESS = -6.0
+"""Candidates of less merit are too plainly wrong to teach anything, even if a marked nucleus has no better one."""
 
 
 class Examples(NamedTuple):
@@ -51,10 +51,8 @@ def examples_from_points(
 def _examples(candidates: Candidates, right: np.ndarray, wrong: np.ndarray) -> Examples:
     """One row for each group of near copies, so that a nucleus counts once however many supervoxels it has."""
     features = candidates.features
-    score = features["score"]
-    nuclei = outlines.winners(candidates, np.where(right, score, -np.inf), -np.inf)
-    others = outlines.winners(candidates, np.where(wrong, score, -np.inf), _HOPELESS)
-    rows = np.concatenate([nuclei, others])
+    plausible = features["merit"] > HOPELESS
+    rows = np.concatenate([outlines.best_of(candidates, kind & plausible) for kind in (right, wrong)])
     return Examples({name: values[rows] for name, values in features.items()}, right[rows])
 
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from gpupath.device import Array, Device
 from gpupath.errors import Error
 from gpupath.kernels import compiled, outlines, rays
-from gpupath.volume.candidates import Candidates, directions
+from gpupath.volume.candidates import Candidates, directions, inverted
 
 _APART = 0.7
 """Two nuclei are distinct if their centres are this share of their summed radii apart, along the line between them."""
@@ -21,12 +21,17 @@ def winners(candidates: Candidates, scores: np.ndarray, least: float = 0.0) -> n
     rows = np.flatnonzero(scores > least)
     rows = rows[np.argsort(candidates.frames[rows, 2, 3], kind="stable")]
     frames, order = candidates.frames[rows], np.argsort(-scores[rows], kind="stable")
-    reach = np.linalg.norm(frames[:, :, :3], axis=2)
+    reach = np.sqrt(np.einsum("nij,nij->ni", frames[:, :, :3], frames[:, :, :3]))
     x, margin = frames[:, 2, 3], _APART * (reach[:, 2] + reach[:, 2].max(initial=0))
     beaten = np.zeros(len(rows), bool)
     near = np.searchsorted(x, x[:, None] + [-1, 1] * margin[:, None])
-    _suppress(order, near, frames[:, :, 3].copy(), reach, np.linalg.inv(frames[:, :, :3]), beaten)
+    _suppress(order, near, frames[:, :, 3].copy(), reach, np.ascontiguousarray(inverted(frames)[0]), beaten)
     return rows[order[~beaten[order]]]
+
+
+def best_of(candidates: Candidates, accepted: np.ndarray) -> np.ndarray:
+    """The `accepted` rows that overlap none of more merit, best first."""
+    return winners(candidates, np.where(accepted, candidates.features["merit"], -np.inf), -np.inf)
 
 
 @compiled
@@ -76,7 +81,7 @@ def _lobes(relief: np.ndarray, flat: bool) -> np.ndarray:
 def outline_frames(candidates: Candidates, rows: np.ndarray) -> np.ndarray:
     """The frames of these rows as they are drawn."""
     frames = candidates.frames[rows]
-    frames[:, 0, :3] *= candidates.glow[rows, None]
+    frames[:, :, :3] *= candidates.glow[rows, :, None]
     return frames
 
 
@@ -97,7 +102,7 @@ def draw(on: Device, candidates: Candidates, rows: np.ndarray) -> Array:
         )
     shape, frames = candidates.grid.shape, outline_frames(candidates, rows)
     axes, centres = frames[:, :, :3], frames[:, :, 3]
-    inverses = np.linalg.inv(axes)
+    inverses, _ = inverted(frames)
     to_ball = np.concatenate([inverses, -np.einsum("nij,nj->ni", inverses, centres)[..., None]], axis=2)
     lobes = _lobes(candidates.relief[rows], candidates.grid.flat)
     reach = (1 + lobes[:, -1:]) * np.linalg.norm(axes, axis=2)

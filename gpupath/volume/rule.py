@@ -28,51 +28,58 @@ def assess(measured: Features, depths: np.ndarray, has_air: bool, grain: float, 
     Args:
         depths: each candidate's z, in radii.
         has_air: nuclei are dark, and the stack has empty spaces, which small pockets of air would look like.
-        grain: how much a single plane usually varies over half a radius; 0 for a stack.
+        grain: how much the image usually varies over half a radius.
     """
     f = dict(measured)
     whole = np.exp(f["seen"])  # the border hides the size of what it cuts
-    above_noise = f["significance"] + f["size"] - np.log(grid.smoothing / FINE)  # noise makes blobs of that size
-    by_chance = 1.43 if grid.flat else 1.35  # a ring comes about more easily than a shell
+    above_noise = f["significance"] + f["size"] - np.log(grid.coarseness)  # noise makes blobs of that size
+    above_grain = f["contrast"] - np.log(grain + 1e-9)  # texture makes blobs of any size, but seldom deep ones
+    by_chance, deep = (1.43, 1.3) if grid.flat else (1.35, 1.0)  # a ring comes about more easily than a shell
     f["clarity"] = (
         10 * (f["facing"] + f["fitting"] - by_chance)
         + 0.7 * f["seen"]
         + 1.5 * whole * _short_of(f["size"], -0.25)
         + 8 * _short_of(above_noise, 1.0)
+        + 8 * _short_of(above_grain, deep).clip(-0.5)
     )
-    if grain > 0:  # texture closes a good ring now and then, but seldom a deep one
-        f["clarity"] += 8 * _short_of(f["contrast"] - np.log(grain), 1.3).clip(-0.5)
     has_air = has_air or (grid.flat and _has_pockets(f))
     f["clarity"] += 12 * has_air * _short_of(f["lightness"], _BLACK)  # so that air never becomes the typical nucleus
     trust = weights(f)
     f |= {name: _levelled(f[name], depths, trust) for name in ("contrast", "brightness")}
-    f |= {name: f[name] - median(f[name], trust) for name in _RELATIVE}
+    f |= {name: f[name] - quantile(f[name], trust) for name in _RELATIVE}
     f["merit"] = (
         f["clarity"]
         + 2.5 * whole * _short_of(f["size"], 0.0)
+        + 8 * (grid.smoothing > FINE) * _short_of(-f["size"], 0.0)  # in heavy noise, rays overshoot the edge
         + 3 * _short_of(f["contrast"], -0.7)  # texture
         + 12 * _short_of(f["lightness"], -0.3 if has_air else -1.2)  # air spaces, and gaps between cells
+        + 5 * has_air * _short_of(f["evenness"], 0.8)  # partly air
     )
-    f["standing"] = np.full(len(trust), _standing(f, above_noise, trust, grid.flat))
+    f["standing"] = np.full(len(trust), _standing(f, above_noise, above_grain, trust, grid.flat))
     f["score"] = score(f)
     return f
 
 
 def score(features: Mapping[str, np.ndarray], least_standing: float = 0.0) -> np.ndarray:
+    """Each candidate's merit, less what its stack falls short of `least_standing` by."""
     return features["merit"] + _short_of(features["standing"], least_standing)
 
 
 def _has_pockets(f: Features) -> bool:
     """Whether black blobs are a kind of their own beside grey nuclei: air, in a plane that misses the large spaces."""
-    lightness = f["lightness"][(f["clarity"] > _CLEAR) & (f["significance"] > 2.2)]
-    black, between, grey = np.bincount(np.searchsorted([_BLACK, -0.5], lightness), minlength=3)
-    return bool(black and grey > between + black / 4)
+    clear = (f["clarity"] > _CLEAR) & (f["significance"] > 2.2)
+    black, grey = clear & (f["lightness"] < _BLACK), clear & (f["lightness"] > -0.5)
+    between, like_nuclei = clear & ~black & ~grey, black & (f["size"] < 0.4)
+    return bool(black.any() and grey.sum() > between.sum() + like_nuclei.sum() / 4)
 
 
-def _standing(f: Features, above_noise: np.ndarray, trust: np.ndarray, flat: bool) -> float:
+def _standing(f: Features, above_noise: np.ndarray, above_grain: np.ndarray, trust: np.ndarray, flat: bool) -> float:
     """Below 0 where even the best candidates are no more than noise, or as faint and ragged as texture."""
     distinct = f["clarity"] + 3 * (f["significance"] - 2.2).clip(0)
-    return 30 * min(median(above_noise, trust) - (1.45 if flat else 1.25), median(distinct, trust) - 2.2)
+    outlined = quantile(distinct, trust) - 2.2
+    no_noise = quantile(above_noise, trust) - (1.55 if flat else 1.2) + 0.2 * outlined
+    no_texture = quantile(above_grain, trust) - 1.5 + 0.3 * outlined
+    return 30 * min(outlined, no_noise, no_texture)
 
 
 def too_noisy(features: Features) -> bool:
@@ -90,10 +97,11 @@ def mean(values: np.ndarray, trust: np.ndarray) -> float:
     return float(np.average(values, weights=trust)) if len(values) else 0.0
 
 
-def median(values: np.ndarray, trust: np.ndarray) -> float:
+def quantile(values: np.ndarray, trust: np.ndarray, share: float = 0.5) -> float:
+    """The value below which this `share` of the `trust` lies."""
     order = np.argsort(values)
     below = np.cumsum(trust[order])
-    return float(values[order[np.searchsorted(below, below[-1] / 2)]]) if len(values) else 0.0
+    return float(values[order[np.searchsorted(below, share * below[-1])]]) if len(values) else 0.0
 
 
 def _levelled(values: np.ndarray, depths: np.ndarray, trust: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from gpupath.volume.prepare import Spacing, scaled
 _VOXELS_ACROSS = 10
 """Voxels are binned as long as at least this many span a nucleus."""
 _FEWEST_ACROSS, _MOST_ACROSS = 3, 2000
-FINE, COARSE = 1 / 7, 1 / 4.5
+FINE, COARSE = 1 / 7, 1 / 3.5
 """The smoothing's sigma, in radii: as a rule, and for a stack that is too noisy for that."""
 
 
@@ -52,6 +52,12 @@ class Grid(NamedTuple):
     def sigma(self) -> np.ndarray:
         """The smoothing, in working voxels. Within a plane it is never so slight that noise could not be told by it."""
         return np.maximum(self.smoothing * self.scale, [0, 0.5, 0.5]) * [not self.flat, 1, 1]
+
+    @property
+    def coarseness(self) -> float:
+        """How many times wider the blobs that noise makes are than under `FINE` smoothing. Voxels blur too."""
+        ours, fine = ((grid.sigma[int(self.flat) :] ** 2).mean() for grid in (self, self._replace(smoothing=FINE)))
+        return math.sqrt((ours + 1 / 12) / (fine + 1 / 12))
 
     def to_voxels(self, frames: np.ndarray) -> np.ndarray:
         """Frames (see `kernels.rays`) from radii to the stack's voxels. Flat ones pass through all of its planes."""

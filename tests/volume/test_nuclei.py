@@ -6,6 +6,7 @@ from scipy import ndimage
 
 from gpupath import Error, volume
 from gpupath.volume import tissue
+from gpupath.volume.candidates import inverted
 from gpupath.volume.nuclei import NucleusSettings, segment
 from gpupath.volume.prepare import prepare
 from gpupath.volume.selector import Selector, examples_from_labels, examples_from_points
@@ -191,6 +192,52 @@ def test_in_tissue_with_few_nuclei_neither_air_nor_texture_takes_their_place(mon
     assert 2 <= truth.max() <= found.max() <= truth.max() + 2
 
 
+def test_a_plane_with_few_nuclei_does_not_get_its_texture_labelled(monkeypatch):
+    monkeypatch.setattr(tissue, "_UM3_A_NUCLEUS", 30_000)
+    right = false = true = 0
+    for seed in range(6):
+        plane, truth, spacing_um = tissue.simulate_stack(seed, (1, 256, 256))
+        found = find(plane, spacing_um=spacing_um)
+        matched = (overlaps(found, truth) > 0.5).sum()
+        right, false, true = right + matched, false + found.max() - matched, true + truth.max()
+    assert right > 0.85 * true
+    assert false < 0.25 * true
+
+
+def lattice(counts, step_um, radius_um, spacing_um):
+    """Labelled balls in rows."""
+    places = np.moveaxis(np.indices((np.multiply(counts, step_um) / spacing_um).astype(int)), 0, -1) * spacing_um
+    cells, within = np.divmod(places, step_um)
+    ids = np.ravel_multi_index(np.moveaxis(cells.astype(int), -1, 0), counts) + 1
+    return ids * (np.linalg.norm(within - step_um / 2 + 0.3, axis=-1) < radius_um)
+
+
+def test_nuclei_a_few_voxels_wide_are_not_taken_for_noise(rng):
+    truth = lattice((3, 4, 4), 8, 2, (1, 1, 1))
+    found = find(rng.normal(np.where(truth, 80, 160), 15), spacing_um=(1, 1, 1), diameter_um=4)
+    assert_found(found, truth, 0.5)
+
+
+def test_a_neighbour_along_z_is_no_trail_of_light():
+    truth = lattice((3, 3, 3), 9, 4, SPACING)
+    assert (find(np.where(truth, 160, 30), "bright", diameter_um=8) > 0).sum() < 1.15 * (truth > 0).sum()
+
+
+def test_a_dim_nucleus_shows_less_of_its_trail_than_a_bright_one():
+    truth = balls([(20, 10, 10), (20, 10, 30)], shape=(41, 41, 81))
+    light = np.array([0, 800.0, 80])[truth]
+    scene = ndimage.gaussian_filter(light, (0.7, 0.5, 0.5)) + ndimage.gaussian_filter(light / 2, (5, 0.5, 0.5))
+    bright, dim = (find(np.random.default_rng(0).poisson(scene + 10), "bright")[:, 20, [20, 60]] > 0).sum(axis=0)
+    assert 9 <= dim <= 11 < 14 < bright
+
+
+def test_cofactors_invert_frames(rng):
+    frames = rng.normal(size=(20, 3, 4))
+    inverses, determinants = inverted(frames)
+    np.testing.assert_allclose(inverses, np.linalg.inv(frames[:, :, :3]))
+    np.testing.assert_allclose(determinants, np.linalg.det(frames[:, :, :3]))
+
+
 def test_a_stack_with_very_few_photons_is_smoothed_more():
     assert_found(find(photograph(balls(), [2.5, 1.5, 1.5, 1.5, 1.5])), balls(), 0.6)
 
@@ -204,7 +251,7 @@ def test_the_gpu_finds_the_same_and_keeps_the_pixels(gpu, image, polarity):
         assert gpu.traffic.waits <= 12
     expected = find(stack, polarity)
     assert expected.max() == 2
-    assert_found(gpu.download(found), expected, 0.99)
+    np.testing.assert_array_equal(gpu.download(found), expected)
 
 
 def with_decoys(seed):
@@ -235,6 +282,25 @@ def test_what_is_not_marked_is_unknown_and_no_marks_leave_the_rule():
     assert examples_from_points(found.candidates, points[:1], [True]).is_nucleus.tolist() == [True]
     nothing = examples_from_points(found.candidates, [], [])
     np.testing.assert_array_equal(Selector.fit([nothing]).choose(found.candidates), found.rows)
+
+
+def test_marks_that_agree_with_the_rule_change_nothing(image):
+    found, (other, _, _) = segment(image, SPACING, NucleusSettings()), with_decoys(2)
+    selector = Selector.fit([examples_from_points(found.candidates, np.divide(CENTRES, SPACING), [True] * 4)])
+    np.testing.assert_array_equal(selector.choose(other.candidates), other.rows)
+
+
+def test_nuclei_marked_in_a_stack_that_passes_for_noise_are_then_found_in_its_like():
+    truth = lattice((2, 4, 4), 14, 4.5, SPACING)
+    taught, other = (segment(photograph(truth, [0.6] + [0.39] * 32, k), SPACING, NucleusSettings()) for k in (0, 1))
+    assert taught.candidates.features["standing"][0] < 0
+    points = ndimage.center_of_mass(truth, truth, range(1, 11))
+    selector = Selector.fit([examples_from_points(taught.candidates, points, [True] * 10)])
+    selector = Selector.from_tree(selector.to_tree())
+    assert selector.least_standing < 0
+    before, after = ((overlaps(each.nuclei, truth) > 0.5).sum() for each in (other, other.reselect(selector)))
+    assert after > before + 8
+    assert not find(np.random.default_rng(0).poisson(0.6, truth.shape), selector=selector).any()
 
 
 def test_a_stack_without_candidates_teaches_nothing():
