@@ -1,4 +1,4 @@
-"""A filter along one axis. The libraries' Gaussians round differently on each device, and a nucleus can hang on that."""
+"""A filter along one axis. Libraries' Gaussians round differently on each device, which can cost a nucleus."""
 
 import numpy as np
 

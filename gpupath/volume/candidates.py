@@ -106,12 +106,12 @@ def _darkness(smoothed: Array, grid: Grid) -> tuple[float, bool]:
 
 
 def _grain(smoothed: Array, grid: Grid) -> float:
-    """The median difference between points that are half a radius apart, in up to four planes."""
+    """The median difference between points that are half a radius apart, in up to three planes."""
     dy, dx = np.rint(grid.scale[1:] / 2).astype(int).tolist()
-    dz = -(-len(smoothed) // 4)
+    dz = -(-len(smoothed) // 3)
     points = device.of(smoothed).download(smoothed[dz // 2 :: dz, ::dy, ::dx])
     steps = np.abs(np.concatenate([np.diff(points, axis=axis).ravel() for axis in (1, 2)]))
-    return float(np.median(steps)) if len(steps) else 0.0
+    return float(np.partition(steps, len(steps) // 2)[len(steps) // 2]) if len(steps) else 0.0
 
 
 def _shape(frames: np.ndarray, determinants: np.ndarray, flat: bool) -> rule.Features:

@@ -79,6 +79,6 @@ def _propose(image: Array, spacing_um: Sequence[float], settings: NucleusSetting
     centres = supervoxels.centres[1 : int(supervoxels.labels.max()) + 1]  # waits for the device
     centres[:, -1] /= settings.entropy_weight or 1
     candidates = propose(binned, centres, grid, bright)
-    if rule.too_noisy(candidates.features):
-        candidates = propose(binned, centres, grid._replace(smoothing=working.COARSE), bright)
+    if (smoothing := rule.smoothing_needed(candidates.features)) > grid.smoothing:
+        candidates = propose(binned, centres, grid._replace(smoothing=smoothing), bright)
     return candidates, supervoxels.labels

@@ -19,7 +19,7 @@ _NOISE_IN_LOBES = 1.0
 def winners(candidates: Candidates, scores: np.ndarray, least: float = 0.0) -> np.ndarray:
     """The rows that score above `least` and overlap no better winner, best first."""
     rows = np.flatnonzero(scores > least)
-    rows = rows[np.argsort(candidates.frames[rows, 2, 3], kind="stable")]
+    rows = rows[np.argsort(candidates.frames[rows, 2, 3])]
     frames, order = candidates.frames[rows], np.argsort(-scores[rows], kind="stable")
     reach = np.sqrt(np.einsum("nij,nij->ni", frames[:, :, :3], frames[:, :, :3]))
     x, margin = frames[:, 2, 3], _APART * (reach[:, 2] + reach[:, 2].max(initial=0))

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gpupath.volume.working import FINE, Grid
+from gpupath.volume.working import COARSE, FINE, MEDIUM, Grid
 
 Features = dict[str, np.ndarray]
 
@@ -50,7 +50,7 @@ def assess(measured: Features, depths: np.ndarray, has_air: bool, grain: float, 
     f["merit"] = (
         f["clarity"]
         + 2.5 * whole * _short_of(f["size"], 0.0)
-        + 8 * (grid.smoothing > FINE) * _short_of(-f["size"], 0.0)  # in heavy noise, rays overshoot the edge
+        + 8 * (grid.smoothing == COARSE) * _short_of(-f["size"], 0.0)  # in heavy noise, rays overshoot the edge
         + 3 * _short_of(f["contrast"], -0.7)  # texture
         + 12 * _short_of(f["lightness"], -0.3 if has_air else -1.2)  # air spaces, and gaps between cells
         + 5 * has_air * _short_of(f["evenness"], 0.8)  # partly air
@@ -82,10 +82,13 @@ def _standing(f: Features, above_noise: np.ndarray, above_grain: np.ndarray, tru
     return 30 * min(outlined, no_noise, no_texture)
 
 
-def too_noisy(features: Features) -> bool:
-    """Whether the typical nucleus is both faint against the noise and poorly outlined."""
+def smoothing_needed(features: Features) -> float:
+    """More than `FINE` if, under that, the typical nucleus is both faint against the noise and poorly outlined."""
     trust = weights(features)
-    return mean(features["significance"], trust) < 2.5 and mean(features["clarity"], trust) < 3.5
+    significance, clarity = mean(features["significance"], trust), mean(features["clarity"], trust)
+    if significance >= 2.5 or clarity >= 3.5:
+        return FINE
+    return MEDIUM if significance >= 2.2 else COARSE
 
 
 def weights(features: Features) -> np.ndarray:

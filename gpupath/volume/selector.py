@@ -1,7 +1,7 @@
 """The selector: the automatic rule, plus a correction that is learned from examples.
 
 The correction is a sum of piecewise linear functions, one of each feature, added to the rule's score. It is the
-smallest that puts the marked candidates well on their side of zero, so marks that only confirm the rule change nothing.
+smallest that puts the marked candidates well on their side of zero, so confirming a plain nucleus changes nothing.
 """
 
 from collections.abc import Mapping, Sequence

@@ -14,8 +14,8 @@ from gpupath.volume.prepare import Spacing, scaled
 _VOXELS_ACROSS = 10
 """Voxels are binned as long as at least this many span a nucleus."""
 _FEWEST_ACROSS, _MOST_ACROSS = 3, 2000
-FINE, COARSE = 1 / 7, 1 / 3.5
-"""The smoothing's sigma, in radii: as a rule, and for a stack that is too noisy for that."""
+FINE, MEDIUM, COARSE = 1 / 7, 1 / 4.5, 1 / 3.5
+"""The smoothing's sigma, in radii: as a rule, and for stacks that are too noisy for that."""
 
 
 class Grid(NamedTuple):
