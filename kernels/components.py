@@ -22,8 +22,7 @@ def _thread_a_voxel(values: np.ndarray, *_: object) -> Launch:
     return cover((values.size,), (256,))
 
 
-@intrinsic
-def _fetch_add(_: Any, array: Any, index: Any, value: Any) -> Any:
+def _atomic_addition(_: Any, array: Any, index: Any, value: Any) -> Any:
     """Atomically add to an element of a flat array, and give what it held."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -31,6 +30,9 @@ def _fetch_add(_: Any, array: Any, index: Any, value: Any) -> Any:
         return builder.atomic_rmw("add", builder.gep(data, [args[1]]), args[2], "monotonic")
 
     return array.dtype(array, index, array.dtype), generate
+
+
+_fetch_add: Any = intrinsic(_atomic_addition)
 
 
 @inlined
