@@ -52,6 +52,10 @@ class Device(ABC):
         if needed_bytes > free:
             raise DeviceError(f"{what} needs {needed_bytes:,} bytes of {self.name} memory, and {free:,} are free.")
 
+    def upload_each(self, arrays: Sequence[Any]) -> list[Array]:
+        """`upload` of several arrays at once."""
+        return [self.upload(array) for array in arrays]
+
     def guarded(self) -> AbstractContextManager[None]:
         """A context in which running out of GPU memory is a `DeviceError`."""
         return nullcontext()

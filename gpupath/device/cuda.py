@@ -144,6 +144,17 @@ class Cuda(Device):
         self.synchronize()  # nothing else keeps `source` alive
         return target
 
+    def upload_each(self, arrays: Sequence[Any]) -> list[Array]:
+        """The copy into pinned memory is slower than the bus, so threads share it, on the caller's GPU and stream."""
+        cuda = self.xp.cuda
+        gpu, stream = cuda.runtime.getDevice(), cuda.get_current_stream()
+
+        def upload(array: Any) -> Array:
+            with cuda.Device(gpu), stream:
+                return self.upload(array)
+
+        return Cpu().map(upload, arrays)
+
     def download(self, array: Array) -> np.ndarray:
         if not (isinstance(array, self.xp.ndarray) and _THREADED_BYTES <= array.nbytes <= 4 * _STAGED_BYTES):
             return self.xp.asnumpy(array)

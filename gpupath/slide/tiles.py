@@ -123,11 +123,13 @@ class TileCache:
         uploaded = self._uploaded[target]
         wanted = [index for index in indices if index not in uploaded]
         read = dict(zip(wanted, CPU.map(self.__getitem__, wanted), strict=True))
+        away = [index for index, tile in read.items() if device.of(tile) is not target]
+        sent = dict(zip(away, target.upload_each([read.pop(index) for index in away]), strict=True))
 
         def upload(index: int) -> Array:
-            return target.upload(read[index] if index in read else self[index])
+            return sent[index] if index in sent else target.upload(self[index])
 
-        return [read[i] if i in read and device.of(read[i]) is target else uploaded.get(i, upload) for i in indices]
+        return [read[index] if index in read else uploaded.get(index, upload) for index in indices]
 
     def digests(self) -> list[str | None]:
         """Each tile's checksum; None for one that was never on the host."""

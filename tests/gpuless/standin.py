@@ -166,8 +166,9 @@ class Namespace:
         return on_device(value, name in WAITING) if callable(value) and not isinstance(value, type) else value
 
 
-class Stream:
+class Stream(nullcontext):
     def __init__(self, non_blocking=False):
+        super().__init__()
         self.copies, self._lock = [], threading.Lock()
 
     def record(self):
@@ -184,7 +185,7 @@ class Stream:
 class Cupy(Namespace):
     RawModule, ndarray = host.RawModule, DeviceArray
     cuda = SimpleNamespace(Stream=Stream, get_current_stream=Stream, alloc_pinned_memory=bytearray)
-    cuda.get_allocator = lambda: None
+    cuda.Device, cuda.get_allocator = nullcontext, lambda: None
     cuda.runtime = SimpleNamespace(getDeviceCount=lambda: 1, getDevice=lambda: 0)
 
     def asarray(self, array, dtype=None, order=None, blocking=False):

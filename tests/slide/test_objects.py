@@ -12,7 +12,7 @@ from scipy import ndimage, stats
 from skimage import draw, feature, measure
 
 from gpupath import Error, slide
-from gpupath.device import CPU
+from gpupath.device import CPU, to_host
 from gpupath.slide.features import PAPER_FEATURES
 
 
@@ -125,7 +125,7 @@ def test_blocked_equals_whole(seed, height, width, block_px):
     whole, blocked = (slide.analyze(image, pixel_um=1, largest_um=90, block_px=size) for size in (1024, block_px))
     pd.testing.assert_frame_equal(blocked.objects, whole.objects, check_exact=True)
     for name in ("runs", "offsets", "overview"):
-        np.testing.assert_array_equal(blocked.arrays[name], whole.arrays[name])
+        np.testing.assert_array_equal(to_host(blocked.arrays[name]), to_host(whole.arrays[name]))
 
 
 def test_a_winding_object_beyond_the_largest_is_listed_once_and_flagged():
