@@ -35,7 +35,6 @@ class Launch(NamedTuple):
 
     grid: tuple[int, ...]
     block: tuple[int, ...]
-    shared_bytes: int = 0
 
 
 def cover(extent: tuple[int, ...], block: tuple[int, ...]) -> Launch:

@@ -8,13 +8,9 @@ typedef long long i64;
 
 constexpr u32 FULL_WARP = 0xffffffffu;
 
-// The host build of the tests defines these two itself.
+// The host build of the tests checks every index.
 #ifndef CHECK_INDEX
 #define CHECK_INDEX(index, extent)
-// The launch's `shared_bytes`, as a one-dimensional View<type, 1> called `name`.
-#define DYNAMIC_SHARED(type, name, count)                   \
-    extern __shared__ __align__(16) u8 dynamic_shared[];    \
-    const View<type, 1> name{(type*)dynamic_shared, {count}}
 #endif
 
 // A C-contiguous array, passed by value. The launcher packs one for each array argument.

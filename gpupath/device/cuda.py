@@ -20,7 +20,6 @@ from gpupath.errors import DeviceError, Error
 from gpupath.kernels import Kernel
 from gpupath.kernels.entropy import entropy
 
-_DEFAULT_SHARED_BYTES = 48 * 1024
 _MOST_BLOCKS = 65535
 """Along y and along z."""
 _STAGED_BYTES = 2**26
@@ -77,15 +76,13 @@ class Cuda(Device):
 
     def _run(self, kernel: Kernel, args: Sequence[Any], values: Sequence[Any]) -> None:
         function = self._function(kernel, values[0].dtype)
-        grid, block, shared_bytes = kernel.launch(*args)
+        grid, block = kernel.launch(*args)
         if max(grid[1:], default=0) > _MOST_BLOCKS:
             raise DeviceError(f"The image is too long for a GPU: {kernel.name} would need {grid} blocks. Crop it.")
         if values[0].data.device_id != self.xp.cuda.runtime.getDevice():
             raise DeviceError("The array is on another GPU than the one in use. Choose one with CUDA_VISIBLE_DEVICES.")
-        if shared_bytes > _DEFAULT_SHARED_BYTES:
-            function.max_dynamic_shared_size_bytes = shared_bytes
         packed = tuple(value if isinstance(value, np.generic) else self._view(value) for value in values)
-        function(grid, block, packed, shared_mem=shared_bytes)
+        function(grid, block, packed)
 
     def _view(self, array: Array) -> np.ndarray:
         """The `View` struct of `common.cuh`. CuPy passes a NumPy array of one element by value."""

@@ -27,7 +27,7 @@ def run(stand_in):
     def run(name, dtype=np.int32):
         out, function = stand_in.xp.zeros(32, dtype), module.get_function(name)
         function.check_types([out])
-        function((1,), (32,), (stand_in._view(out),), 0)
+        function((1,), (32,), (stand_in._view(out),))
         return out.get()
 
     return run

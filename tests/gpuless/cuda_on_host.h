@@ -51,8 +51,6 @@ static int created, current, threads;
 static jmp_buf scheduler;
 static std::function<void()> body;
 static std::string failure;
-alignas(16) static unsigned char shared[228 * 1024];
-static long long shared_bytes;
 
 inline void pause(State state) {
     fibres[current].state = state;
@@ -112,7 +110,6 @@ inline bool release_warp(int rank) {
 }
 
 inline void run_block(bool reversed) {
-    memset(shared, 0xa5, shared_bytes);
     for (int rank = 0; rank < threads; ++rank) fibres[rank].state = READY;
     for (bool fresh = true;; fresh = false) {
         for (int i = 0; i < threads; ++i) {
@@ -137,11 +134,11 @@ inline void run_block(bool reversed) {
     }
 }
 
-inline const char* run_grid(const unsigned* sizes, long long bytes, std::function<void()> kernel) {
+inline const char* run_grid(const unsigned* sizes, std::function<void()> kernel) {
     gridDim = {sizes[0], sizes[1], sizes[2]};
     blockDim = {sizes[3], sizes[4], sizes[5]};
     threads = blockDim.x * blockDim.y * blockDim.z;
-    body = kernel, shared_bytes = bytes, failure.clear();
+    body = kernel, failure.clear();
     for (; created < threads; ++created) create_fibre(created);
     for (unsigned r = 0; r < unsigned(threads); ++r)
         fibres[r].index = {r % blockDim.x, r / blockDim.x % blockDim.y, r / (blockDim.x * blockDim.y)};
@@ -202,9 +199,6 @@ template <typename T> struct Same { using type = T; };
 
 #define CHECK_INDEX(index, extent) \
     if ((index) < 0 || (index) >= (extent)) host::fail("index " + std::to_string(index) + " is outside 0.." + std::to_string(extent))
-#define DYNAMIC_SHARED(type, name, count)                                                           \
-    if ((long long)(sizeof(type) * (count)) > host::shared_bytes) host::fail("too little shared memory"); \
-    const View<type, 1> name{(type*)host::shared, {count}}
 
 // Called by -fsanitize=bounds.
 extern "C" void __ubsan_handle_out_of_bounds(void* place, void*) {
@@ -302,8 +296,8 @@ template <typename... A, size_t... I>
 void call(void (*kernel)(A...), void** args, std::index_sequence<I...>) { kernel(*(A*)args[I]...); }
 
 template <typename... A>
-const char* launch(void (*kernel)(A...), const unsigned* sizes, long long bytes, void** args) {
-    return run_grid(sizes, bytes, [=] { call(kernel, args, std::index_sequence_for<A...>()); });
+const char* launch(void (*kernel)(A...), const unsigned* sizes, void** args) {
+    return run_grid(sizes, [=] { call(kernel, args, std::index_sequence_for<A...>()); });
 }
 
 }  // namespace host

@@ -27,8 +27,8 @@ def build(code, symbols):
     for index, symbol in enumerate(symbols):
         text += f"""
 {EXPORT} signature_{index}() {{ return host::signature({symbol}); }}
-{EXPORT} launch_{index}(unsigned* sizes, long long bytes, void** args) {{
-    return host::launch({symbol}, sizes, bytes, args);
+{EXPORT} launch_{index}(unsigned* sizes, void** args) {{
+    return host::launch({symbol}, sizes, args);
 }}"""
     library = CACHE / f"{hashlib.sha256((text + str(FLAGS)).encode()).hexdigest()[:20]}.so"
     if not library.exists():
@@ -55,8 +55,6 @@ class RawModule:
 
 
 class RawKernel:
-    max_dynamic_shared_size_bytes = 48 * 1024
-
     def __init__(self, symbol, signature, launch):
         signature.restype = launch.restype = ctypes.c_char_p
         self.symbol, self.signature, self.launch = symbol, signature().decode().split(), launch
@@ -66,15 +64,13 @@ class RawKernel:
         if given != self.signature:
             raise KernelFault(f"{self.symbol} takes {self.signature} and was given {given}")
 
-    def __call__(self, grid, block, args, shared_mem):
+    def __call__(self, grid, block, args):
         grid, block = ((*size, 1, 1)[:3] for size in (grid, block))
         if min(*grid, *block) < 1 or max(grid[1:]) > 65535 or math.prod(block) > 1024 or block[2] > 64:
             raise KernelFault(f"{self.symbol}: CUDA refuses the grid {grid} of blocks {block}")
-        if shared_mem > min(self.max_dynamic_shared_size_bytes, 99 * 1024):
-            raise KernelFault(f"{self.symbol}: not every supported GPU has {shared_mem} bytes of shared memory")
         buffers = [np.array(arg) for arg in args]
         pointers = (ctypes.c_void_p * len(buffers))(*(buffer.ctypes.data for buffer in buffers))
         with ONE_AT_A_TIME:
-            failure = self.launch((ctypes.c_uint * 6)(*grid, *block), ctypes.c_longlong(shared_mem), pointers)
+            failure = self.launch((ctypes.c_uint * 6)(*grid, *block), pointers)
         if failure:
             raise KernelFault(f"{self.symbol}: {failure.decode()}")
