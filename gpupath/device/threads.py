@@ -36,10 +36,13 @@ def together(work: Callable[[], R], most: int) -> list[R]:
     The caller works too and never waits for a helper that has not started, so calls may nest.
     """
     helpers = count() - 1
-    futures = [_pool(helpers, os.getpid()).submit(work) for _ in range(min(helpers, most - 1))]
+    # A cancelled task stays queued while the pool is busy, so it must not hold `work` and its arrays itself.
+    held = [work]
+    futures = [_pool(helpers, os.getpid()).submit(lambda: held[0]()) for _ in range(min(helpers, most - 1))]
     try:
         own = work()
     finally:
         started = [future for future in futures if not future.cancel()]
         wait(started)
+        held.clear()
     return [own, *(future.result() for future in started)]

@@ -2,6 +2,7 @@ import ast
 import subprocess
 import sys
 import threading
+import weakref
 from importlib import import_module
 from pathlib import Path
 
@@ -131,6 +132,20 @@ def test_map_keeps_order_nests_and_uses_threads(monkeypatch):
         return CPU.map(lambda k: n * k, range(3))
 
     assert CPU.map(row, [1, 2]) == [[0, 1, 2], [0, 2, 4]]
+
+
+def test_a_nested_map_lets_go_of_its_arrays_while_the_pool_is_busy(monkeypatch):
+    monkeypatch.setenv("GPUPATH_THREADS", "2")
+    both_running = threading.Barrier(2, timeout=30)
+
+    def freed(_):
+        both_running.wait()
+        made = weakref.ref(CPU.map(np.zeros, [3, 4])[0])
+        gone = made() is None
+        both_running.wait()
+        return gone
+
+    assert CPU.map(freed, range(2)) == [True, True]
 
 
 def test_map_passes_on_a_failure():
