@@ -1,10 +1,13 @@
 """The one pool of CPU threads. Kernels release the GIL, and Numba's own threading is never used."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
 
 from gpupath.errors import Error
 
@@ -28,6 +31,13 @@ def count() -> int:
 def _pool(helpers: int, process: int) -> ThreadPoolExecutor:
     # Keyed by process, because threads do not survive a fork.
     return ThreadPoolExecutor(helpers, thread_name_prefix="gpupath")
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """For work that mixes kernels with small matrix products: BLAS's idle threads spin, and starve the pool."""
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 def together(work: Callable[[], R], most: int) -> list[R]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gpupath.device import CPU, Device, choose
+from gpupath.device.threads import single_threaded_blas
 from gpupath.errors import Error
 from gpupath.io.records import Model, Validation
 from gpupath.learn import folds, probability, validation
@@ -27,6 +28,7 @@ from gpupath.spectra.study import Sites, StudyLike, checked, sites_of
 PAPER = "The paper's protocol (optimistic)"
 
 
+@single_threaded_blas()
 def train(study: StudyLike, device: str = "auto", measure: Measure | None = None, **options: Any) -> Model:
     """Fit and validate a model on a manifest or a `Study`. Options are `Training`, `Settings` and `Facts`.
 
