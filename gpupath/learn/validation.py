@@ -100,7 +100,7 @@ def auc(scores: np.ndarray, positive: np.ndarray) -> float:
     return float(below.mean() / (2 * len(negatives)))
 
 
-def resampled_subjects(count: int, resamples: int = _RESAMPLES) -> np.ndarray:
+def resampled_subjects(count: int, resamples: int) -> np.ndarray:
     """How often each of `count` subjects is drawn, in each bootstrap resample."""
     return np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), resamples)
 

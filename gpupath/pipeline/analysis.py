@@ -33,7 +33,8 @@ def settings_for(kind: type[S], given: Mapping[str, Any], model: Model | None) -
     """The model's settings if there is a model, which `given` must not contradict; or else `given`."""
     if model is None:
         return kind.parse(given)
-    trained, asked = kind.parse(model.settings), kind.parse({**model.settings, **given})
+    trained = kind.parse(model.settings)
+    asked = kind.parse({**model.settings, **given}) if given else trained
     for name in given:
         if getattr(asked, name) != getattr(trained, name):
             raise Error(
