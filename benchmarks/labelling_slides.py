@@ -14,8 +14,8 @@ from common import arguments, record, seconds
 from gpupath import slide
 from gpupath.io.annotations import Outlines, read_outlines
 from gpupath.io.outlines import Outline
+from gpupath.slide.select.validation import measured
 from gpupath.slide.simulator import simulated_slide
-from gpupath.slide.validation import measured
 from gpupath.viewer import SlideReview
 
 

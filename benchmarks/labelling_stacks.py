@@ -12,9 +12,9 @@ from volume_nuclei import errors, f1, match, real_sets, simulated, with_vacuoles
 
 from gpupath import volume
 from gpupath.device import CPU, choose
-from gpupath.io.stacks import write_stack
+from gpupath.io.images.stacks import write_stack
 from gpupath.viewer import StackReview, regions
-from gpupath.volume import examples, outlines
+from gpupath.volume.segment import examples, outlines
 from gpupath.volume.selector import Selector
 
 CLICKS, CLICKS_A_RETRAINING = 30, 5

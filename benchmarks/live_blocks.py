@@ -11,7 +11,7 @@ import pyvisa
 from common import arguments, record, seconds
 
 from gpupath import device
-from gpupath.live.visa import Visa
+from gpupath.live.drivers.visa import Visa
 
 
 def serve(listener: socket.socket, replies: dict[bytes, bytes]) -> None:

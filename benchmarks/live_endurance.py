@@ -10,9 +10,9 @@ import psutil
 from common import arguments, record
 
 from gpupath import device, live, volume
-from gpupath.io.recording import read_recording
+from gpupath.io.store.recording import read_recording
 from gpupath.live.rig import read_rig
-from gpupath.volume.acquisition import write_rig
+from gpupath.volume.simulation.rig import write_rig
 
 
 def frames_lost(folder: Path, count: int) -> int:
@@ -21,7 +21,7 @@ def frames_lost(folder: Path, count: int) -> int:
     for number in range(1, count + 1):
         recording = read_recording(folder / "out" / f"specimen-{number:04d}.raw.h5")
         shape = recording.header.shape[1:]
-        scene, steps = setup.plan.scene(setup.simulation, number, shape), setup.plan.steps(shape)
+        scene, steps = setup.scene(number, shape), setup.plan.steps(shape)
         kept = sum(
             np.array_equal(frame, scene(step)[0]) for frame, step in zip(recording.frames(), steps, strict=False)
         )

@@ -19,10 +19,10 @@ import tifffile
 from common import arguments, peak_bytes, record, seconds
 
 from gpupath import Result, Verdict, load
-from gpupath.io.files import whole
+from gpupath.io.images.stacks import read_stack, write_stack
 from gpupath.io.manifest import read_manifest
-from gpupath.io.spectra import read_spectra
-from gpupath.io.stacks import read_stack, write_stack
+from gpupath.io.spectra.reading import read_spectra
+from gpupath.io.store.atomic import whole
 
 TARGET = 1.2
 

@@ -19,7 +19,7 @@ from gpupath.device import choose
 from gpupath.io.annotations import read_outlines, write_outlines
 from gpupath.io.manifest import read_manifest
 from gpupath.learn import folds
-from gpupath.slide.validation import measured, seven_features
+from gpupath.slide.select.validation import measured, seven_features
 
 PAP_PIXEL_UM = 0.5
 

@@ -11,18 +11,18 @@ from common import arguments, peak_bytes, record, seconds
 
 from gpupath import device
 from gpupath.device import CPU
-from gpupath.io.slides import open_picture, read_tile
+from gpupath.io.images.slides import open_image, read_tile
 from gpupath.slide.reading import read
 from gpupath.slide.scan import TILE_SHAPE, grid_indices
 from gpupath.slide.settings import Simulation
 from gpupath.slide.simulator import simulated_slide
-from gpupath.slide.tiles import Tiles
+from gpupath.slide.stitch.tiles import Tiles
 
 BLOCK = 3000
 
 
 def pieces(path):
-    picture = open_picture(path)
+    picture = open_image(path)
     CPU.map(lambda box: picture.read(*box).shape, picture.boxes().tolist())
 
 

@@ -6,13 +6,13 @@ import cv2
 import numpy as np
 from common import arguments, record, seconds
 
-from gpupath.io.positions import read_positions
-from gpupath.io.slides import read_tile
+from gpupath.io.images.slides import read_tile
+from gpupath.io.tables.positions import read_positions
 from gpupath.slide.reading import read
-from gpupath.slide.registration import register_tiles
 from gpupath.slide.scan import grid_indices
 from gpupath.slide.settings import Simulation
 from gpupath.slide.simulator import simulated_slide
+from gpupath.slide.stitch.registration import register_tiles
 
 ERROR_PX = 8
 TILE = np.array([256, 256])

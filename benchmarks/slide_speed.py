@@ -14,7 +14,7 @@ from common import arguments, record, seconds
 
 from gpupath import slide
 from gpupath.device import CPU, choose
-from gpupath.slide.smear import draw_smear
+from gpupath.slide.simulation.smear import draw_smear
 
 PIXEL_UM = 0.5
 TILE = (1024, 1280)

@@ -18,19 +18,19 @@ from sklearn.svm import SVC
 
 import gpupath
 from gpupath import spectra
-from gpupath.spectra import optics, simulator
+from gpupath.spectra.simulation import optics, probe
 from gpupath.spectra.training import PAPER
 
 SKIN_CANCERS = ("CBC", "CEC", "MEL")
 
 
-def sites(count: int, seed: int, fault: Any = None) -> Iterator[simulator.Site]:
+def sites(count: int, seed: int, fault: Any = None) -> Iterator[probe.Site]:
     classes = list(optics.CLASSES)
-    return (simulator.Visit((seed, number)).site(classes[number % 4], fault) for number in range(count))
+    return (probe.Visit((seed, number)).site(classes[number % 4], fault) for number in range(count))
 
 
 def variance(counts: np.ndarray) -> np.ndarray:
-    return (counts - simulator.BIAS_COUNTS).clip(0) + simulator.READ_NOISE_COUNTS**2
+    return (counts - probe.BIAS_COUNTS).clip(0) + probe.READ_NOISE_COUNTS**2
 
 
 def calibration(count: int, seed: int) -> None:
@@ -62,7 +62,7 @@ def quality(count: int, seed: int, model: gpupath.Model) -> None:
     good = [site.measurement for site in sites(3 * count, seed)]
     found = [flagged(site) or flagged(site, "slip", model) for site in good]
     record("good sites flagged", 100 * np.mean(found), "%", at_most=2)
-    faulty = {fault: [site.measurement for site in sites(count, seed, fault)] for fault in get_args(simulator.Fault)}
+    faulty = {fault: [site.measurement for site in sites(count, seed, fault)] for fault in get_args(probe.Fault)}
     harmful = [spiked for spiked, clean in zip(faulty["spike"], good, strict=False) if not is_masked(spiked, clean)]
     for fault, own in (faulty | {"spike": harmful}).items():
         found, note = [flagged(site, fault) for site in own], f"{count - len(own)} more fell in masked scatter"

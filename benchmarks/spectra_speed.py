@@ -10,8 +10,9 @@ import pandas as pd
 from common import arguments, peak_bytes, record, seconds
 
 from gpupath import device, spectra
-from gpupath.spectra import searching, simulator
-from gpupath.spectra.calibration import calibrate
+from gpupath.spectra.calibrate.calibration import calibrate
+from gpupath.spectra.selection import searching
+from gpupath.spectra.simulation import probe
 
 reference = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "spectra" / "reference.py"))
 
@@ -37,10 +38,10 @@ def plain_search(study: spectra.Study, table: pd.DataFrame, sample: int, seed: i
 
 def arrays(sites: int, seed: int) -> spectra.Study:
     """A calibrated study that never touches the disk."""
-    made = simulator.sites(spectra.Simulation(seed=seed, subjects=sites // 2, sites=sites, fault_share=0))
+    made = probe.sites(spectra.Simulation(seed=seed, subjects=sites // 2, sites=sites, fault_share=0))
     rows = [(calibrate(each.measurement, spectra.Settings()).intensity, each.label, each.subject) for each in made]
     intensity, labels, subjects = map(np.array, zip(*rows, strict=True))
-    return spectra.Study(intensity, simulator.CHANNELS, simulator.EMISSION_NM, labels, subjects)
+    return spectra.Study(intensity, probe.CHANNELS, probe.EMISSION_NM, labels, subjects)
 
 
 def main(folder: Path) -> None:

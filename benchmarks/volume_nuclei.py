@@ -13,10 +13,11 @@ from common import arguments, record
 from scipy import ndimage, optimize
 
 from gpupath import device
-from gpupath.volume import measure_nuclei, tissue
+from gpupath.volume import measure_nuclei
 from gpupath.volume.nuclei import NucleusSettings, Segmentation, segment
 from gpupath.volume.selector import Selector, examples_from_labels
-from gpupath.volume.tissue import SEMI_MAJOR_UM, simulate_stack
+from gpupath.volume.simulation import tissue
+from gpupath.volume.simulation.tissue import SEMI_MAJOR_UM, simulate_stack
 
 TARGETS = {"embryo": 0.88, "plant": 0.87, "worm": 0.97, "label_free": 0.80, "simulated CARS": 0.95}
 NEAR_UM = 2.5

@@ -12,8 +12,8 @@ from common import arguments, record
 from gpupath import Validation, volume
 from gpupath.io.manifest import Row
 from gpupath.learn import folds
-from gpupath.volume.simulator import CLASSES, simulate_subject
-from gpupath.volume.validation import BASELINE, Measured, labels_and_subjects, validate
+from gpupath.volume.classify.validation import BASELINE, Measured, labels_and_subjects, validate
+from gpupath.volume.simulation.study import CLASSES, simulate_subject
 
 SHAPE = (48, 224, 224)
 STUDIES, SHUFFLES = 4, 25

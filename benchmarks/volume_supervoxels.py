@@ -7,9 +7,9 @@ from common import arguments, record, seconds
 from skimage.filters import rank
 
 from gpupath import device, volume
-from gpupath.volume.entropy import shades_of
-from gpupath.volume.prepare import prepare
-from gpupath.volume.tissue import simulate_stack
+from gpupath.volume.segment.entropy import shades_of
+from gpupath.volume.segment.prepare import prepare
+from gpupath.volume.simulation.tissue import simulate_stack
 
 SIZE_UM = 3.0
 

@@ -12,7 +12,7 @@ from skimage.filters import rank
 from skimage.segmentation import slic
 
 from gpupath import Model, device, volume
-from gpupath.volume.tissue import SPACING_UM
+from gpupath.volume.simulation.tissue import SPACING_UM
 
 SLAB = 8
 """scikit-image takes a minute over a stack, so it is timed on an eighth of the rows and its time multiplied."""

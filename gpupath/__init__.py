@@ -1,19 +1,39 @@
 """Classify tissue from optical measurements on the GPU.
 
-The pipelines are `gpupath.volume`, `gpupath.slide` and `gpupath.spectra`. They load on first use, so that
-importing this package is instant and touches no CUDA.
+Start from a pipeline, such as `gpupath.volume`. `gpupath.load` opens what was saved, `gpupath.batch` reprocesses an
+archive, and `gpupath.live` runs instruments. Each loads on first use, so importing this package is instant and touches
+no CUDA.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+import importlib as _importlib
+import typing as _typing
 
 from gpupath.errors import DeviceError, Error
 
-if TYPE_CHECKING:
-    from gpupath.io.records import Model, Result, Validation, Verdict, load
+if _typing.TYPE_CHECKING:
+    from gpupath import batch, device, export, live, report, slide, spectra, volume
+    from gpupath.pipeline import load
+    from gpupath.records import Model, Result, Validation, Verdict
 
-__version__ = "0.1.0"
-__all__ = ["DeviceError", "Error", "Model", "Result", "Validation", "Verdict", "load"]
+__version__ = "0.2.0"
+__all__ = [
+    "PIPELINES",
+    "DeviceError",
+    "Error",
+    "Model",
+    "Result",
+    "Validation",
+    "Verdict",
+    "batch",
+    "device",
+    "export",
+    "live",
+    "load",
+    "report",
+    "slide",
+    "spectra",
+    "volume",
+]
 
 PIPELINES = {
     "volume": "Label-free z-stacks: nuclei, their shape and arrangement, the tumour type.",
@@ -21,10 +41,16 @@ PIPELINES = {
     "spectra": "Probe spectra: the tissue class of a site, the wavelengths worth measuring.",
 }
 
+_HOMES = {"load": "pipeline", **dict.fromkeys(["Model", "Result", "Validation", "Verdict"], "records")}
 
-def __getattr__(name: str) -> Any:
-    if name in PIPELINES:
-        return import_module(f"gpupath.{name}")
+
+def __getattr__(name: str) -> _typing.Any:
+    if name in _HOMES:
+        return getattr(_importlib.import_module(f"gpupath.{_HOMES[name]}"), name)
     if name in __all__:
-        return getattr(import_module("gpupath.io.records"), name)
+        return _importlib.import_module(f"gpupath.{name}")
     raise AttributeError(f"module 'gpupath' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

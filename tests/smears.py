@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from gpupath.slide.scan import grid_indices
-from gpupath.slide.smear import draw_smear
+from gpupath.slide.simulation.smear import draw_smear
 
 TILE = np.array([160, 200])
 

@@ -13,7 +13,7 @@ import gpupath
 from gpupath import report, volume
 from gpupath.cli import main
 from gpupath.io.manifest import read_manifest
-from gpupath.io.records import Verdict
+from gpupath.records import Verdict
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,9 @@
 """Imports point one way."""
 
 import ast
+import tomllib
+from collections import Counter, defaultdict
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -11,8 +14,9 @@ from gpupath import kernels
 LAYERS = [
     {"errors"},
     {"options", "progress", "kernels"},
-    {"device"},
+    {"device", "keywords"},
     {"io"},
+    {"records"},
     {"learn"},
     {"pipeline"},
     set(gpupath.PIPELINES),
@@ -51,3 +55,43 @@ def test_live_and_batch_name_no_pipeline(part):
     assert not [
         file for file, name in imports(part) if name[0] == "gpupath" and set(name[1:2]) & set(gpupath.PIPELINES)
     ]
+
+
+MODULES = {
+    ("gpupath", *path.relative_to(ROOT).with_suffix("").parts): path for owner, path in FILES if owner != "kernels"
+}
+
+
+def modules_imported(path):
+    """gpupath's modules that a file imports, also inside functions. A package's own names are its `__init__`."""
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+            name = tuple(f"{getattr(node, 'module', '')}.{alias.name}".strip(".").split("."))
+            candidates = (name, (*name, "__init__"), name[:-1], (*name[:-1], "__init__"))
+            yield from [each for each in candidates if each in MODULES][:1]
+
+
+def test_no_folder_has_a_cycle_among_its_modules_and_subfolders():
+    needs = defaultdict(set)
+    for module, path in MODULES.items():
+        for other in set(modules_imported(path)) - {module}:
+            depth = next(i for i, (a, b) in enumerate(zip(module, other, strict=False), 1) if a != b)
+            if module != ("gpupath", "__init__"):  # it names the parts above it only to load them on first use
+                needs[module[:depth]].add(other[:depth])
+    TopologicalSorter(needs).prepare()
+
+
+def test_no_analysis_imports_a_simulator():
+    for module, path in MODULES.items():
+        if module[1] in gpupath.PIPELINES and module[2] not in ("__init__", "simulation", "simulator", "check"):
+            assert not [other for other in modules_imported(path) if "simulation" in other], module
+
+
+def test_a_folder_shows_its_steps_at_a_glance():
+    assert max(Counter(module[:-1] for module in MODULES).values()) <= 16
+
+
+def test_the_wheel_has_every_package():
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text(encoding="utf-8"))
+    folders = {".".join(module[:-1]) for module in MODULES} | {"gpupath.kernels"}
+    assert set(project["tool"]["setuptools"]["packages"]) == folders

@@ -7,8 +7,8 @@ import numpy as np
 import xxhash
 
 from gpupath.batch.ledger import Entry
-from gpupath.io.records import Model, Validation
 from gpupath.learn.validation import score
+from gpupath.records import Model, Validation
 
 
 class Accuracy:
@@ -28,9 +28,9 @@ class Accuracy:
     def add(self, entry: Entry) -> None:
         if entry.label is None:
             return
-        outcome = entry.outcome
+        receipt = entry.receipt
         subject = (entry.subject or (entry.path if self._row_subjects else "")).casefold()
-        if subject in self._trained or outcome.checksum in self._checksums:
+        if subject in self._trained or receipt.checksum in self._checksums:
             self.left_out["the model was trained on the subject"] += 1
         elif not subject:
             self.left_out["no subject is named (--row-subjects takes each row as one)"] += 1
@@ -39,8 +39,8 @@ class Accuracy:
         else:
             self._truths.append(self._places[entry.label.casefold()])
             self._subjects.append(xxhash.xxh3_64_intdigest(subject.encode()))
-            self._shares.extend(outcome.probabilities.get(name, np.nan) for name in self._classes)
-            self._doubtful.append(bool(outcome.reasons))
+            self._shares.extend(receipt.probabilities.get(name, np.nan) for name in self._classes)
+            self._doubtful.append(bool(receipt.reasons))
 
     def validation(self) -> Validation | None:
         """None if no row counts."""

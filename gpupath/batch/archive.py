@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 from gpupath import progress
 from gpupath.batch import cluster, dispatch, ledger, sources, tables
 from gpupath.batch.accuracy import Accuracy
-from gpupath.batch.job import Recipe
+from gpupath.batch.job import Planner
 from gpupath.errors import Error
-from gpupath.io.files import PathLike, check_writable
-from gpupath.io.records import INDETERMINATE
+from gpupath.io.files import PathLike
+from gpupath.io.store.atomic import check_writable
 from gpupath.pipeline import ModelLike
+from gpupath.records import INDETERMINATE
 
 if TYPE_CHECKING:
     from gpupath.report.batch import Summary
@@ -59,13 +60,13 @@ def run(
     """
     start, out, source = time.perf_counter(), Path(out), sources.locate(source)
     cluster.check(scheduler, workers, dashboard)
-    recipe = Recipe(pipeline, model, options, out)
-    rows = sources.rows_of(source, recipe.steps, out)
+    planner = Planner(pipeline, model, options, out)
+    rows = sources.rows_of(source, planner.steps, out)
     _check_folder(out)
     with ExitStack() as stack:
         earlier = None if compare is None else stack.enter_context(tables.earlier_run(Path(compare)))
         book = stack.enter_context(ledger.opened(out))
-        book.enter(progress.track(rows, "Looking for finished results"), recipe)
+        book.enter(progress.track(rows, "Looking for finished results"), planner)
         tasks, count = book.pending()
         if count and scheduler is None:
             cluster.start_fork_server(pipeline)
@@ -73,18 +74,18 @@ def run(
         from gpupath.report.batch import Summary, write_summary
 
         named = os.fspath(source) if isinstance(source, str | os.PathLike) else f"{len(source):,} files"
-        summary = Summary(pipeline, named, out, recipe.model, recipe.settings, compare)
+        summary = Summary(pipeline, named, out, planner.model, planner.settings, compare)
         if count:
             with (
                 cluster.started(pipeline, device, count, scheduler, workers, dashboard) as using,
-                recipe.job(device, out / ledger.STATE) as job,
-                closing(dispatch.outcomes(using, job, tasks, count)) as outcomes,
+                planner.job(device, out / ledger.STATE) as job,
+                closing(dispatch.receipts(using, job, tasks, count)) as receipts,
             ):
                 began = time.perf_counter()
-                for task, outcome in progress.track(outcomes, "Analysing", count):
-                    book.record(task, outcome)
-                    if not outcome.error:
-                        summary.hardware[outcome.hardware] += 1
+                for task, receipt in progress.track(receipts, "Analysing", count):
+                    book.record(task, receipt)
+                    if not receipt.error:
+                        summary.hardware[receipt.hardware] += 1
                 summary.working_s = time.perf_counter() - began
         _sum_up(summary, book, earlier, row_subjects)
         summary.seconds = time.perf_counter() - start
@@ -105,7 +106,7 @@ def _sum_up(summary: Summary, book: ledger.Ledger, earlier: tables.Earlier | Non
     """Write the tables and fill in `summary`, in one pass over the rows."""
     model, out = summary.model, summary.folder
     # A verdict's classes need not be the model's, which may be those of objects.
-    classes = next(filter(None, (list(entry.outcome.probabilities) for entry in book.entries())), []) if model else []
+    classes = next(filter(None, (list(entry.receipt.probabilities) for entry in book.entries())), []) if model else []
     accuracy = Accuracy(model, row_subjects) if model and classes and set(classes) == set(model.classes) else None
     with ExitStack() as stack:
         add_row = stack.enter_context(tables.writing(out / tables.TABLE, tables.columns(classes)))
@@ -113,16 +114,16 @@ def _sum_up(summary: Summary, book: ledger.Ledger, earlier: tables.Earlier | Non
             stack.enter_context(tables.writing(out / tables.CHANGES, tables.Change._fields)) if earlier else None
         )
         for entry in book.entries():
-            outcome = entry.outcome
+            receipt = entry.receipt
             add_row(tables.cells(entry, classes, bool(model and model.simulated)))
-            summary.simulated += outcome.simulated
-            if outcome.error:
+            summary.simulated += receipt.simulated
+            if receipt.error:
                 summary.failed += 1
-                _list(summary.failures, (entry.name, outcome.error))
+                _list(summary.failures, (entry.name, receipt.error))
             else:
                 summary.verdicts[tables.verdict_of(entry)] += 1
-            if outcome.label == INDETERMINATE:
-                _list(summary.doubts, (entry.name, outcome.reasons))
+            if receipt.label == INDETERMINATE:
+                _list(summary.doubts, (entry.name, receipt.reasons))
             if accuracy:
                 accuracy.add(entry)
             if earlier and add_change and (change := earlier.compare(entry)):

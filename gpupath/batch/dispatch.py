@@ -12,7 +12,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from gpupath.batch.cluster import Cluster
-from gpupath.batch.job import Job, Outcome, Task
+from gpupath.batch.job import Job, Receipt, Task
 from gpupath.batch.worker import work
 from gpupath.errors import Error
 
@@ -29,16 +29,16 @@ _KILLED = "The worker died each time that it took this specimen, also when it ra
 _log = logging.getLogger("gpupath")
 
 
-def outcomes(cluster: Cluster, job: Job, tasks: Iterable[Task], count: int) -> Generator[tuple[Task, Outcome]]:
-    """Each of the `count` tasks with its outcome, as they finish."""
+def receipts(cluster: Cluster, job: Job, tasks: Iterable[Task], count: int) -> Generator[tuple[Task, Receipt]]:
+    """Each of the `count` tasks with its receipt, as they finish."""
     # Dask blames every task that a dead worker held, and memory may have gone to a neighbour. Only a specimen that
     # fails with nothing beside it is itself the cause.
     suspects = []
-    for task, outcome in _feed(cluster, job, iter(tasks), count, alone=False):
-        if outcome.suspect:
+    for task, receipt in _feed(cluster, job, iter(tasks), count, alone=False):
+        if receipt.suspect:
             suspects.append(task)
         else:
-            yield task, outcome
+            yield task, receipt
     yield from _feed(cluster, job, iter(suspects), len(suspects), alone=True)
 
 
@@ -50,7 +50,7 @@ def group_size(seconds: float | None, remaining: int, window: int) -> int:
     return min(by_time, math.ceil(remaining / (2 * window)))
 
 
-def _feed(cluster: Cluster, job: Job, tasks: Iterator[Task], left: int, alone: bool) -> Iterator[tuple[Task, Outcome]]:
+def _feed(cluster: Cluster, job: Job, tasks: Iterator[Task], left: int, alone: bool) -> Iterator[tuple[Task, Receipt]]:
     from distributed import KilledWorker
     from distributed.client import ClosedClientError
 
@@ -77,7 +77,7 @@ def _feed(cluster: Cluster, job: Job, tasks: Iterator[Task], left: int, alone: b
             try:
                 answers = future.result()
             except KilledWorker:
-                answers = [Outcome(_KILLED, suspect=True)] * len(group)
+                answers = [Receipt(_KILLED, suspect=True)] * len(group)
             future.release()
             if times := [answer.seconds for answer in answers if not answer.error]:
                 seconds = sum(times) / len(times)

@@ -17,11 +17,11 @@ import gpupath
 from gpupath import pipeline
 from gpupath.errors import Error
 from gpupath.io.manifest import Row
-from gpupath.io.records import Model
 from gpupath.options import split
 from gpupath.pipeline import ModelLike, provenance
 from gpupath.pipeline.analysis import open_model, settings_for
 from gpupath.pipeline.study import row_options
+from gpupath.records import Model
 
 RESULTS = "results"
 """The folder, inside a run's, that holds a result for each specimen."""
@@ -53,7 +53,7 @@ class Task(NamedTuple):
 
 
 @dataclass(slots=True)
-class Outcome:
+class Receipt:
     """The few values of a result that the table and the summary need, or else why there is no result."""
 
     error: str = ""
@@ -72,22 +72,22 @@ class Outcome:
     seconds: float = 0.0
 
 
-class Recipe:
+class Planner:
     """A pipeline, a model and options, checked once, from which each row gets its task."""
 
     def __init__(self, name: str, model: ModelLike | None, options: Mapping[str, Any], folder: Path) -> None:
         self.steps = pipeline.get(name)
         self.folder = folder.resolve()
         self.model: Model | None = None if model is None else open_model(model, name)
-        settings, self._facts = split(options, self.steps.Settings, self.steps.Facts)
+        settings, self._facts = split(options, self.steps.Settings, self.steps.PerSpecimen)
         self.settings = settings_for(self.steps.Settings, settings, self.model).model_dump(mode="json")
-        self.steps.Facts.parse(self._facts)
+        self.steps.PerSpecimen.parse(self._facts)
         trained = self.model and (self.model.identity, self.model.simulated)
         self._common = _digest(gpupath.__version__, provenance.code_checksum(name), name, trained, self.settings)
 
     def task(self, row: Row) -> Task:
         """Raises `gpupath.Error` if the row's cells are wrong, or a file of it is missing."""
-        given = self.steps.Facts.parse(row_options(self.steps.NAME, row, self._facts))
+        given = self.steps.PerSpecimen.parse(row_options(self.steps.NAME, row, self._facts))
         paths = {name: os.path.realpath(value) for name, value in given if isinstance(value, Path)}
         facts = given.model_dump(mode="json", exclude_unset=True) | paths
         path = os.path.realpath(row.path)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
-from gpupath.batch.job import RESULTS, Outcome, Recipe, Task, stamp
+from gpupath.batch.job import RESULTS, Planner, Receipt, Task, stamp
 from gpupath.errors import Error
 from gpupath.io.manifest import Row
 
@@ -38,26 +38,26 @@ class Entry(NamedTuple):
     label: str | None
     subject: str | None
     file: str | None
-    outcome: Outcome
+    receipt: Receipt
 
 
 class Ledger:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
 
-    def enter(self, rows: Iterable[Row], recipe: Recipe) -> None:
+    def enter(self, rows: Iterable[Row], planner: Planner) -> None:
         """List the rows, and mark as pending those with no result of the same fingerprint."""
         execute = self._database.execute
         execute("BEGIN")
         for row in rows:
             file = error = None
             try:
-                task = recipe.task(row)
+                task = planner.task(row)
             except Error as problem:
                 error = _text(str(problem))
             else:
                 file = task.file
-                if not self._is_finished(task, recipe.folder):
+                if not self._is_finished(task, planner.folder):
                     execute("INSERT OR IGNORE INTO pending VALUES (?, ?)", (file, json.dumps(task)))
             cells = (_text(row.name), _text(str(row.path)), row.label, row.subject, file, error)
             execute("INSERT INTO listed VALUES (?, ?, ?, ?, ?, ?)", cells)
@@ -69,12 +69,12 @@ class Ledger:
         tasks = self._database.execute("SELECT task FROM pending ORDER BY rowid")
         return (Task(*json.loads(task)) for (task,) in tasks), count
 
-    def record(self, task: Task, outcome: Outcome) -> None:
+    def record(self, task: Task, receipt: Receipt) -> None:
         """A result is remembered at once. A failure is not, so that the next run tries again."""
-        if outcome.error:
-            self._database.execute("INSERT INTO failed VALUES (?, ?)", (task.file, _text(outcome.error)))
+        if receipt.error:
+            self._database.execute("INSERT INTO failed VALUES (?, ?)", (task.file, _text(receipt.error)))
         else:
-            values = (task.file, task.fingerprint, outcome.stamp, json.dumps(astuple(outcome)))
+            values = (task.file, task.fingerprint, receipt.stamp, json.dumps(astuple(receipt)))
             self._database.execute("INSERT OR REPLACE INTO finished VALUES (?, ?, ?, ?)", values)
 
     def entries(self) -> Iterator[Entry]:
@@ -83,8 +83,8 @@ class Ledger:
             SELECT name, path, label, subject, file, coalesce(listed.error, failed.error), outcome
             FROM listed LEFT JOIN failed USING (file) LEFT JOIN finished USING (file) ORDER BY listed.rowid
         """
-        for name, path, label, subject, file, error, outcome in self._database.execute(query):
-            yield Entry(name, path, label, subject, file, Outcome(error) if error else Outcome(*json.loads(outcome)))
+        for name, path, label, subject, file, error, receipt in self._database.execute(query):
+            yield Entry(name, path, label, subject, file, Receipt(error) if error else Receipt(*json.loads(receipt)))
 
     def _is_finished(self, task: Task, folder: Path) -> bool:
         """The result must also be the file that was recorded: not deleted, cut short, or replaced by a killed run."""

@@ -37,7 +37,7 @@ def rows_of(source: Source, steps: Pipeline, out: Path) -> Iterator[Row]:
     elif not path.exists():
         names = _specimens(sorted(glob.glob(str(path), recursive=True)), folder, steps, out)  # noqa: PTH207
     elif path.suffix.lower() in _MANIFESTS:
-        return iter_manifest(path, steps.Facts.model_fields)
+        return iter_manifest(path, steps.PerSpecimen.model_fields)
     else:
         names = [str(path)]
     if not names:

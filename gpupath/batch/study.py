@@ -12,16 +12,17 @@ from typing import Any
 
 from gpupath import progress
 from gpupath.batch import cluster, dispatch
-from gpupath.batch.job import Job, Outcome, Recipe, Task
+from gpupath.batch.job import Job, Planner, Receipt, Task
 from gpupath.batch.worker import analyse
 from gpupath.device import threads
 from gpupath.errors import Error
-from gpupath.io import hdf5
-from gpupath.io.files import PathLike, check_writable
+from gpupath.io.files import PathLike
 from gpupath.io.manifest import Row
-from gpupath.io.records import Model, Result, load
-from gpupath.pipeline import Measure
+from gpupath.io.store import hdf5
+from gpupath.io.store.atomic import check_writable
+from gpupath.pipeline import Measure, load
 from gpupath.pipeline.study import naming
+from gpupath.records import Model, Result
 
 _MEASURED = "measured"
 """Files here are named by fingerprint and never change, so any number of trainings may share the folder."""
@@ -50,46 +51,46 @@ def stored(
         def started() -> cluster.Cluster:
             return stack.enter_context(cluster.started(pipeline, device, math.inf, scheduler, workers))
 
-        def outcomes(job: Job, tasks: list[Task]) -> Generator[tuple[Task, Outcome]]:
+        def receipts(job: Job, tasks: list[Task]) -> Generator[tuple[Task, Receipt]]:
             done, fastest_s = 0, math.inf
             while done < len(tasks) and scheduler is None and workers is None:
                 # The first specimen also loads the kernels, and so says little of the others.
                 if done > 1 and fastest_s * (len(tasks) - done) > _WORTH_A_CLUSTER_S and threads.count() > 1:
                     break
-                outcome = analyse(job, tasks[done])
-                yield tasks[done], outcome
-                done, fastest_s = done + 1, min(fastest_s, outcome.seconds)
+                receipt = analyse(job, tasks[done])
+                yield tasks[done], receipt
+                done, fastest_s = done + 1, min(fastest_s, receipt.seconds)
             if rest := tasks[done:]:
-                yield from dispatch.outcomes(started(), job, rest, len(rest))
+                yield from dispatch.receipts(started(), job, rest, len(rest))
 
         def measure(rows: Sequence[Row], model: Model | None, options: Mapping[str, Any]) -> Iterator[Result]:
-            recipe = Recipe(pipeline, model, options, Path(folder))
-            found = [_find(recipe, row) for row in rows]
+            planner = Planner(pipeline, model, options, Path(folder))
+            found = [_find(planner, row) for row in rows]
             missing = {task.file: (task, row) for row, (task, ready) in zip(rows, found, strict=True) if not ready}
             if missing:
-                check_writable(recipe.folder / _MEASURED / "any")
+                check_writable(planner.folder / _MEASURED / "any")
                 with (
-                    recipe.job(device, recipe.folder / _MEASURED, recipe.steps.UNUSED_IN_TRAINING) as job,
-                    closing(outcomes(job, [task for task, _ in missing.values()])) as finishing,
+                    planner.job(device, planner.folder / _MEASURED, planner.steps.UNUSED_IN_TRAINING) as job,
+                    closing(receipts(job, [task for task, _ in missing.values()])) as finishing,
                 ):
-                    for task, outcome in progress.track(finishing, "Measuring specimens", len(missing)):
-                        if outcome.error:
-                            raise Error(f"{missing[task.file][1].name}: {outcome.error}")
+                    for task, receipt in progress.track(finishing, "Measuring specimens", len(missing)):
+                        if receipt.error:
+                            raise Error(f"{missing[task.file][1].name}: {receipt.error}")
             for task, _ in progress.track(found, "Reading results"):
-                result = load(recipe.folder / task.file)
+                result = load(planner.folder / task.file)
                 assert isinstance(result, Result)
                 yield result
 
         yield measure
 
 
-def _find(recipe: Recipe, row: Row) -> tuple[Task, bool]:
+def _find(planner: Planner, row: Row) -> tuple[Task, bool]:
     """The row's task, and whether its file is ready: an earlier training's, or else a batch's."""
     with naming(row):
-        of_batch = recipe.task(row)
+        of_batch = planner.task(row)
     own = of_batch._replace(file=f"{_MEASURED}/{of_batch.fingerprint}.h5")
     ready = next(
-        (task for task in (own, of_batch) if _fingerprint(recipe.folder / task.file) == task.fingerprint), None
+        (task for task in (own, of_batch) if _fingerprint(planner.folder / task.file) == task.fingerprint), None
     )
     return ready or own, ready is not None
 

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from gpupath.batch.ledger import Entry
 from gpupath.errors import Error
-from gpupath.io.files import read_text, whole
-from gpupath.io.tables import inert, split_cells
+from gpupath.io.files import read_text
+from gpupath.io.store.atomic import whole
+from gpupath.io.tables.delimited import inert, split_cells
 
 TABLE, CHANGES = "results.csv", "changes.csv"
 FAILED, UNCLASSIFIED = "failed", "not classified"
@@ -28,7 +29,7 @@ class Change(NamedTuple):
 
 
 def verdict_of(entry: Entry) -> str:
-    return FAILED if entry.outcome.error else entry.outcome.label or UNCLASSIFIED
+    return FAILED if entry.receipt.error else entry.receipt.label or UNCLASSIFIED
 
 
 def columns(classes: Sequence[str]) -> list[str]:
@@ -38,17 +39,17 @@ def columns(classes: Sequence[str]) -> list[str]:
 
 def cells(entry: Entry, classes: Sequence[str], simulated_model: bool) -> list[Any]:
     """A row of results.csv. It holds no times, so that the same work always gives the same table."""
-    outcome = entry.outcome
-    status, file = (FAILED, None) if outcome.error else ("ok", entry.file)
+    receipt = entry.receipt
+    status, file = (FAILED, None) if receipt.error else ("ok", entry.file)
     more = [
         file,
-        outcome.objects,
+        receipt.objects,
         entry.subject,
         entry.label,
         simulated_model,
-        *map(outcome.probabilities.get, classes),
+        *map(receipt.probabilities.get, classes),
     ]
-    return [entry.name, status, outcome.label, outcome.probability, outcome.reasons, outcome.error, *more]
+    return [entry.name, status, receipt.label, receipt.probability, receipt.reasons, receipt.error, *more]
 
 
 @contextmanager
@@ -88,7 +89,7 @@ class Earlier:
         for column, value in (("result", entry.file), ("path", entry.name)):
             query = f"SELECT DISTINCT verdict, probability FROM earlier WHERE {column} = ? LIMIT 2"
             if len(found := self._database.execute(query, (value,)).fetchall()) == 1:
-                ((before, share),), now = found, entry.outcome
+                ((before, share),), now = found, entry.receipt
                 why = now.error or now.reasons
                 return Change(entry.name, before, verdict_of(entry), share, now.probability, entry.label, why)
         return None

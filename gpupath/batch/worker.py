@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 import gpupath
 from gpupath import pipeline
-from gpupath.batch.job import Job, Outcome, Task, files_of, stamp
+from gpupath.batch.job import Job, Receipt, Task, files_of, stamp
 from gpupath.device import Device, choose
 from gpupath.errors import DeviceError, Error
 from gpupath.pipeline.analysis import open_model
@@ -34,17 +34,17 @@ def dask_setup(_worker: object) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
-def work(job: Job, tasks: Sequence[Task], threads: int | None) -> list[Outcome]:
-    """A group's outcomes. What would fail for every specimen alike is raised instead, and ends the run."""
+def work(job: Job, tasks: Sequence[Task], threads: int | None) -> list[Receipt]:
+    """A group's receipts. What would fail for every specimen alike is raised instead, and ends the run."""
     require_version(job.version, gpupath.__version__, "A worker")
     _limit_threads(threads)
-    device, outcomes = choose(job.device).device, []
+    device, receipts = choose(job.device).device, []
     with _reading_ahead(tasks[1:], job.folder):
         for task in tasks:
-            outcomes.append(analyse(job, task))
-            if outcomes[-1].error:
+            receipts.append(analyse(job, task))
+            if receipts[-1].error:
                 _exit_if_broken(device)
-    return outcomes
+    return receipts
 
 
 def require_version(wanted: str, found: str | None, who: str) -> None:
@@ -54,7 +54,7 @@ def require_version(wanted: str, found: str | None, who: str) -> None:
         raise Error(f"{who} has {has}, and this is gpupath {wanted}. Install the same version on every machine.")
 
 
-def analyse(job: Job, task: Task) -> Outcome:
+def analyse(job: Job, task: Task) -> Receipt:
     """Analyse one specimen and save its result."""
     if not job.ticket.is_dir():
         raise Error(
@@ -74,7 +74,7 @@ def analyse(job: Job, task: Task) -> Outcome:
         raise
     except Exception as error:
         return _failure(error)
-    return Outcome(
+    return Receipt(
         label=verdict.label,
         probability=verdict.probability,
         probabilities=verdict.probabilities,
@@ -88,12 +88,12 @@ def analyse(job: Job, task: Task) -> Outcome:
     )
 
 
-def _failure(error: Exception) -> Outcome:
+def _failure(error: Exception) -> Receipt:
     if isinstance(error, MemoryError):
-        return Outcome(f"Out of memory. {error}".strip(), suspect=True)
+        return Receipt(f"Out of memory. {error}".strip(), suspect=True)
     if isinstance(error, Error):
-        return Outcome(str(error), suspect=isinstance(error, DeviceError))
-    return Outcome(f"{type(error).__name__}: {error}")
+        return Receipt(str(error), suspect=isinstance(error, DeviceError))
+    return Receipt(f"{type(error).__name__}: {error}")
 
 
 def _exit_if_broken(device: Device) -> None:

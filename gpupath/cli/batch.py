@@ -22,7 +22,7 @@ _SHOWN_FAILURES = 5
 
 
 def batch_command(steps: Pipeline) -> Command:
-    @with_options(accuracy=Grouping, acquisition=steps.Facts, analysis=steps.Settings)
+    @with_options(accuracy=Grouping, specimen=steps.PerSpecimen, analysis=steps.Settings)
     def batch(
         source: Annotated[list[str], Parameter(help="A manifest (.csv), a folder, a quoted pattern, or files.")],
         /,

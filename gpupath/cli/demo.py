@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from gpupath.cli.options import DeviceOption
 from gpupath.demo import run
 from gpupath.device import choose
-from gpupath.io.files import new_folder, unused
+from gpupath.io.store.atomic import new_folder, unused
 from gpupath.report import chapter
 from gpupath.report.page import write_page
 

@@ -10,7 +10,7 @@ from gpupath import PIPELINES, pipeline
 from gpupath.cli.batch import SchedulerOption, WorkersOption, batch_command, measuring
 from gpupath.cli.live import live_command
 from gpupath.cli.options import Command, DeviceOption, JsonOption, ModelOption, OverwriteOption, with_options
-from gpupath.io.files import check_writable, refuse_source
+from gpupath.io.store.atomic import check_writable, refuse_source
 from gpupath.pipeline import Pipeline
 from gpupath.pipeline.study import Grouping
 
@@ -27,7 +27,7 @@ def _simulate(steps: Pipeline) -> Command:
 
 
 def _analyze(steps: Pipeline) -> Command:
-    @with_options(acquisition=steps.Facts, analysis=steps.Settings)
+    @with_options(specimen=steps.PerSpecimen, analysis=steps.Settings)
     def analyze(
         specimen: Annotated[Path, Parameter(name="INPUT", help="A file, a folder or a .raw.h5 recording.")],
         /,
@@ -59,7 +59,7 @@ def _analyze(steps: Pipeline) -> Command:
 
 
 def _train(steps: Pipeline) -> Command:
-    @with_options(training=steps.Training, acquisition=steps.Facts, analysis=steps.Settings)
+    @with_options(training=steps.Training, specimen=steps.PerSpecimen, analysis=steps.Settings)
     def train(
         manifest: Manifest,
         /,
@@ -91,7 +91,7 @@ def _train(steps: Pipeline) -> Command:
 
 
 def _evaluate(steps: Pipeline) -> Command:
-    @with_options(study=Grouping, acquisition=steps.Facts)
+    @with_options(study=Grouping, specimen=steps.PerSpecimen)
     def evaluate(
         manifest: Manifest,
         /,

@@ -6,8 +6,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from gpupath.cli.options import OverwriteOption
-from gpupath.io.files import check_writable, refuse_source
-from gpupath.io.records import load
+from gpupath.io.store.atomic import check_writable, refuse_source
+from gpupath.pipeline import load
 from gpupath.report import write
 
 

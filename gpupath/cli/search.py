@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from gpupath.cli.options import DeviceOption, with_options
-from gpupath.io.files import new_folder
+from gpupath.io.store.atomic import new_folder
 from gpupath.spectra import Facts, Search, Settings, summarise
 
 

@@ -5,12 +5,12 @@ from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
-from gpupath.device.base import Array, Device, on_a_gpu
+from gpupath.device.base import Array, Device, Labels, on_a_gpu
 from gpupath.device.cpu import Cpu
 from gpupath.device.cuda import Cuda, open_gpu
 from gpupath.errors import DeviceError, Error
 
-__all__ = ["CPU", "Array", "Choice", "Device", "DeviceName", "choose", "of", "to_host"]
+__all__ = ["CPU", "Array", "Choice", "Device", "DeviceName", "Labels", "choose", "of", "to_host"]
 
 DeviceName = Literal["auto", "cpu", "cuda"]
 

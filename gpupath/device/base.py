@@ -8,14 +8,16 @@ from types import ModuleType
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from gpupath.device.operations import Operations
 from gpupath.errors import DeviceError
 from gpupath.kernels import Kernel
 
-Array: TypeAlias = Any
-"""A NumPy or a CuPy array."""
+Array: TypeAlias = NDArray[Any]
+"""An array on either device. CuPy's have NumPy's interface, so both are typed as NumPy's."""
+Labels: TypeAlias = NDArray[np.int32]
+"""A label image on either device: 0 for the background, and a number of its own for each object."""
 
 T = TypeVar("T")
 R = TypeVar("R")

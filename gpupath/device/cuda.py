@@ -84,7 +84,7 @@ class Cuda(Device):
         packed = tuple(value if isinstance(value, np.generic) else self._view(value) for value in values)
         function(grid, block, packed)
 
-    def _view(self, array: Array) -> np.ndarray:
+    def _view(self, array: Any) -> np.ndarray:
         """The `View` struct of `common.cuh`. CuPy passes a NumPy array of one element by value."""
         layout, whole = _view_layout(array.ndim)
         try:
@@ -167,7 +167,7 @@ class Cuda(Device):
             memory = self.xp.cuda.alloc_pinned_memory(max(size, 1) * np.dtype(dtype).itemsize)
         return np.frombuffer(memory, dtype, size).reshape(shape)
 
-    def begin_upload(self, source: np.ndarray, target: Array) -> Transfer:
+    def begin_upload(self, source: np.ndarray, target: Any) -> Transfer:
         with target.device:  # a new thread starts on the first GPU
             target.set(source, stream=self._upload_stream)
             return self._upload_stream.record()

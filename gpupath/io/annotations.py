@@ -15,11 +15,12 @@ import pandas as pd
 import xxhash
 
 from gpupath.errors import Error
-from gpupath.io.files import PathLike, parsing, read_text, whole
+from gpupath.io.files import PathLike, parsing, read_text
+from gpupath.io.images.series import choose_series, select, with_axes
+from gpupath.io.images.stacks import open_series, write_stack
 from gpupath.io.outlines import Outline
-from gpupath.io.series import choose_series, select, with_axes
-from gpupath.io.stacks import open_series, write_stack
-from gpupath.io.tables import flags, numbers, read_table, spellings, write_table
+from gpupath.io.store.atomic import whole
+from gpupath.io.tables.delimited import flags, numbers, read_table, spellings, write_table
 
 _LARGEST = np.iinfo(np.int32).max
 

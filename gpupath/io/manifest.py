@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gpupath.errors import Error
 from gpupath.io.files import PathLike, read_text
-from gpupath.io.tables import Cells, spellings, split_cells
+from gpupath.io.tables.delimited import Cells, spellings, split_cells
 
 PATH_COLUMNS = ("annotations", "nuclei", "blank", "positions", "standards")
 """Besides `path`, the columns that name a file, relative to the manifest."""

@@ -7,8 +7,8 @@ import pandas as pd
 
 from gpupath import progress
 from gpupath.errors import Error
-from gpupath.io.records import Validation
 from gpupath.learn.folds import Fold
+from gpupath.records import Validation
 
 _RESAMPLES = 2000
 

@@ -10,7 +10,7 @@ import numpy as np
 from gpupath.device import Array, Device
 from gpupath.device.base import Transfer
 from gpupath.errors import Error
-from gpupath.io.recording import Recorder, Recording
+from gpupath.io.store.recording import Recorder, Recording
 
 
 class Arrival(Recording):

@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from gpupath.errors import Error, suggestion
-from gpupath.io.recording import Header, Standard
+from gpupath.io.store.recording import Header, Standard
 from gpupath.live import interrupts
+from gpupath.live.drivers.simulated import SimulatedRig
+from gpupath.live.drivers.visa import SIMULATED, Visa
 from gpupath.live.instrument import Description, Instrument
 from gpupath.live.rig import Setup
-from gpupath.live.simulated import SimulatedRig
 from gpupath.live.source import Frames
-from gpupath.live.visa import SIMULATED, Visa
 from gpupath.pipeline.acquisition import SPECIMEN, Requirement, Step
 
 Operator = Callable[[str], object]
@@ -35,7 +35,7 @@ class Bench:
         self._at_standard = False
         plan = setup.plan
         self._detector = _detector(setup.instruments, path)
-        self.simulated = SimulatedRig(lambda number: plan.scene(setup.simulation, number, shape), setup.behaviour)
+        self.simulated = SimulatedRig(lambda number: setup.scene(number, shape), setup.behaviour)
         with ExitStack() as opened:
             opened.callback(self.simulated.close)
             self._open(self._detector, path.parent, opened)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gpupath.io.records import Result
+from gpupath.records import Result
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from gpupath.errors import Error
-from gpupath.io.recording import Header, is_recording
+from gpupath.io.store.recording import Header, is_recording
 from gpupath.live import interrupts
 from gpupath.live.instrument import InstrumentError
 from gpupath.live.source import Frames

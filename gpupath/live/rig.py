@@ -1,8 +1,9 @@
 """The rig file: where specimens come from, and how they are acquired."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -11,17 +12,17 @@ from pydantic import Field
 from gpupath.errors import Error, suggestion
 from gpupath.io.files import PathLike
 from gpupath.io.manifest import PATH_COLUMNS
-from gpupath.io.recording import is_recording
+from gpupath.io.store.recording import is_recording
 from gpupath.io.toml import read_toml
+from gpupath.live.drivers.micromanager import MicroManager
+from gpupath.live.drivers.simulated import Behaviour
+from gpupath.live.drivers.visa import Visa
 from gpupath.live.folder import Watching
 from gpupath.live.instrument import Description
-from gpupath.live.micromanager import MicroManager
 from gpupath.live.replay import Replaying
-from gpupath.live.simulated import Behaviour
-from gpupath.live.visa import Visa
 from gpupath.options import Options, split
 from gpupath.pipeline import Pipeline
-from gpupath.pipeline.acquisition import Plan, beside
+from gpupath.pipeline.acquisition import Plan, Scene, beside
 
 T = TypeVar("T", bound=Options)
 
@@ -46,7 +47,8 @@ class Setup:
 
     plan: Plan
     instruments: dict[str, Description]
-    simulation: Options
+    scene: Callable[[int, tuple[int, ...]], Scene]
+    """What simulated instruments see, from the specimen's number and the shape of a frame."""
     behaviour: Behaviour
 
 
@@ -83,7 +85,7 @@ def read_rig(path: PathLike, steps: Pipeline) -> Rig:
         with _within(path, "folder"):
             watching = _parse(Watching, tables.folder)
         with _within(path, "facts"):
-            return Rig(path, watching, _facts(steps.Facts, tables.facts or {}, path.parent))
+            return Rig(path, watching, _facts(steps.PerSpecimen, tables.facts or {}, path.parent))
     return Rig(path, _setup(path, tables, steps), buffers=tables.buffers)
 
 
@@ -100,7 +102,8 @@ def _setup(path: Path, tables: _Tables, steps: Pipeline) -> Setup:
             instruments[name] = _parse(_DRIVERS[driver], keys)
     with _within(path, "simulation"):
         behaviour, simulation = split(tables.simulation or {}, Behaviour, steps.Simulation)
-        return Setup(plan, instruments, _parse(steps.Simulation, simulation), _parse(Behaviour, behaviour))
+        scene = partial(steps.scene, plan, _parse(steps.Simulation, simulation))
+        return Setup(plan, instruments, scene, _parse(Behaviour, behaviour))
 
 
 def _facts(kind: type[Options], table: Mapping[str, Any], folder: Path) -> dict[str, Any]:

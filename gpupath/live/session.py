@@ -14,9 +14,9 @@ from typing import Any, Self
 from gpupath import pipeline as pipelines
 from gpupath.device import CPU, choose
 from gpupath.errors import Error
-from gpupath.io.files import PathLike, check_writable
-from gpupath.io.recording import SUFFIX, Header, Recorder
-from gpupath.io.records import Result
+from gpupath.io.files import PathLike
+from gpupath.io.store.atomic import check_writable
+from gpupath.io.store.recording import SUFFIX, Header, Recorder
 from gpupath.live import interrupts
 from gpupath.live.arrival import Arrival
 from gpupath.live.bench import Bench, Operator
@@ -31,6 +31,7 @@ from gpupath.options import split
 from gpupath.pipeline import ModelLike
 from gpupath.pipeline.acquisition import Plan
 from gpupath.pipeline.analysis import open_model, settings_for
+from gpupath.records import Result
 
 _HELD = 2
 """Specimens kept in memory: one being analysed and one arriving. Any more wait on the disk."""
@@ -152,7 +153,7 @@ class Session:
         header = self.source.header
         self._ring_for(header)
         try:
-            self._analyze(self._steps.Plan.parse(header.plan).rehearsal(header))
+            self._analyze(self._steps.rehearsal(self._steps.Plan.parse(header.plan), header))
         except Error as error:
             raise type(error)(f"The specimens of {self.rig.path} could not be analysed. {error}") from error
 

@@ -5,7 +5,7 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from gpupath.io.recording import Header
+from gpupath.io.store.recording import Header
 
 Frames: TypeAlias = Generator[Mapping[str, float], None, None]
 """Yields a frame's readings when the frame is in its buffer. Closing it leaves the rig safe."""

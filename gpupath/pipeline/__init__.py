@@ -1,4 +1,4 @@
-"""What a pipeline is to the rest of gpupath, and the steps that all three share."""
+"""What a pipeline is to the rest of gpupath, and the steps that all of them share."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib import import_module
@@ -7,19 +7,23 @@ from typing import Any, Protocol, TypeAlias, cast
 
 import numpy as np
 
-from gpupath import PIPELINES
+from gpupath import PIPELINES, records
 from gpupath.device import Device
 from gpupath.errors import Error, suggestion
 from gpupath.io.files import PathLike
 from gpupath.io.manifest import Row
-from gpupath.io.records import Model, Result, Validation
+from gpupath.io.store import hdf5
+from gpupath.io.store.recording import Header
 from gpupath.options import Options
-from gpupath.pipeline.acquisition import Plan
+from gpupath.pipeline.acquisition import Plan, Scene
+from gpupath.pipeline.exports import Writer
+from gpupath.records import Model, Validation
+from gpupath.records.storage import from_tree
 
 ModelLike: TypeAlias = Model | PathLike
 
-Measure: TypeAlias = Callable[[Sequence[Row], Model | None, Mapping[str, Any]], Iterator[Result]]
-"""Gives the result of each row, in order, under a model and options. `train` and `evaluate` take one, so that
+Measure: TypeAlias = Callable[[Sequence[Row], Model | None, Mapping[str, Any]], Iterator[Any]]
+"""Gives the `Result` of each row, in order, under a model and options. `train` and `evaluate` take one, so that
 their specimens can be measured on a cluster or found ready on the disk."""
 
 
@@ -29,13 +33,17 @@ class Pipeline(Protocol):
     NAME: str
     Settings: type[Options]
     """How specimens are analysed. They travel with a model."""
-    Facts: type[Options]
-    """How a specimen was acquired. They never come from a model."""
+    PerSpecimen: type[Options]
+    """What a row of a manifest may give: the `Facts` of acquisition, and any choices. They never come from a model."""
     Training: type[Options]
     """How a model is fitted and validated."""
     Simulation: type[Options]
     Plan: type[Plan]
     """How a specimen is acquired live: the `[scan]` table of a rig file."""
+    Result: type[records.Result]
+    """What `analyze` gives, and `load` for a saved one."""
+    EXPORTS: Mapping[str, Writer]
+    """The formats that a result is exported in, by the file's ending."""
     UNUSED_IN_TRAINING: tuple[str, ...]
     """The arrays of a result that `train` and `evaluate` never look at, and that need not be stored for them."""
 
@@ -45,7 +53,9 @@ class Pipeline(Protocol):
     def companions(self, path: Path) -> list[Path]:
         """The files and folders besides `path` that `read` takes the specimen from."""
 
-    def analyze(self, source: Any, model: ModelLike | None = None, device: str = "auto", **options: Any) -> Result:
+    def analyze(
+        self, source: Any, model: ModelLike | None = None, device: str = "auto", **options: Any
+    ) -> records.Result:
         """From a path, an array or what `read` gave, to a result. Options are `Settings` and `Facts`."""
 
     def train(self, study: Any, device: str = "auto", measure: Measure | None = None, **options: Any) -> Model:
@@ -64,6 +74,12 @@ class Pipeline(Protocol):
     def simulate(self, folder: PathLike, **options: Any) -> Path:
         """Write a simulated, labelled study and give its manifest. Options are `Simulation`."""
 
+    def scene(self, plan: Any, simulation: Any, number: int, frame_shape: tuple[int, ...]) -> Scene:
+        """The `number`th specimen of simulated instruments, of a subject that no simulated study has."""
+
+    def rehearsal(self, plan: Any, header: Header) -> Any:
+        """A small made-up specimen like the rig's, whose analysis compiles the kernels and tries the model."""
+
     def self_check(self, device: Device) -> dict[str, np.ndarray]:
         """Run every kernel of the pipeline on a small fixed input, and give the outputs by step."""
 
@@ -73,3 +89,23 @@ def get(name: str) -> Pipeline:
     if name not in PIPELINES:
         raise Error(f"There is no pipeline {name!r}. {suggestion(name, PIPELINES)}")
     return cast(Pipeline, import_module(f"gpupath.{name}"))
+
+
+def load(path: PathLike) -> Model | records.Result:
+    """Open a saved model or result, of this release or of any earlier one.
+
+    Args:
+        path: an `.h5` file from `save`, `analyze --out`, `train`, `batch` or `live`.
+
+    Returns:
+        A `Model`, or the `Result` of the file's pipeline, with its arrays on the host.
+
+    Example:
+        >>> result = gpupath.load("result.h5")
+        >>> result.verdict.label, len(result.objects)
+    """
+    with hdf5.opened(path) as file:
+        kind, tree = hdf5.require_kind(file, "model", "result"), hdf5.read_tree(file)
+    name = str(tree.get("pipeline"))
+    record = Model if kind == "model" else get(name).Result if name in PIPELINES else records.Result
+    return from_tree(record, tree, f"{path} is damaged: its {kind}")

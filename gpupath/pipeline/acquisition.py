@@ -1,18 +1,20 @@
 """What a pipeline tells `live`: the steps of a specimen, what its frames mean, and what simulated instruments see."""
 
-import json
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
+import tomli_w
 from numpy.typing import DTypeLike
 from pydantic import Field, PositiveFloat
 
 from gpupath.errors import Error
-from gpupath.io.files import PathLike, whole
-from gpupath.io.recording import Header, Recording, read_recording
+from gpupath.io.files import PathLike
+from gpupath.io.store.atomic import whole
+from gpupath.io.store.recording import Recording, read_recording
 from gpupath.options import Options
 
 Step: TypeAlias = Mapping[str, float | str]
@@ -68,14 +70,6 @@ class Plan(Options):
     @abstractmethod
     def specimen(self, recording: Recording) -> Any:
         """What `analyze` takes. Live, it is called before the first frame, and frames wait until they have arrived."""
-
-    @abstractmethod
-    def rehearsal(self, header: Header) -> Any:
-        """A small made-up specimen of this kind, whose analysis compiles the kernels and tries the model."""
-
-    @abstractmethod
-    def scene(self, simulation: Any, number: int, frame_shape: tuple[int, ...]) -> Scene:
-        """The `number`th simulated specimen under the pipeline's `Simulation`, of a subject that no study has."""
 
     @classmethod
     def suits(cls, frame_shape: tuple[int, ...]) -> bool:
@@ -137,29 +131,19 @@ def write_simulated_rig(
         "holder": {"set": "CONF:NUMBER {number};:CONF:TARGET {target}", "errors": "SYST:ERR?", "timeout_s": 300},
     }
     tables = {
-        "scan": plan.model_dump(mode="json", exclude_defaults=True),
-        **{f"instruments.{name}": {"resource": "simulated", **keys} for name, keys in instruments.items()},
+        "scan": plan.model_dump(mode="json", exclude_defaults=True, exclude_none=True),
+        "instruments": {name: {"resource": "simulated", **keys} for name, keys in instruments.items()},
         "simulation": simulation,
     }
-    lines = [
-        f"# Simulated instruments. Try: gpupath {plan.pipeline} live rig.toml --count 3 --out run",
-        "# For real ones, give each its VISA resource and its own commands, and remove the table `simulation`.",
-    ]
-    for title, table in tables.items():
-        lines += ["", f"[{title}]", *(f"{key} = {_toml(value)}" for key, value in table.items() if value is not None)]
+    advice = (
+        f"# Simulated instruments. Try: gpupath {plan.pipeline} live rig.toml --count 3 --out run\n"
+        "# For real ones, give each its VISA resource and its own commands, and remove the table `simulation`.\n\n"
+    )
+    # tomli-w gives each number of an array a line of its own, and this file is for people to edit.
+    text = re.sub(
+        r"\[\n([-\d\s.,e]+),\n *\]", lambda numbers: f"[{' '.join(numbers[1].split())}]", tomli_w.dumps(tables)
+    )
     path = Path(folder) / "rig.toml"
     with whole(path) as draft:
-        draft.write_text("\n".join(lines) + "\n", encoding="utf-8")
+        draft.write_text(advice + text, encoding="utf-8")
     return path
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, Mapping):
-        keys = {key: key if key.isidentifier() else _toml(key) for key, item in value.items() if item is not None}
-        return "{ " + ", ".join(f"{text} = {_toml(value[key])}" for key, text in keys.items()) + " }"
-    if isinstance(value, list | tuple):
-        items = [_toml(item) for item in value]
-        if any(isinstance(item, Mapping) for item in value):
-            return "[\n" + "".join(f"    {item},\n" for item in items) + "]"
-        return f"[{', '.join(items)}]"
-    return json.dumps(value, ensure_ascii=False)

@@ -12,11 +12,12 @@ import pandas as pd
 
 from gpupath.device import Array, choose
 from gpupath.errors import Error
-from gpupath.io.records import Model, Result, Verdict, load
 from gpupath.options import Options, split
-from gpupath.pipeline import ModelLike, provenance
+from gpupath.pipeline import ModelLike, load, provenance
+from gpupath.records import Model, Result, Verdict
 
 S = TypeVar("S", bound=Options)
+R = TypeVar("R", bound=Result)
 
 
 def open_model(model: ModelLike, pipeline: str) -> Model:
@@ -75,6 +76,7 @@ class Analysis(Generic[S]):
 
     def result(
         self,
+        kind: type[R],
         verdict: Verdict,
         objects: pd.DataFrame,
         *,
@@ -85,10 +87,10 @@ class Analysis(Generic[S]):
         features: Mapping[str, float] | None = None,
         tables: Mapping[str, pd.DataFrame] | None = None,
         arrays: Mapping[str, Array] | None = None,
-    ) -> Result:
-        """The finished result. `path`, `checksum` and `simulated` describe the input."""
+    ) -> R:
+        """The finished result, of the pipeline's own `kind`. `path`, `checksum` and `simulated` describe the input."""
         model = self.model
-        return Result(
+        return kind(
             pipeline=self.pipeline,
             verdict=replace(verdict, simulated_model=bool(model and model.simulated)),
             objects=objects,

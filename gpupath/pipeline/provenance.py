@@ -16,7 +16,10 @@ from gpupath.device import Choice
 
 _LIBRARIES = ("numpy", "scipy", "skimage", "numba", "h5py", "pandas")
 _ROOT = Path(gpupath.__file__).parent
-_SHARED_CODE = (Path(kernels.__file__).parent, *(_ROOT / name for name in ("device", "io", "learn", "pipeline")))
+_SHARED_CODE = (
+    Path(kernels.__file__).parent,
+    *(_ROOT / name for name in ("device", "io", "records", "learn", "pipeline")),
+)
 
 
 def checksum(*arrays: np.ndarray) -> str:
@@ -33,7 +36,7 @@ def code_checksum(pipeline: str) -> str:
     """XXH3 of the source that a pipeline's results come from. An install from git changes it, and not the version."""
     digest = xxhash.xxh3_128()
     for folder in (*_SHARED_CODE, _ROOT / pipeline):
-        for file in sorted(folder.glob("*")):
+        for file in sorted(folder.rglob("*")):
             if file.suffix in (".py", ".cu", ".cuh"):
                 digest.update(file.read_bytes())
     return digest.hexdigest()

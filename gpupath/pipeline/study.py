@@ -13,10 +13,10 @@ from gpupath.device import choose
 from gpupath.errors import Error
 from gpupath.io.files import PathLike
 from gpupath.io.manifest import Row, read_manifest
-from gpupath.io.records import INDETERMINATE, Model, Result, Validation
 from gpupath.learn.backend import fitted_by
 from gpupath.options import Options
 from gpupath.pipeline import Measure, get, provenance
+from gpupath.records import INDETERMINATE, Model, Result, Validation
 
 
 class Grouping(Options):
@@ -29,7 +29,7 @@ class Grouping(Options):
 def listed_rows(pipeline: str, study: PathLike | Sequence[Row]) -> list[Row]:
     """The rows of a manifest, or those that were given."""
     if isinstance(study, str | os.PathLike):
-        return read_manifest(study, get(pipeline).Facts.model_fields)
+        return read_manifest(study, get(pipeline).PerSpecimen.model_fields)
     rows = list(study) if isinstance(study, Iterable) else []
     if not rows or not all(isinstance(row, Row) for row in rows):
         raise Error(
@@ -63,7 +63,7 @@ def study_rows(pipeline: str, study: PathLike | Sequence[Row], needs: Collection
 
 def row_options(pipeline: str, row: Row, options: Mapping[str, Any]) -> dict[str, Any]:
     """`options`, with the acquisition facts of this row's own cells in place of the general ones."""
-    facts = get(pipeline).Facts.model_fields
+    facts = get(pipeline).PerSpecimen.model_fields
     return {**options, **{name: value for name, value in row.columns.items() if name in facts}}
 
 

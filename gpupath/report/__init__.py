@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gpupath import pipeline
 from gpupath.io.files import PathLike
-from gpupath.io.records import Model, Result
+from gpupath.records import Model, Result
 from gpupath.report.page import Banner, Chapter, Section, provenance_section, styled, write_page
 from gpupath.report.validation import validation_section
 
@@ -40,7 +40,7 @@ def _verdict_banner(result: Result) -> Banner:
         lines.append("Probability: " + ", ".join(f"{k} {p:.2f}" for k, p in verdict.probabilities.items()) + ".")
     if verdict.label is None:
         lines.append("Everything was measured. A class needs a model trained on labels.")
-    cautions = ["The specimen is simulated."] * result.provenance["simulated"]
+    cautions = ["The specimen is simulated."] * result.simulated
     cautions += ["The model was trained on simulated data."] * verdict.simulated_model
     return Banner(verdict.label or "Not classified", lines, cautions, settled=not verdict.reasons)
 

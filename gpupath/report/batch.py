@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from gpupath.io.files import PathLike
-from gpupath.io.records import INDETERMINATE, Model, Validation
+from gpupath.records import INDETERMINATE, Model, Validation
 from gpupath.report.page import Banner, Chapter, Section, Table, provenance_section, write_page
 from gpupath.report.validation import validation_section
 

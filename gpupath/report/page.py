@@ -17,7 +17,8 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 import gpupath
-from gpupath.io.files import PathLike, whole
+from gpupath.io.files import PathLike
+from gpupath.io.store.atomic import whole
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 """Okabe and Ito's palette, which colour-blind readers can tell apart."""

@@ -7,10 +7,11 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
 from gpupath.device import to_host
-from gpupath.io.records import Model, Result, Validation
 from gpupath.learn.validation import resampled_subjects
+from gpupath.records import Model, Validation
 from gpupath.report.page import COLOURS, Picture, Section, Table, figure
 from gpupath.slide import outlines
+from gpupath.slide.results import Result
 
 _KINDS = {"selected": COLOURS[2], "suitable": COLOURS[0], "unsuitable": COLOURS[1], "flagged": "#666666"}
 _MOST_OUTLINES = 3000
@@ -37,7 +38,7 @@ def result_sections(result: Result) -> list[Section]:
         cells = objects[objects["selected"]].sort_values("visit")
         shown = cells[["visit", "id", "rank", "probability", "stage_x_um", "stage_y_um", "area_um2"]]
         sections.append(Section("Cells to visit", [Table(shown, "In travel order")]))
-    statuses = result.tables["tiles"].groupby("status", as_index=False).agg(tiles=("name", "size"))
+    statuses = result.tiles.groupby("status", as_index=False).agg(tiles=("name", "size"))
     return [*sections, Section("Tiles", [Table(statuses)], folded=True)]
 
 
@@ -92,7 +93,7 @@ def _slide_map(result: Result) -> Picture:
     keys = [Line2D([], [], color=_KINDS[k], label=names.get(k, k)) for k in _KINDS if (kinds == k).any()]
     keys += [Line2D([], [], color="black", linestyle=":", label="stage path")] * (len(route) > 1)
     plot.legend(handles=keys, loc="outside lower center", ncols=5)
-    size = [result.features[side] * result.facts["pixel_um"] / 1000 for side in ("width_px", "height_px")]
+    size = [result.features[side] * result.pixel_um / 1000 for side in ("width_px", "height_px")]
     return Picture(plot, "The slide-map, {:.2f} × {:.2f} mm, with each object's outline.".format(*size), "jpeg")
 
 

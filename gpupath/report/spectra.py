@@ -7,12 +7,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gpupath.io.records import Model, Result
 from gpupath.learn.probability import pairs
+from gpupath.records import Model
 from gpupath.report.page import Picture, Section, Table, colour, figure
-from gpupath.spectra.classifier import Classifier
+from gpupath.spectra.classify.classifier import Classifier
 from gpupath.spectra.measurement import Channel, excitations, name_of, names
-from gpupath.spectra.searching import in_order
+from gpupath.spectra.results import Result
+from gpupath.spectra.selection.searching import in_order
 from gpupath.spectra.training import PAPER
 
 _STEPS = {
@@ -132,8 +133,8 @@ def _why(result: Result) -> list[str | Picture | Table]:
     drawn = axes.barh(classes, [shares[name] for name in classes], color=list(map(colour, range(len(classes)))))
     axes.bar_label(drawn, fmt="%.2f", padding=3)
     axes.invert_yaxis()
-    channels = [result.facts["channels"][int(own["channel"].iloc[0])] for own in by_channel]
-    plot, panels = _panels(channels, result.facts["unit"])
+    channels = [result.channels[int(own["channel"].iloc[0])] for own in by_channel]
+    plot, panels = _panels(channels, result.unit)
     for row, axes in panels.items():
         own, x = by_channel[row], by_channel[row]["emission_nm"].to_numpy()
         for index, name in enumerate(classes):
@@ -158,13 +159,13 @@ def _excited(channels: Sequence[Channel]) -> np.ndarray:
 
 
 def _spectra(result: Result) -> Picture:
-    channels, axis, intensity = result.facts["channels"], result.arrays["emission_nm"], result.arrays["intensity"]
+    channels, axis, intensity = result.channels, result.emission_nm, result.intensity
     excited = _excited(channels)
     mapped = excited & (excited.sum() >= 4) & ~np.isnan(intensity[excited]).all()
     plot = figure(3.4)
     panels = list(plot.subplots(1, int(mapped.any()) + int(not mapped.all()), squeeze=False)[0])
     for axes in panels:
-        axes.set_xlabel(axis_label(result.facts["unit"]))
+        axes.set_xlabel(axis_label(result.unit))
     if mapped.any():
         rows = np.flatnonzero(mapped)[np.argsort(excitations(channels)[mapped])]
         columns, axes = ~np.isnan(intensity[rows]).all(axis=0), panels[0]

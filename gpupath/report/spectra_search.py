@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from gpupath.report.page import COLOURS, Banner, Chapter, Picture, Section, Table, colour, figure, heat_map, styled
 from gpupath.report.spectra import axis_label, draw, left_out_section, percentages
 from gpupath.spectra.measurement import names
-from gpupath.spectra.searching import in_order
-from gpupath.spectra.summaries import Findings, as_text
+from gpupath.spectra.selection.searching import in_order
+from gpupath.spectra.selection.summaries import Findings, as_text
 
 _PAIR = ["negative", "positive"]
 _FIGURES = {"loo_sensitivity": COLOURS[0], "loo_specificity": COLOURS[4]}

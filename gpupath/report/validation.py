@@ -5,7 +5,7 @@ import textwrap
 import pandas as pd
 from matplotlib.axes import Axes
 
-from gpupath.io.records import Validation
+from gpupath.records import Validation
 from gpupath.report.page import Picture, Section, Table, figure, heat_map, styled
 
 

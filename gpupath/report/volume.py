@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from gpupath.io.records import Model, Result
 from gpupath.learn.classifier import Classifier
+from gpupath.records import Model
 from gpupath.report.page import Picture, Section, Table, colour, figure, heat_map
 from gpupath.report.volume_stacks import close_up, ellipsoids, overlays
-from gpupath.volume.classifier import coefficients
-from gpupath.volume.features import FEATURES, MOMENTS, counted, dimensions_of
+from gpupath.volume.classify.classifier import coefficients
+from gpupath.volume.measure.features import FEATURES, MOMENTS, counted, dimensions_of
+from gpupath.volume.results import Result
 
 _TITLES = {
     "volume_um3": "volume (µm³)",

@@ -8,9 +8,9 @@ from matplotlib.collections import EllipseCollection, LineCollection
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
 from gpupath.device import to_host
-from gpupath.io.records import Result
 from gpupath.report.page import Picture, figure
-from gpupath.volume.features import AXES, counted
+from gpupath.volume.measure.features import AXES, counted
+from gpupath.volume.results import Result
 
 _WHOLE, _CUT, _SUPERVOXEL = (1.0, 0.85, 0.1), (0.3, 0.75, 1.0), (0.95, 0.35, 0.25)
 _PANEL_PIXELS = 480
@@ -23,7 +23,7 @@ Cut = tuple[int | slice, ...]
 def overlays(result: Result) -> list[Picture]:
     """Whole planes through the depth, bare and outlined, and a side view. Only these planes leave the device."""
     depth, height, width = result.facts["shape"][:3]
-    z_um, y_um, x_um = result.facts["spacing_um"]
+    z_um, y_um, x_um = result.spacing_um
     planes = sorted({depth * sixth // 6 for sixth in (1, 3, 5)})
     aspect = float(np.clip(height * y_um / (width * x_um), 0.3, 1.4))
     plot = figure(6.0 * aspect + 0.4 if len(planes) > 1 else 4.5 * aspect)
@@ -45,7 +45,7 @@ def close_up(result: Result) -> list[Picture]:
     """The supervoxels and the nuclei around the most central nucleus."""
     if "supervoxels" not in result.arrays:
         return []
-    shape, spacing = np.array(result.facts["shape"][:3]), np.array(result.facts["spacing_um"])
+    shape, spacing = np.array(result.facts["shape"][:3]), np.array(result.spacing_um)
     centre = shape // 2
     if len(result.objects):
         voxels = result.objects.reindex(columns=["z_um", "y_um", "x_um"], fill_value=0).to_numpy() / spacing
@@ -64,7 +64,7 @@ def ellipsoids(result: Result) -> list[Picture]:
     nuclei = result.objects[counted(result.objects)]
     if "z_um" not in nuclei:
         return []
-    extent = np.multiply(result.facts["shape"][:3], result.facts["spacing_um"])
+    extent = np.multiply(result.facts["shape"][:3], result.spacing_um)
     centres = nuclei[["z_um", "y_um", "x_um"]].to_numpy()
     axes_um = np.stack(
         [nuclei[[f"{a}_{name}" for name in "zyx"]].to_numpy() * nuclei[[f"{a}_axis_um"]].to_numpy() for a in AXES[3]], 1
@@ -112,8 +112,8 @@ def _view(turn_deg: float, tilt_deg: float) -> np.ndarray:
 
 def _show(axes: Axes, result: Result, cut: Cut, layer: str | None, title: str = "") -> None:
     """One plane to scale, with the outlines of the label image `layer`, or else with a scale bar."""
-    plane = to_host(result.arrays["image"][cut]).astype(np.float32)
-    steps = np.delete(result.facts["spacing_um"], [isinstance(index, int) for index in cut].index(True))
+    plane = to_host(result.image[cut]).astype(np.float32)
+    steps = np.delete(result.spacing_um, [isinstance(index, int) for index in cut].index(True))
     size_um = np.multiply(plane.shape[:2], steps)
     # Resampled to square pixels of about the screen's size, so that outlines are as thin in every panel.
     counts = np.ceil(size_um / size_um.max() * _PANEL_PIXELS).astype(int)

@@ -5,36 +5,39 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpupath.io.records import INDETERMINATE, Result, Verdict
+from gpupath.keywords import takes
 from gpupath.pipeline import ModelLike
 from gpupath.pipeline.analysis import Analysis
-from gpupath.slide.bands import Sweep, Window
-from gpupath.slide.features import FEATURES
-from gpupath.slide.gallery import Pictures
-from gpupath.slide.masks import Masks
+from gpupath.records import INDETERMINATE, Verdict
+from gpupath.slide.blocks import Sweep, Window
+from gpupath.slide.detect.masks import Masks
+from gpupath.slide.gallery import Gallery
+from gpupath.slide.measure.features import FEATURES
 from gpupath.slide.objects import measure, numbers
 from gpupath.slide.reading import read
-from gpupath.slide.selector import Selector, labels_of
-from gpupath.slide.settings import NAME, Facts, Settings
-from gpupath.slide.travel import travel_order
+from gpupath.slide.results import Result
+from gpupath.slide.select.selector import Selector, labels_of
+from gpupath.slide.select.travel import travel_order
+from gpupath.slide.settings import NAME, Choices, Facts, PerSpecimen, Settings
 
 ADEQUATE = "adequate"
 
 
+@takes(settings=Settings, facts=Facts, choices=Choices)
 def analyze(source: Any, model: ModelLike | None = None, device: str = "auto", **options: Any) -> Result:
     """Find and measure the objects of anything that `read` takes. With a model, rank them and choose the best cells.
 
     Options are `Settings` and `Facts`.
     """
-    run = Analysis(NAME, Settings, Facts, model, device, options)
+    run = Analysis(NAME, Settings, PerSpecimen, model, device, options)
     selector = Selector.of(run.model) if run.model else None
     with run.stage("read"):
         slide_map = read(source, **run.given_facts)
     choices = {name: value for name, value in run.given_facts.items() if name in ("best", "min_cells", "xy_stage")}
-    facts = Facts.parse(slide_map.facts | choices)
+    facts = PerSpecimen.parse(slide_map.facts | choices)
 
     sweep = Sweep(slide_map, run.settings, run.device)
-    window, pictures = sweep.window, Pictures(sweep.window)
+    window, pictures = sweep.window, Gallery(sweep.window)
     measured: list[Masks] = []
     too_large: list[Masks] = []
     tables = []
@@ -63,6 +66,7 @@ def analyze(source: Any, model: ModelLike | None = None, device: str = "auto", *
         verdict = _verdict(objects, selector is not None, facts.min_cells, slide_map.doubts)
     height, width = slide_map.shape
     return run.result(
+        Result,
         verdict,
         objects,
         path=slide_map.path,

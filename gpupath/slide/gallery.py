@@ -5,8 +5,8 @@ import pandas as pd
 
 from gpupath.device import Array
 from gpupath.kernels.resample import CELL
-from gpupath.slide import glass
-from gpupath.slide.bands import Window
+from gpupath.slide.blocks import Window
+from gpupath.slide.detect import background
 
 _OVERVIEW_PX = 1600
 _CROP_UM = 128
@@ -14,7 +14,7 @@ _KEPT = 12
 """Crops in each gallery."""
 
 
-class Pictures:
+class Gallery:
     """Gathers them on the device, while the window passes."""
 
     def __init__(self, window: Window) -> None:
@@ -23,7 +23,7 @@ class Pictures:
         """The side of an overview's pixel, in the window's pixels."""
         while self.overview_step < CELL and max(window.height, window.width) > _OVERVIEW_PX * self.overview_step:
             self.overview_step *= 2
-        side = min(round(_CROP_UM / window.pixel_um), glass.GLASS_REACH)
+        side = min(round(_CROP_UM / window.pixel_um), background.GLASS_REACH)
         self._crop_shape = np.minimum(side, [window.height, window.width])
         self._strips: list[Array] = []
         self._leaders: dict[str, list[tuple[float, int]]] = {"best": [], "worst": [], "least certain": []}
@@ -32,7 +32,7 @@ class Pictures:
     def add(self, rows: slice, objects: np.ndarray, centres: np.ndarray, scores: np.ndarray) -> None:
         """Take in a band: its rows of the window, and its objects' numbers, centres and scores from 0 to 1."""
         strip = self._window.colour[rows]
-        self._strips.append(strip.copy() if self.overview_step == 1 else glass.shrink(strip, self.overview_step))
+        self._strips.append(strip.copy() if self.overview_step == 1 else background.shrink(strip, self.overview_step))
         for (name, leaders), keys in zip(self._leaders.items(), (-scores, scores, abs(scores - 0.5)), strict=True):
             first = np.argsort(keys, kind="stable")[:_KEPT]
             rivals = zip(keys[first].tolist(), objects[first].tolist(), strict=True)

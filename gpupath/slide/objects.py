@@ -10,13 +10,15 @@ from gpupath import device
 from gpupath.device import Array
 from gpupath.errors import Error
 from gpupath.io.arrays import as_array
-from gpupath.slide.bands import Sweep, Window
-from gpupath.slide.features import FEATURES, check_names, compute
-from gpupath.slide.masks import Masks, find_runs
+from gpupath.keywords import takes
+from gpupath.slide.blocks import Sweep, Window
+from gpupath.slide.detect.masks import Masks, find_runs
+from gpupath.slide.measure.features import FEATURES, check_names, compute
 from gpupath.slide.reading import read
 from gpupath.slide.settings import Settings
 
 
+@takes(settings=Settings)
 def detect_objects(image: Array, *, pixel_um: float, **settings: Any) -> Array:
     """The objects of a grey (y, x) or RGB (y, x, 3) image: int32 labels (y, x), from 1 in raster order.
 
@@ -33,6 +35,7 @@ def detect_objects(image: Array, *, pixel_um: float, **settings: Any) -> Array:
     return label_image(masks, numbers(masks), sweep.window.factor, (0, slide_map.shape[0], 0, slide_map.shape[1]), on)
 
 
+@takes(settings=Settings)
 def measure_objects(
     image: Array, labels: Array, *, pixel_um: float, features: Sequence[str] = FEATURES, **settings: Any
 ) -> pd.DataFrame:

@@ -11,19 +11,21 @@ import numpy as np
 from gpupath.device import Array
 from gpupath.errors import Error
 from gpupath.io.arrays import as_array
-from gpupath.io.positions import read_positions
-from gpupath.io.recording import is_recording
-from gpupath.io.slides import MAX_TILES, Picture, describe_tile, open_picture, read_tile
-from gpupath.io.tiffs import other_parts
-from gpupath.slide import conventions, folders
-from gpupath.slide.registration import check_positions
+from gpupath.io.images.slides import LargeImage, describe_tile, open_image, read_tile
+from gpupath.io.images.tiffs import other_parts
+from gpupath.io.store.recording import is_recording
+from gpupath.io.tables.positions import read_positions
+from gpupath.keywords import takes
+from gpupath.slide.acquisition import Plan
 from gpupath.slide.scan import grid_indices
-from gpupath.slide.settings import Facts
-from gpupath.slide.slidemap import SlideMap
-from gpupath.slide.stitching import from_picture, stitch
-from gpupath.slide.tiles import Images, TileCache, Tiles, as_pixels, is_image
+from gpupath.slide.settings import Choices, Facts, PerSpecimen
+from gpupath.slide.stitch import conventions, folders
+from gpupath.slide.stitch.slidemap import SlideMap
+from gpupath.slide.stitch.stitching import cache_of, from_image, from_tiles, pixel_size, stitch
+from gpupath.slide.stitch.tiles import Images, TileCache, Tiles, as_pixels, is_image
 
 
+@takes(facts=Facts, choices=Choices)
 def read(source: Any, **facts: Any) -> SlideMap:
     """A slide, ready to be read a region at a time. Options are `Facts`; `blank` may also be an array.
 
@@ -35,16 +37,14 @@ def read(source: Any, **facts: Any) -> SlideMap:
         return _unchanged(source, given)
     is_path = isinstance(source, str | os.PathLike)
     if is_path and is_recording(source):
-        from gpupath.slide.acquisition import from_recording
-
-        return from_recording(source, **given)
+        plan, recording = Plan.open(source)
+        return plan.specimen(recording, **given)
     blank = given.pop("blank") if hasattr(given.get("blank"), "shape") else None
-    known = Facts.parse(given)
+    known = PerSpecimen.parse(given)
+    if isinstance(source, Tiles):
+        return from_tiles(source if blank is None else replace(source, blank=blank), known)
     if known.blank:
         blank = read_tile(known.blank, known.channels)
-
-    if isinstance(source, Tiles):
-        return _from_tiles(source if blank is None else replace(source, blank=blank), known)
     if is_path and (Path(source).is_dir() or Path(source).suffix.lower() in folders.POSITION_ENDINGS):
         return _from_folder(Path(source), known, blank)
     if known.grid and not is_path:
@@ -52,8 +52,8 @@ def read(source: Any, **facts: Any) -> SlideMap:
     if known.grid or known.positions:
         raise Error("grid and positions are for a folder of tiles. For tiles in memory, use a grid or `Tiles`.")
     path = Path(source) if is_path else None
-    picture = open_picture(path, known.series, known.channels) if path else Picture.of(_one_image(source))
-    return from_picture(picture, path, known, _pixel_um(known, picture.pixel_um, path), blank)
+    picture = open_image(path, known.series, known.channels) if path else LargeImage.of(_one_image(source))
+    return from_image(picture, path, known, pixel_size(known, picture.pixel_um, path), blank)
 
 
 def companions(path: Path) -> list[Path]:
@@ -70,16 +70,10 @@ def companions(path: Path) -> list[Path]:
 
 
 def _unchanged(slide_map: SlideMap, given: dict[str, Any]) -> SlideMap:
-    asked = Facts.parse(given).model_dump(mode="json", include=set(given) - {"best", "min_cells", "xy_stage"})
+    asked = PerSpecimen.parse(given).model_dump(mode="json", include=set(given) - {"best", "min_cells", "xy_stage"})
     if differing := [name for name, value in asked.items() if value != slide_map.facts[name]]:
         raise Error(f"The slide-map was read with another {differing[0]}. Give that option to `read`.")
     return slide_map
-
-
-def _pixel_um(facts: Facts, stated: float | None, path: Path | None) -> float:
-    if pixel_um := facts.pixel_um or stated:
-        return pixel_um
-    raise Error(f"{path or 'An array'} does not give its pixel size. Give --pixel-um (pixel_um=), in microns.")
 
 
 def _one_image(source: Any) -> Array:
@@ -93,24 +87,11 @@ def _one_image(source: Any) -> Array:
     return as_pixels(image, "The image") if image.dtype.kind == "f" else image
 
 
-def _cache(tiles: Tiles) -> TileCache:
-    count = len(tiles.images)
-    if not 0 < count <= MAX_TILES:
-        raise Error(f"There are {count:,} tiles. A slide must have from 1 to {MAX_TILES:,}.")
-    return TileCache(tiles.images, tiles.names or [f"tile {n}" for n in range(count)], hashed=tiles.checksum is None)
-
-
-def _from_tiles(tiles: Tiles, facts: Facts) -> SlideMap:
-    pixel_um = _pixel_um(facts, None, tiles.path)
-    tiles = replace(tiles, positions_um=check_positions(tiles.positions_um, len(tiles.images), "positions_um"))
-    return stitch(tiles, _cache(tiles), facts, pixel_um)
-
-
 def _from_list(images: Images, facts: Facts, blank: Array | None) -> SlideMap:
     rows, columns = facts.grid or (0, 0)
     if len(images) != rows * columns:
         raise Error(f"A grid of {rows} x {columns} has {rows * columns} tiles, and there are {len(images)}.")
-    return _from_grid(Tiles(images, np.empty((0, 2)), blank), facts, _pixel_um(facts, None, None))
+    return _from_grid(Tiles(images, np.empty((0, 2)), blank), facts, pixel_size(facts, None, None))
 
 
 def _from_folder(path: Path, facts: Facts, blank: Array | None) -> SlideMap:
@@ -127,12 +108,12 @@ def _from_folder(path: Path, facts: Facts, blank: Array | None) -> SlideMap:
     if blank is None and (own := folders.find_blank(folder)):
         blank = read_tile(own, facts.channels)
     stated_um, simulated = describe_tile(files[0])
-    pixel_um = _pixel_um(facts, (positions and positions.pixel_um) or stated_um, folder)
+    pixel_um = pixel_size(facts, (positions and positions.pixel_um) or stated_um, folder)
     images = folders.TileFiles(files, facts.channels)
     tiles = Tiles(images, np.empty((0, 2)), blank, [str(file) for file in files], simulated, path)
 
     if positions:
-        cache = _cache(tiles)
+        cache = cache_of(tiles)
         centres = _centres(positions.yx, cache, facts, pixel_um) if positions.in_pixels else positions.yx
         facts = facts.model_copy(update={"xy_stage": facts.xy_stage or positions.xy_stage})
         return stitch(replace(tiles, positions_um=centres), cache, facts, pixel_um)
@@ -156,7 +137,7 @@ def _from_grid(
     tiles: Tiles, facts: Facts, pixel_um: float, named: np.ndarray | None = None, stated: bool = False
 ) -> SlideMap:
     """Tiles in the order scanned, or with the indices in their names, of which the row may be `stated` or not."""
-    cache = _cache(tiles)
+    cache = cache_of(tiles)
     size = np.array(cache.shape[:2])
     if named is not None and facts.grid:
         counts = tuple((named.max(axis=0) + 1).tolist())

@@ -1,19 +1,44 @@
-"""What can be made from a saved result: outlines, label images, the slide-map, and the position list."""
+"""A slide's result, and what is made from it: outlines, label images, the slide-map, and the position list."""
 
 from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
+from gpupath import records
 from gpupath.device import CPU
 from gpupath.errors import Error
 from gpupath.io.files import PathLike
 from gpupath.io.outlines import Outline
-from gpupath.io.positions import write_position_list
-from gpupath.io.records import Result
-from gpupath.slide.masks import Masks
+from gpupath.io.tables.positions import write_position_list
+from gpupath.slide.detect.masks import Masks
 from gpupath.slide.objects import label_image
 from gpupath.slide.reading import read
-from gpupath.slide.slidemap import SlideMap
+from gpupath.slide.stitch.slidemap import SlideMap
+
+
+class Result(records.Result):
+    """One slide's objects and verdict. `objects` has a row an object, the likeliest suitable cell first."""
+
+    @property
+    def cells(self) -> pd.DataFrame:
+        """The rows of `objects` that were selected, in the order in which to visit them."""
+        return self.objects[self.objects["selected"]].sort_values("visit")
+
+    @property
+    def tiles(self) -> pd.DataFrame:
+        """A row a tile: where it lies in the slide-map, and how that was found."""
+        return self.tables["tiles"]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The slide-map's height and width, in pixels."""
+        return int(self.features["height_px"]), int(self.features["width_px"])
+
+    @property
+    def pixel_um(self) -> float:
+        """The size of the slide-map's pixels, in microns."""
+        return self.facts["pixel_um"]
 
 
 def masks_of(result: Result) -> tuple[Masks, int]:
@@ -24,13 +49,14 @@ def masks_of(result: Result) -> tuple[Masks, int]:
 def outlines(result: Result, ids: Iterable[int] | None = None) -> dict[int, Outline]:
     """Each object's outline in the slide-map's pixels, by id; or those of `ids`."""
     masks, factor = masks_of(result)
-    shape = result.features["height_px"], result.features["width_px"]
     traced = {}
     for number in result.objects["id"] if ids is None else ids:
         box = masks.boxes[number - 1]
         mask = masks[number - 1 : number].paint(np.ones(1, np.int32), box, CPU, np.uint8)
         polygons = Outline.from_mask(mask, box[::2]).polygons
-        traced[int(number)] = Outline([[np.minimum(ring * factor, shape) for ring in rings] for rings in polygons])
+        traced[int(number)] = Outline(
+            [[np.minimum(ring * factor, result.shape) for ring in rings] for rings in polygons]
+        )
     return traced
 
 
@@ -45,14 +71,14 @@ def reopen(result: Result) -> SlideMap:
     if not result.provenance["input"]:
         raise Error("The result was made from pixels in memory, so there is no slide-map to reopen.")
     slide_map = read(result.provenance["input"], **result.facts)
-    if slide_map.checksum != result.provenance["checksum"]:
+    if slide_map.checksum != result.checksum:
         raise Error(f"{slide_map.path} has changed since the result was made from it.")
     return slide_map
 
 
 def write_positions(result: Result, path: PathLike, overwrite: bool = False) -> None:
     """Write the selected cells, in travel order, as a Micro-Manager 2.0 position list. Labels are `cell-ID`."""
-    cells = result.objects[result.objects["selected"]].sort_values("visit")
+    cells = result.cells
     if cells.empty:
         why = "no cell is suitable" if result.provenance["model"] else "the slide was analysed without a model"
         raise Error(f"There are no positions to write: {why}.")

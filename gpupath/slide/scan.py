@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpupath.errors import Error
-from gpupath.io.slides import MAX_TILES
+from gpupath.io.images.slides import MAX_TILES
 
 TILE_SHAPE = (1024, 1280)
 

@@ -36,7 +36,7 @@ class Settings(Options):
 
 
 class Facts(Options):
-    """How a slide was imaged, and how many cells are wanted of it. Pairs are in the order y, x."""
+    """How a slide was imaged. Pairs are in the order y, x."""
 
     pixel_um: PositiveFloat | None = None
     """The size of a pixel on the slide, where the files do not give it."""
@@ -68,10 +68,6 @@ class Facts(Options):
     """Which image of a TIFF that holds several, from 0."""
     channels: Annotated[tuple[NonNegativeInt, ...], NUMBERS] | None = None
     """Of a TIFF with separate channels, the one to take as grey, or the three to take as red, green and blue."""
-    best: PositiveInt = 30
-    """How many of the best cells to visit."""
-    min_cells: PositiveInt = 10
-    """A slide with fewer suitable cells is indeterminate."""
 
     @field_validator("positions", "blank")
     @classmethod
@@ -82,6 +78,19 @@ class Facts(Options):
     @property
     def convention(self) -> Convention:
         return Convention(self.flip_y, self.flip_x, self.swap_axes)
+
+
+class Choices(Options):
+    """How many cells are wanted of a slide."""
+
+    best: PositiveInt = 30
+    """How many of the best cells to visit."""
+    min_cells: PositiveInt = 10
+    """A slide with fewer suitable cells is indeterminate."""
+
+
+class PerSpecimen(Choices, Facts):
+    """All that may differ from slide to slide under one model."""
 
 
 class Training(Grouping):

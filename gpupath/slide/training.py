@@ -10,7 +10,7 @@ from gpupath.device import choose
 from gpupath.errors import Error
 from gpupath.io.files import PathLike
 from gpupath.io.manifest import Row
-from gpupath.io.records import Model, Validation
+from gpupath.keywords import takes
 from gpupath.learn import folds
 from gpupath.learn.selection import effect_size
 from gpupath.options import split
@@ -25,13 +25,15 @@ from gpupath.pipeline.study import (
     refuse_seen,
     study_rows,
 )
-from gpupath.slide.examples import gather, read_marks
-from gpupath.slide.features import FEATURES
-from gpupath.slide.selector import fit, labels_of
-from gpupath.slide.settings import CLASSES, NAME, Facts, Settings, Training
-from gpupath.slide.validation import measured, score, validate
+from gpupath.records import Model, Validation
+from gpupath.slide.measure.features import FEATURES
+from gpupath.slide.select.examples import gather, read_marks
+from gpupath.slide.select.selector import fit, labels_of
+from gpupath.slide.select.validation import measured, score, validate
+from gpupath.slide.settings import CLASSES, NAME, Choices, Facts, PerSpecimen, Settings, Training
 
 
+@takes(settings=Settings, facts=Facts, choices=Choices, training=Training)
 def train(
     study: PathLike | Sequence[Row], device: str = "auto", measure: Measure | None = None, **options: Any
 ) -> Model:
@@ -39,7 +41,7 @@ def train(
 
     Options are `Settings`, `Facts` and `Training`.
     """
-    given_settings, facts, given_training = split(options, Settings, Facts, Training)
+    given_settings, facts, given_training = split(options, Settings, PerSpecimen, Training)
     settings, training = Settings.parse(given_settings), Training.parse(given_training)
     on = choose(device).device
     rows = study_rows(NAME, study, ["annotations"], training.row_subjects)
@@ -75,6 +77,7 @@ def train(
     )
 
 
+@takes(facts=Facts, choices=Choices, grouping=Grouping)
 def evaluate(
     study: PathLike | Sequence[Row],
     model: ModelLike,
@@ -86,7 +89,7 @@ def evaluate(
 
     Options are `Facts` and `row_subjects`.
     """
-    facts, grouping = split(options, Facts, Grouping)
+    facts, grouping = split(options, PerSpecimen, Grouping)
     model = open_model(model, NAME)
     rows = study_rows(NAME, study, ["annotations"], Grouping.parse(grouping).row_subjects)
     subjects = [str(row.subject) for row in rows]

@@ -11,17 +11,13 @@ from numpy.typing import DTypeLike
 from pydantic import Field, PositiveFloat, model_validator
 
 from gpupath.errors import Error
-from gpupath.io.files import PathLike
-from gpupath.io.recording import Header, Recording
+from gpupath.io.store.recording import Header, Recording
 from gpupath.options import Options
 from gpupath.pipeline import acquisition
-from gpupath.pipeline.acquisition import SPECIMEN, Requirement, Scene, Step
-from gpupath.spectra import simulator
+from gpupath.pipeline.acquisition import SPECIMEN, Requirement, Step
 from gpupath.spectra.measurement import Channel, Measurement, as_channels
-from gpupath.spectra.optics import CLASSES, band
-from gpupath.spectra.reading import read
-from gpupath.spectra.settings import NAME, Simulation
-from gpupath.spectra.site_file import write_site
+from gpupath.spectra.settings import NAME
+from gpupath.spectra.site_file import read_measurement
 
 _STANDARDS_VALID_S = 110 * 60
 """Calibration allows two hours, and a site is started some time after its standards have been checked."""
@@ -30,7 +26,7 @@ _INSTRUCTIONS = {
     "microspheres": "Put the probe on the microspheres.",
     "rhodamine": "Put the probe on the rhodamine.",
 }
-_POWER = "power_mw"
+POWER = "power_mw"
 
 
 class Exposure(Options):
@@ -73,10 +69,10 @@ class Plan(acquisition.Plan):
     def steps(self, frame_shape: tuple[int, ...]) -> list[Step]:
         if len(self.emission_nm) not in (2, frame_shape[0]):
             raise Error(f"emission_nm has {len(self.emission_nm)} values, and a spectrum has {frame_shape[0]}.")
-        return _steps(self._sequence(SPECIMEN))
+        return _steps(self.sequence(SPECIMEN))
 
     def standards(self) -> dict[str, Requirement]:
-        sequences = {name: self._sequence(name) for name in self.calibrate_with}
+        sequences = {name: self.sequence(name) for name in self.calibrate_with}
         return {
             name: Requirement(_steps(sequence), _STANDARDS_VALID_S, _INSTRUCTIONS[name])
             for name, sequence in sequences.items()
@@ -84,12 +80,12 @@ class Plan(acquisition.Plan):
         }
 
     def readings(self) -> tuple[str, ...]:
-        return (_POWER,) * self.power
+        return (POWER,) * self.power
 
     def files(self, folder: Path) -> dict[str, np.ndarray]:
         if self.response is None:
             return {}
-        lamp = read(acquisition.beside(folder, self.response))
+        lamp = read_measurement(acquisition.beside(folder, self.response))
         if len(lamp.channels) != 1 or lamp.unit != "nm":
             raise Error(f"The response {self.response} must be one spectrum over nm, and it is {lamp}.")
         return {"response": np.vstack([lamp.emission_nm, lamp.intensity])}
@@ -100,54 +96,25 @@ class Plan(acquisition.Plan):
     def specimen(self, recording: Recording) -> Measurement:
         header = recording.header
         standards = {
-            name: self._reader(name, header, started)(frames, readings)
+            name: self.reader(name, header, started)(frames, readings)
             for name, (frames, readings, started) in header.standards.items()
         }
-        facts = {"standards": standards | _response(header), "doubts": recording.doubts, "path": recording.path}
-        return self._reader(SPECIMEN, header, header.started, **facts)(recording.frames(), recording.readings())
+        facts = {"standards": standards | response_of(header), "doubts": recording.doubts, "path": recording.path}
+        return self.reader(SPECIMEN, header, header.started, **facts)(recording.frames(), recording.readings())
 
-    def rehearsal(self, header: Header) -> Measurement:
-        pixels = header.shape[1]
-        top = min(self.ceiling(header.dtype), 60_000)
-
-        def measure(target: str, share: float, **facts: Any) -> Measurement:
-            count = len(self._sequence(target))
-            frames = np.tile(top * (0.01 + share * band(np.arange(pixels), pixels / 2, pixels / 3)), (count, 1))
-            return self._reader(target, header, 0.0, **facts)(frames, {_POWER: np.ones(count)})
-
-        standards = {name: measure(name, 0.0 if name == "blank" else 0.5) for name in self.standards()}
-        return measure(SPECIMEN, 0.3, standards=standards | _response(header))
-
-    def scene(self, simulation: Simulation, number: int, frame_shape: tuple[int, ...]) -> Scene:
-        visit = simulator.Visit((simulation.seed, number, 1))
-        seen = {SPECIMEN: visit.site(list(CLASSES)[(number - 1) % len(CLASSES)]).measurement, **visit.standards}
-        moved_on = False
-
-        def look(step: Step) -> tuple[np.ndarray, dict[str, float]]:
-            nonlocal moved_on
-            sample: Any = seen[str(step["target"])]
-            row = sample.channels.index(step["channel"])
-            at_site = step["target"] == SPECIMEN
-            counts = sample.repeat if at_site and moved_on and row == 0 else sample.intensity[row]
-            moved_on |= at_site and row > 0
-            longer = float(step["exposure_ms"]) / 1000 / sample.exposure_s[row]
-            counts = (simulator.BIAS_COUNTS + (counts - simulator.BIAS_COUNTS) * longer).round()
-            return counts.clip(0, simulator.SATURATION_COUNTS), {_POWER: sample.power_mw[row]}
-
-        return look
-
-    def _sequence(self, target: str) -> list[Exposure]:
+    def sequence(self, target: str) -> list[Exposure]:
+        """The exposures of the specimen, or of a standard."""
         if target == "microspheres":
             return [each for each in self.channels if each.separation_mm]
         if target == "rhodamine":
             return [each for each in self.channels if not isinstance(_channel(each), str)]
         return [*self.channels, *self.channels[: target == SPECIMEN and self.repeat and len(self.channels) > 1]]
 
-    def _reader(
+    def reader(
         self, target: str, header: Header, started: float, **facts: Any
     ) -> Callable[[np.ndarray, Mapping[str, np.ndarray]], Measurement]:
         """What turns frames and readings into a measurement. All that needs no frame is done now, ahead of them."""
-        sequence, pixels, ceiling = self._sequence(target), header.shape[1], self.ceiling(header.dtype)
+        sequence, pixels, ceiling = self.sequence(target), header.shape[1], self.ceiling(header.dtype)
         axis = np.array(self.emission_nm)
         axis = axis if len(axis) == pixels else np.linspace(axis[0], axis[1], pixels)
         low, high = np.sort([each.range_nm or (-np.inf, np.inf) for each in sequence]).T[..., None]
@@ -170,7 +137,7 @@ class Plan(acquisition.Plan):
             taken = len(frames)  # the channels that an incomplete recording lacks stay as not measured
             np.copyto(rows[:taken], frames, where=counts[:taken])
             if self.power:
-                power[:taken] = readings[_POWER]
+                power[:taken] = readings[POWER]
             repeat = rows[-1] if taken > len(own) else None
             power_mw = power[: len(own)] if self.power else None
             return measurement(intensity=rows[: len(own)], power_mw=power_mw, repeat=repeat)
@@ -186,39 +153,9 @@ def _steps(sequence: Sequence[Exposure]) -> list[Step]:
     return [{"channel": _channel(each), "exposure_ms": each.exposure_ms} for each in sequence]
 
 
-def _response(header: Header) -> dict[str, Measurement]:
+def response_of(header: Header) -> dict[str, Measurement]:
+    """The lamp response in a recording, as a standard, if it has one."""
     if "response" not in header.files:
         return {}
     axis, response = header.files["response"]
     return {"response": Measurement(("response",), axis, response[None])}
-
-
-def from_recording(path: PathLike) -> Measurement:
-    """The site in a recording, with its standards."""
-    plan, recording = Plan.open(path)
-    return plan.specimen(recording)
-
-
-def write_rig(folder: PathLike, simulation: Simulation) -> Path:
-    """Write the `rig.toml` of a simulated probe, and the lamp response that it names."""
-    write_site(Path(folder) / "response.h5", simulator.Visit().standards["response"])
-    plan = Plan(
-        channels=tuple(
-            Exposure(
-                channel=channel,
-                exposure_ms=round(1000 * exposure_s),
-                separation_mm=simulator.SEPARATIONS_MM.get(str(channel)),
-            )
-            for channel, exposure_s in zip(simulator.CHANNELS, simulator.EXPOSURE_S, strict=True)
-        ),
-        emission_nm=tuple(simulator.EMISSION_NM),
-        response="response.h5",
-        saturation_counts=simulator.SATURATION_COUNTS,
-    )
-    frames = {"frame": "FETC?", "shape": [len(plan.emission_nm)], "dtype": "float32", "byte_order": "big"}
-    instruments = {
-        "spectrometer": {"set": "CONF:EXPOSURE_MS {exposure_ms}", **frames},
-        "filter_wheel": {"set": "CONF:CHANNEL {channel}"},
-        "power_meter": {"readings": {_POWER: "MEAS:POWER_MW?"}},
-    }
-    return acquisition.write_simulated_rig(folder, plan, {"seed": simulation.seed}, instruments)

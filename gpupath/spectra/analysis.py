@@ -9,22 +9,25 @@ import numpy as np
 import pandas as pd
 
 from gpupath.errors import Error
-from gpupath.io.records import Model, Result, Verdict
+from gpupath.keywords import takes
 from gpupath.learn import probability
 from gpupath.pipeline import ModelLike, provenance
 from gpupath.pipeline.analysis import Analysis
-from gpupath.spectra.calibration import calibrate, mismatch
-from gpupath.spectra.classifier import Classifier
+from gpupath.records import Model, Verdict
+from gpupath.spectra.calibrate.calibration import calibrate, mismatch
+from gpupath.spectra.calibrate.quality import reasons_against
+from gpupath.spectra.classify.classifier import Classifier
 from gpupath.spectra.measurement import Channel, Measurement, name_of, names
-from gpupath.spectra.quality import reasons_against
 from gpupath.spectra.reading import read, with_facts
-from gpupath.spectra.searching import in_order
+from gpupath.spectra.results import Result
+from gpupath.spectra.selection.searching import in_order
 from gpupath.spectra.settings import NAME, Facts, Settings
 
 _PAIR_COLUMNS = ["negative", "positive", "probability", "channels"]
 _NAMED_CHANNELS = 6
 
 
+@takes(settings=Settings, facts=Facts)
 def analyze(
     source: Any,
     model: ModelLike | None = None,
@@ -63,6 +66,7 @@ def analyze(
             tables = {"comparison": _comparison(run.model, classifier, site, x)}
     peaks = np.fmax.reduce(masked, axis=1).tolist()
     return run.result(
+        Result,
         verdict,
         pairs,
         path=site.path,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpupath.device import Device
-from gpupath.spectra.combinations import Channels, up_to
+from gpupath.spectra.classify.combinations import Channels, up_to
 
 
 def self_check(device: Device) -> dict[str, np.ndarray]:

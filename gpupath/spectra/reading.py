@@ -6,12 +6,15 @@ from typing import Any
 
 from gpupath.errors import Error
 from gpupath.io.files import PathLike
-from gpupath.io.recording import is_recording
+from gpupath.io.store.recording import is_recording
+from gpupath.keywords import takes
+from gpupath.spectra.acquisition import Plan
 from gpupath.spectra.measurement import STANDARDS, Measurement
 from gpupath.spectra.settings import Facts, named_numbers
-from gpupath.spectra.site_file import read_site
+from gpupath.spectra.site_file import read_measurement
 
 
+@takes(facts=Facts)
 def read(path: PathLike, **facts: Any) -> Measurement:
     """A site file, a recording, a CSV, an instrument's export, or a folder with one file a channel.
 
@@ -41,15 +44,9 @@ def with_facts(site: Measurement, facts: Facts) -> Measurement:
 
 def _read(path: Path, facts: Facts) -> Measurement:
     if is_recording(path):
-        from gpupath.spectra.acquisition import from_recording
-
-        return from_recording(path)
-    if path.suffix.lower() in (".h5", ".hdf5"):
-        return read_site(path)
-    from gpupath.io.spectra import read_spectra
-
-    found = read_spectra(path, facts.rows, facts.unit)
-    return Measurement(tuple(found.channels), found.axis, found.intensity, found.unit, path=path)
+        plan, recording = Plan.open(path)
+        return plan.specimen(recording)
+    return read_measurement(path, facts.rows, facts.unit)
 
 
 def _standards_in(folder: Path) -> dict[str, Path]:

@@ -6,13 +6,14 @@ then the repeat. `metadata` is JSON with the channels, exposures, powers and tim
 
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from gpupath.errors import Error
-from gpupath.io import hdf5
 from gpupath.io.files import PathLike
+from gpupath.io.spectra.reading import read_spectra
+from gpupath.io.store import hdf5
 from gpupath.spectra.measurement import Measurement
 
 _KIND = "site"
@@ -74,3 +75,13 @@ def _measurement(facts: dict[str, Any], axis: np.ndarray, intensity: np.ndarray)
         "doubts": tuple(facts["doubts"]),
     }
     return Measurement(emission_nm=axis, intensity=intensity, **facts | parsed)
+
+
+def read_measurement(
+    path: Path, rows: Literal["emission", "excitation"] | None = None, unit: str | None = None
+) -> Measurement:
+    """A site file, or else anything that `io.spectra` reads."""
+    if path.suffix.lower() in (".h5", ".hdf5"):
+        return read_site(path)
+    found = read_spectra(path, rows, unit)
+    return Measurement(tuple(found.channels), found.axis, found.intensity, found.unit, path=path)

@@ -11,16 +11,18 @@ import pandas as pd
 from gpupath.errors import Error, suggestion
 from gpupath.io.files import PathLike
 from gpupath.io.manifest import Row
-from gpupath.io.records import INDETERMINATE, Result
-from gpupath.io.tables import spellings
+from gpupath.io.tables.delimited import spellings
+from gpupath.keywords import takes
 from gpupath.learn.folds import require_subjects
 from gpupath.options import split
 from gpupath.pipeline import Measure, provenance
 from gpupath.pipeline.study import in_process, study_rows
-from gpupath.spectra import scatter
-from gpupath.spectra.calibration import calibrate, mismatch
-from gpupath.spectra.combinations import require_feasible
-from gpupath.spectra.layout import Layout
+from gpupath.records import INDETERMINATE
+from gpupath.spectra.calibrate import scatter
+from gpupath.spectra.calibrate.calibration import calibrate, mismatch
+from gpupath.spectra.calibrate.quality import reasons_against
+from gpupath.spectra.classify.combinations import require_feasible
+from gpupath.spectra.classify.layout import Layout
 from gpupath.spectra.measurement import (
     Channel,
     Measurement,
@@ -32,7 +34,7 @@ from gpupath.spectra.measurement import (
     name_of,
     resample,
 )
-from gpupath.spectra.quality import reasons_against
+from gpupath.spectra.results import Result
 from gpupath.spectra.settings import NAME, Facts, Selection, Settings
 
 _COVERED = 0.8
@@ -104,6 +106,7 @@ def _texts(name: str, values: Any, count: int) -> np.ndarray:
     return np.array([usual[text] for text in texts], str)
 
 
+@takes(settings=Settings, facts=Facts)
 def read_study(
     manifest: PathLike | Sequence[Row], row_subjects: bool = False, measure: Measure | None = None, **options: Any
 ) -> Study:
@@ -119,9 +122,9 @@ def _from_results(rows: Sequence[Row], results: Iterable[Result]) -> Study:
     origins, spectra, simulated = [], [], False
     for row, result in zip(rows, results, strict=True):
         applied = tuple(result.facts["calibration"])
-        origins.append(Origin(row.name, result.provenance["checksum"], result.verdict.reasons, applied))
-        spectra.append((result.facts, result.arrays["emission_nm"], result.arrays["unmasked"]))
-        simulated |= result.provenance["simulated"]
+        origins.append(Origin(row.name, str(result.checksum), result.verdict.reasons, applied))
+        spectra.append((result.facts, result.emission_nm, result.arrays["unmasked"]))
+        simulated |= result.simulated
     if len(units := {facts["unit"] for facts, _, _ in spectra}) > 1:
         raise Error(f"The sites of a study must share the unit of their axis, and these have {sorted(units)}.")
     axis = np.frombuffer(Counter(own.tobytes() for _, own, _ in spectra).most_common(1)[0][0])

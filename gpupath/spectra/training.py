@@ -9,25 +9,27 @@ import pandas as pd
 from gpupath.device import CPU, Device, choose
 from gpupath.device.threads import single_threaded_blas
 from gpupath.errors import Error
-from gpupath.io.records import Model, Validation
+from gpupath.keywords import takes
 from gpupath.learn import folds, probability, validation
 from gpupath.learn.mahalanobis import left_out_scores
 from gpupath.options import split
 from gpupath.pipeline import Measure, ModelLike
 from gpupath.pipeline.analysis import open_model
 from gpupath.pipeline.study import Grouping, evaluation_protocol, new_model, refuse_seen
-from gpupath.spectra.calibration import mismatch
-from gpupath.spectra.classifier import Classifier
-from gpupath.spectra.fitting import Fit
-from gpupath.spectra.layout import Layout
+from gpupath.records import Model, Validation
+from gpupath.spectra.calibrate.calibration import mismatch
+from gpupath.spectra.classify.classifier import Classifier
+from gpupath.spectra.classify.fitting import Fit
+from gpupath.spectra.classify.layout import Layout
 from gpupath.spectra.measurement import names
-from gpupath.spectra.searching import in_order
+from gpupath.spectra.selection.searching import in_order
 from gpupath.spectra.settings import NAME, Facts, Settings, Training, named_numbers
 from gpupath.spectra.study import Sites, StudyLike, checked, sites_of
 
 PAPER = "The paper's protocol (optimistic)"
 
 
+@takes(settings=Settings, facts=Facts, training=Training)
 @single_threaded_blas()
 def train(study: StudyLike, device: str = "auto", measure: Measure | None = None, **options: Any) -> Model:
     """Fit and validate a model on a manifest or a `Study`. Options are `Training`, `Settings` and `Facts`.
@@ -69,6 +71,7 @@ def train(study: StudyLike, device: str = "auto", measure: Measure | None = None
     )
 
 
+@takes(facts=Facts, grouping=Grouping)
 def evaluate(
     study: StudyLike, model: ModelLike, device: str = "auto", measure: Measure | None = None, **options: Any
 ) -> Validation:

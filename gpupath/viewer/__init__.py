@@ -7,11 +7,13 @@ from pathlib import Path
 
 from gpupath.errors import Error
 from gpupath.io.files import PathLike
-from gpupath.io.records import Result, load
-from gpupath.pipeline import ModelLike
+from gpupath.pipeline import ModelLike, load
 from gpupath.pipeline.analysis import open_model
+from gpupath.records import Result
+from gpupath.slide import Result as SlideResult
 from gpupath.viewer.slide import SlideReview
 from gpupath.viewer.stack import StackReview
+from gpupath.volume import Result as StackResult
 
 __all__ = ["SlideReview", "StackReview", "review"]
 
@@ -30,7 +32,7 @@ def review(
     result = load(path)
     if not isinstance(result, Result):
         raise Error(f"{path} is a model. Label a result, which `analyze` makes.")
-    if result.pipeline not in ("volume", "slide"):
+    if not isinstance(result, StackResult | SlideResult):
         raise Error(f"{path} is a {result.pipeline} result, which has no image. Its label goes in the manifest.")
     record = None if model is None else open_model(model, result.pipeline)
     used = result.provenance["model"]
@@ -42,4 +44,6 @@ def review(
     if record and not used and result.pipeline == "slide":
         raise Error(f"{path} was made without a model. To start from this one, analyze the slide with it.")
     folder = Path(path).with_name(f"{result.pipeline}-labels") if labels is None else Path(labels)
-    return StackReview(result, folder, record, device) if result.pipeline == "volume" else SlideReview(result, folder)
+    return (
+        StackReview(result, folder, record, device) if isinstance(result, StackResult) else SlideReview(result, folder)
+    )

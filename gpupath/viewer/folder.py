@@ -10,9 +10,10 @@ from filelock import FileLock
 
 from gpupath import pipeline
 from gpupath.errors import Error
-from gpupath.io.files import check_writable, numbered_names, read_text, whole
-from gpupath.io.records import Result
-from gpupath.io.tables import read_table, write_table
+from gpupath.io.files import read_text
+from gpupath.io.store.atomic import check_writable, numbered_names, whole
+from gpupath.io.tables.delimited import read_table, write_table
+from gpupath.records import Result
 
 
 class LabelFiles:
@@ -22,7 +23,7 @@ class LabelFiles:
     """
 
     def __init__(self, result: Result, folder: Path, endings: Mapping[str, str]) -> None:
-        source, checksum = result.provenance["input"], result.provenance["checksum"]
+        source, checksum = result.provenance["input"], result.checksum
         if not checksum:
             raise Error("The result was made from pixels that never left the GPU. Save them, and analyze that file.")
         self.manifest = check_writable(folder.absolute() / "manifest.csv", overwrite=True)
@@ -71,7 +72,7 @@ class LabelFiles:
         files = {column: path.name for column, path in self.paths.items()}
         table = read_table(self.manifest, ["path"]) if self.manifest.exists() else pd.DataFrame()
         if result.provenance["input"] and files["annotations"] not in list(table.get("annotations", ())):
-            known = pipeline.get(result.pipeline).Facts.model_construct().model_dump(mode="json")
+            known = pipeline.get(result.pipeline).PerSpecimen.model_construct().model_dump(mode="json")
             facts = {name: value for name, value in result.facts.items() if known.get(name, value) != value}
             row = {"path": result.provenance["input"], "subject": "", **facts, **files}
             new = pd.DataFrame([{column: str(cell) for column, cell in row.items()}])

@@ -8,7 +8,7 @@ import pandas as pd
 from gpupath.learn import svm
 from gpupath.learn.probability import sigmoid
 from gpupath.slide import FEATURES
-from gpupath.slide.selector import TRIAL, Scale, standardised
+from gpupath.slide.select.selector import TRIAL, Scale, standardised
 
 _HANDOVER = 20
 """The number of labels at which they count as much as the model that the result was made with."""

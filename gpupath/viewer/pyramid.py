@@ -6,8 +6,8 @@ import cv2
 import dask.array as da
 import numpy as np
 
-from gpupath.io.records import Result
 from gpupath.slide import SlideMap
+from gpupath.slide.results import Result
 
 _BLOCK_PX = 1024
 """The side of a block that is read at once, in the slide-map's pixels, and the most that the last level may have."""

@@ -11,14 +11,15 @@ from gpupath import volume
 from gpupath.device import CPU, choose, to_host
 from gpupath.errors import Error
 from gpupath.io.annotations import Points, read_label_image, read_points, write_label_image, write_points
-from gpupath.io.records import Model, Result
 from gpupath.pipeline.analysis import settings_for
+from gpupath.records import Model
 from gpupath.viewer import regions
 from gpupath.viewer.folder import LabelFiles
 from gpupath.viewer.regions import Voxel
-from gpupath.volume import outlines
-from gpupath.volume.examples import HOPELESS
 from gpupath.volume.nuclei import segment
+from gpupath.volume.results import Result
+from gpupath.volume.segment import outlines
+from gpupath.volume.segment.examples import HOPELESS
 from gpupath.volume.selector import Selector, examples_from_points
 
 
@@ -40,11 +41,11 @@ class StackReview:
     def __init__(self, result: Result, folder: Path, model: Model | None = None, device: str = "auto") -> None:
         settings = settings_for(volume.Settings, result.settings, model)
         self.result, self.model = result, model
-        self.image, self.spacing_um = to_host(result.arrays["image"]), tuple(result.facts["spacing_um"])
+        self.image, self.spacing_um = to_host(result.image), tuple(result.spacing_um)
         self.files = LabelFiles(result, folder, {"annotations": ".marks.csv", "nuclei": ".nuclei.ome.tif"})
         marks, nuclei = self.files.paths.values()
         self.shape = self.image.shape[:3]
-        start = read_label_image(nuclei, self.shape) if nuclei.exists() else to_host(result.arrays["nuclei"])
+        start = read_label_image(nuclei, self.shape) if nuclei.exists() else to_host(result.nuclei)
         self.nuclei = np.array(start, np.int32, order="C")
         points = read_points(marks, self.shape) if marks.exists() else Points(np.empty((0, 3)), np.empty(0, bool))
         voxels = np.rint(points.voxels).clip(0, np.array(self.shape) - 1).astype(int).tolist()
@@ -188,7 +189,7 @@ class StackReview:
         try:
             with self.files.saving():
                 marks, nuclei = self.files.paths.values()
-                simulated = self.result.provenance["simulated"]
+                simulated = self.result.simulated
                 write_label_image(nuclei, self.nuclei, self.spacing_um, simulated=simulated, overwrite=True)
                 write_points(marks, self.points, overwrite=True)
         except BaseException:

@@ -12,7 +12,7 @@ from napari.utils import CyclicLabelColormap
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QButtonGroup
 
-from gpupath.io.files import unused
+from gpupath.io.store.atomic import unused
 from gpupath.viewer import regions
 from gpupath.viewer.panel import ASKED, NO, YES, Panel
 from gpupath.viewer.regions import Voxel

@@ -54,7 +54,7 @@ class Dock(QWidget):
         self.path = path
         self.model_button.setEnabled(isinstance(self.panel, StackPanel))
         self.status.setStyleSheet("")
-        self.status.setText(path.name + " (simulated)" * self.panel.review.result.provenance["simulated"])
+        self.status.setText(path.name + " (simulated)" * self.panel.review.result.simulated)
 
     def _choose(self, model: bool) -> None:
         folder, title = str(self.path.parent) if self.path else "", "The result's model" if model else "A result"

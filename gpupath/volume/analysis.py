@@ -13,19 +13,22 @@ from gpupath.errors import Error
 from gpupath.io.annotations import read_label_image
 from gpupath.io.arrays import as_array
 from gpupath.io.files import PathLike
-from gpupath.io.records import Model, Result, Verdict
-from gpupath.io.stacks import Stack
+from gpupath.io.images.stacks import Stack
+from gpupath.keywords import takes
 from gpupath.learn.classifier import Classifier
 from gpupath.pipeline import ModelLike, provenance
 from gpupath.pipeline.analysis import Analysis
-from gpupath.volume import quality
-from gpupath.volume.classifier import judge, require_features
-from gpupath.volume.features import measure_nuclei, statistics
+from gpupath.records import Model, Verdict
+from gpupath.volume.classify.classifier import judge, require_features
+from gpupath.volume.measure import quality
+from gpupath.volume.measure.features import measure_nuclei, statistics
 from gpupath.volume.nuclei import segment
-from gpupath.volume.prepare import prepare
-from gpupath.volume.reading import Specimen, specimen_in, specimen_of
+from gpupath.volume.reading import specimen_of
+from gpupath.volume.results import Result
+from gpupath.volume.segment.prepare import prepare
 from gpupath.volume.selector import Selector
 from gpupath.volume.settings import NAME, Facts, Settings
+from gpupath.volume.specimen import Specimen, specimen_in
 
 BYTES_A_VOXEL = 24
 """What the analysis of a grey stack needs on its device, at most."""
@@ -34,6 +37,7 @@ _SHARED_TABLES = ("densities", "specimens")
 """Of the model's tables, those that name nobody. A result keeps them, to be shown beside its own values."""
 
 
+@takes(settings=Settings, facts=Facts)
 def analyze(
     source: PathLike | Stack | Array,
     model: ModelLike | None = None,
@@ -95,6 +99,7 @@ def analyze(
         "nuclei": "found" if nuclei is None else str(nuclei) if isinstance(nuclei, str | os.PathLike) else "given",
     }
     return run.result(
+        Result,
         verdict,
         table,
         path=stack.path,

@@ -3,10 +3,10 @@
 import numpy as np
 
 from gpupath.device import Device
-from gpupath.volume.features import measure_nuclei
+from gpupath.volume.measure.features import measure_nuclei
 from gpupath.volume.nuclei import segment
 from gpupath.volume.settings import Settings
-from gpupath.volume.tissue import simulate_stack
+from gpupath.volume.simulation.tissue import simulate_stack
 
 
 def self_check(device: Device) -> dict[str, np.ndarray]:

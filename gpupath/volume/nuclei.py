@@ -8,11 +8,12 @@ from pydantic import Field
 
 from gpupath import device
 from gpupath.device import Array
-from gpupath.volume import outlines, rule, working
-from gpupath.volume.candidates import Candidates, propose
-from gpupath.volume.clustering import SupervoxelSettings, cluster
-from gpupath.volume.entropy import shades_of
-from gpupath.volume.prepare import checked, voxel_size
+from gpupath.keywords import takes
+from gpupath.volume.segment import outlines, rule, working
+from gpupath.volume.segment.candidates import Candidates, propose
+from gpupath.volume.segment.entropy import shades_of
+from gpupath.volume.segment.prepare import checked, voxel_size
+from gpupath.volume.segment.supervoxels import SupervoxelSettings, cluster
 from gpupath.volume.selector import Selector
 
 
@@ -40,6 +41,7 @@ class Segmentation(NamedTuple):
         return self._replace(nuclei=outlines.draw(device.of(self.supervoxels), self.candidates, rows), rows=rows)
 
 
+@takes(settings=NucleusSettings)
 def find_nuclei(
     image: Array, spacing_um: Sequence[float], *, selector: Selector | None = None, **settings: Any
 ) -> Array:
@@ -64,8 +66,8 @@ def segment(
 ) -> Segmentation:
     """As `find_nuclei`, keeping the supervoxels, and the candidates that a selector learns from."""
     candidates, supervoxels = _propose(image, spacing_um, settings)
-    unchosen = Segmentation(None, working.enlarge(supervoxels, candidates.grid), candidates, np.empty(0, int))
-    return unchosen.reselect(selector or Selector())
+    enlarged, rows = working.enlarge(supervoxels, candidates.grid), (selector or Selector()).choose(candidates)
+    return Segmentation(outlines.draw(device.of(enlarged), candidates, rows), enlarged, candidates, rows)
 
 
 def _propose(image: Array, spacing_um: Sequence[float], settings: NucleusSettings) -> tuple[Candidates, Array]:

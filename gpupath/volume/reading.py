@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,27 +10,20 @@ from gpupath.device import Array
 from gpupath.errors import Error
 from gpupath.io.arrays import as_array
 from gpupath.io.files import PathLike
-from gpupath.io.recording import is_recording
-from gpupath.io.records import Result
-from gpupath.io.series import Choice
-from gpupath.io.stacks import Stack, read_stack
-from gpupath.io.tiffs import other_parts
-from gpupath.volume.prepare import voxel_size
-from gpupath.volume.settings import NAME, Facts
+from gpupath.io.images.series import Choice
+from gpupath.io.images.stacks import Stack, read_stack
+from gpupath.io.images.tiffs import other_parts
+from gpupath.io.store.recording import is_recording
+from gpupath.keywords import takes
+from gpupath.volume.acquisition import Plan
+from gpupath.volume.segment.prepare import voxel_size
+from gpupath.volume.settings import Facts
+from gpupath.volume.specimen import Specimen
 
 _OF_FILES = ("channel", "series", "time", "axes")
 
 
-@dataclass(frozen=True, eq=False)
-class Specimen(Stack):
-    """A stack that may be on the device already, with what else is known of it."""
-
-    checksum: str | None = None
-    """Of the image, where it has been taken already."""
-    doubts: tuple[str, ...] = ()
-    """Reasons to give no class that the pixels do not show, such as a recording that was cut short."""
-
-
+@takes(facts=Facts)
 def read(
     path: PathLike,
     spacing_um: Sequence[float] | None = None,
@@ -46,9 +39,10 @@ def read(
     """
     given = Facts.parse({"spacing_um": spacing_um, "channel": channel, "series": series, "time": time, **facts})
     if is_recording(path):
-        from gpupath.volume.acquisition import from_recording
-
-        return from_recording(path, **given.model_dump(exclude_none=True))
+        for name in sorted(given.model_fields_set & set(_OF_FILES)):
+            raise Error(f"{path} is a recording of one stack, so it has no {name} to choose.")
+        plan, recording = Plan.open(path)
+        return specimen_of(plan.specimen(recording), given.model_dump(exclude_none=True))
     stack = read_stack(path, given.spacing_um, given.channel, given.series, given.time, given.axes)
     return replace(stack, bit_depth=given.bit_depth or stack.bit_depth)
 
@@ -82,19 +76,3 @@ def specimen_of(source: PathLike | Stack | Array, facts: Mapping[str, Any]) -> S
     known["image"] = image[None] if len(shape) == 2 else image
     known["spacing_um"] = voxel_size(known["spacing_um"], len(known["image"]))
     return Specimen(**known)
-
-
-def specimen_in(result: Result) -> Specimen:
-    """The stack that `result` was made from."""
-    if result.pipeline != NAME:
-        raise Error(f"This is a {result.pipeline} result, and cannot be used by the {NAME} pipeline.")
-    facts, origin = result.facts, result.provenance
-    return Specimen(
-        result.arrays["image"],
-        tuple(facts["spacing_um"]),
-        facts["bit_depth"],
-        origin["simulated"],
-        origin["input"] and Path(origin["input"]),
-        origin["checksum"],
-        tuple(facts["doubts"]),
-    )

@@ -11,9 +11,9 @@ from typing import Any, Self
 import numpy as np
 
 from gpupath.errors import Error
-from gpupath.volume import outlines, rule
-from gpupath.volume.candidates import Candidates
-from gpupath.volume.examples import Examples, examples_from_labels, examples_from_points
+from gpupath.volume.segment import outlines, rule
+from gpupath.volume.segment.candidates import Candidates
+from gpupath.volume.segment.examples import Examples, examples_from_labels, examples_from_points
 
 __all__ = ["Examples", "Selector", "examples_from_labels", "examples_from_points"]
 

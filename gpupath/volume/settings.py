@@ -8,9 +8,10 @@ from pydantic import Field, PositiveFloat
 from gpupath.options import NUMBERS, Options
 from gpupath.pipeline.study import Grouping
 from gpupath.volume.nuclei import NucleusSettings
-from gpupath.volume.tissue import SPACING_UM
 
 NAME = "volume"
+SPACING_UM = (1.0, 0.4, 0.4)
+"""The voxel size of simulated stacks, as z, y, x."""
 
 _Length = Annotated[int, Field(ge=1, le=8192)]
 _Step = Annotated[float, Field(ge=0.05, le=4)]

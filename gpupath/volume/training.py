@@ -13,7 +13,7 @@ from gpupath.device import choose
 from gpupath.errors import Error
 from gpupath.io.files import PathLike
 from gpupath.io.manifest import Row
-from gpupath.io.records import Model, Validation
+from gpupath.keywords import takes
 from gpupath.learn import folds
 from gpupath.learn.classifier import Classifier
 from gpupath.learn.folds import Fold
@@ -31,12 +31,9 @@ from gpupath.pipeline.study import (
     refuse_seen,
     study_rows,
 )
-from gpupath.volume.classifier import judge, require_features
-from gpupath.volume.features import FEATURES, statistic_names
-from gpupath.volume.selector import Selector
-from gpupath.volume.settings import NAME, Facts, Settings, Training
-from gpupath.volume.teaching import Lesson, lesson
-from gpupath.volume.validation import (
+from gpupath.records import Model, Validation
+from gpupath.volume.classify.classifier import judge, require_features
+from gpupath.volume.classify.validation import (
     Measured,
     calls,
     labels_and_subjects,
@@ -45,12 +42,17 @@ from gpupath.volume.validation import (
     validate,
     with_baseline,
 )
+from gpupath.volume.measure.features import FEATURES, statistic_names
+from gpupath.volume.selector import Selector
+from gpupath.volume.settings import NAME, Facts, Settings, Training
+from gpupath.volume.teaching import Lesson, lesson
 
 _CLASSIFIERS = ("classifier", "baseline")
 """Their names in a model's parameters. A model of single planes has no baseline."""
 _DENSITY_BINS = 48
 
 
+@takes(settings=Settings, facts=Facts, training=Training)
 def train(
     study: PathLike | Sequence[Row], device: str = "auto", measure: Measure | None = None, **options: Any
 ) -> Model:
@@ -110,6 +112,7 @@ def train(
     )
 
 
+@takes(facts=Facts, grouping=Grouping)
 def evaluate(
     study: PathLike | Sequence[Row],
     model: ModelLike,

@@ -9,7 +9,7 @@ import pandas as pd
 
 from gpupath import batch
 from gpupath.device import CPU
-from gpupath.io.stacks import write_stack
+from gpupath.io.images.stacks import write_stack
 
 FREE_BYTES = 5_000_000
 

@@ -13,7 +13,7 @@ from batch import toy
 import gpupath
 from gpupath import Error, batch, pipeline
 from gpupath.batch import study
-from gpupath.batch.job import Recipe
+from gpupath.batch.job import Planner
 from gpupath.cli import main
 from gpupath.io.manifest import Row, read_manifest
 from gpupath.pipeline.study import row_options
@@ -117,7 +117,7 @@ def test_a_change_to_another_part_of_an_ome_tiff_is_seen(tmp_path):
         tifffile.imwrite(tmp_path / f"{z}.ome.tif", np.full((8, 8), value, np.uint8), description=text, metadata=None)
         os.utime(tmp_path / f"{z}.ome.tif", (value, value))
 
-    row, recipe = Row(tmp_path / "0.ome.tif", "0"), Recipe("volume", None, {}, tmp_path / "out")
+    row, recipe = Row(tmp_path / "0.ome.tif", "0"), Planner("volume", None, {}, tmp_path / "out")
     write(0, 1)
     write(1, 2)
     before = recipe.task(row)

@@ -12,7 +12,7 @@ from batch import toy
 
 from gpupath import DeviceError, Error, batch, device
 from gpupath.batch import cluster, worker
-from gpupath.batch.job import Recipe
+from gpupath.batch.job import Planner
 from gpupath.io.manifest import read_manifest
 
 
@@ -78,7 +78,7 @@ def test_a_gpu_gets_one_worker_with_two_tasks(stand_in, monkeypatch, installed):
 
 
 def test_a_worker_that_joins_late_or_cannot_see_the_folder_does_nothing(tmp_path):
-    recipe = Recipe("toy", None, {}, tmp_path / "out")
+    recipe = Planner("toy", None, {}, tmp_path / "out")
     task = recipe.task(read_manifest(toy.write_study(tmp_path, [1]))[0])
     with recipe.job("cpu", tmp_path) as job, pytest.raises(Error, match="and this is gpupath 99"):
         worker.work(job._replace(version="99"), [task], 1)
@@ -88,7 +88,7 @@ def test_a_worker_that_joins_late_or_cannot_see_the_folder_does_nothing(tmp_path
 
 
 def test_later_specimens_are_read_while_the_first_is_analysed(tmp_path, monkeypatch):
-    recipe = Recipe("toy", None, {}, tmp_path / "out")
+    recipe = Planner("toy", None, {}, tmp_path / "out")
     tasks = [recipe.task(row) for row in read_manifest(toy.write_study(tmp_path, [1, 2, 3]))]
     last_opened, overlapped, open_file, analyze = threading.Event(), [], Path.open, toy.analyze
 

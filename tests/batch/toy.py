@@ -15,10 +15,10 @@ from threadpoolctl import threadpool_info
 
 import gpupath
 from gpupath.device import threads
-from gpupath.io.records import Verdict
 from gpupath.options import Options
 from gpupath.pipeline import acquisition, study
 from gpupath.pipeline.analysis import Analysis
+from gpupath.records import Result, Verdict
 
 NAME = "toy"
 UNUSED_IN_TRAINING = ("image",)
@@ -37,6 +37,9 @@ class Facts(Options):
 
 class Simulation(Options):
     pass
+
+
+PerSpecimen = Facts
 
 
 def companions(path):
@@ -72,7 +75,7 @@ def analyze(source, model=None, device="auto", **options):
     verdict = Verdict.of(shares, ["it is blurred"] * ("blurred" in words))
     arrays = {"image": np.full((512, 1024), value, np.uint8) if "large" in words else np.zeros(1), "mask": np.ones(2)}
     origin = {"path": source, "checksum": f"sum {value}", "simulated": True, "facts": {}}
-    return run.result(verdict, pd.DataFrame({"value": [value]}), arrays=arrays, **origin)
+    return run.result(Result, verdict, pd.DataFrame({"value": [value]}), arrays=arrays, **origin)
 
 
 def model(threshold, subjects=("someone",), checksums=()):

@@ -11,11 +11,11 @@ import pytest
 import shapely
 import tifffile
 
-from gpupath import Error, Result, Verdict, slide, spectra
+from gpupath import Error, Verdict, slide, spectra, volume
 from gpupath.cli import main
 from gpupath.export import export
+from gpupath.io.images.pyramids import write_pyramid
 from gpupath.io.manifest import read_manifest
-from gpupath.io.pyramids import write_pyramid
 
 
 def scale(file):
@@ -43,7 +43,7 @@ def stack(rng):
     objects = pd.DataFrame({"id": [2, 70_000], "volume_um3": [1.5, np.nan], "note": ["=1+1", "é"]})
     arrays = {"nuclei": nuclei, "image": rng.integers(0, 4096, nuclei.shape, np.uint16)}
     facts, tables = {"spacing_um": [2, 0.5, 0.25]}, {"ranges": pd.DataFrame({"a": ["x"], "b": [1]}).set_index("a")}
-    return Result("volume", Verdict(), objects, {}, tables, arrays, {}, facts, {}, {"simulated": True})
+    return volume.Result("volume", Verdict(), objects, {}, tables, arrays, {}, facts, {}, {"simulated": True})
 
 
 def test_tables(stack, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 import gpupath
 from gpupath import report, slide, spectra, volume
 from gpupath.export import export
-from gpupath.slide.selector import Selector
+from gpupath.slide.select.selector import Selector
 
 FOLDER = Path(__file__).with_name("format1")
 

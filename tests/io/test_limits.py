@@ -17,9 +17,9 @@ import numpy as np, pandas as pd, psutil
 from gpupath import Error, Result, Verdict, load
 from gpupath.io.annotations import read_label_image
 from gpupath.io.manifest import read_manifest
-from gpupath.io.spectra import read_spectra
-from gpupath.io.stacks import read_stack, write_stack
-from gpupath.io.tables import write_table
+from gpupath.io.spectra.reading import read_spectra
+from gpupath.io.images.stacks import read_stack, write_stack
+from gpupath.io.tables.delimited import write_table
 
 big = np.arange(2.0**16)
 result = Result("volume", Verdict(), pd.DataFrame({"a": big}), {}, {}, {"a": big}, {}, {}, {}, {})

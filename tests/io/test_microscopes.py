@@ -10,7 +10,7 @@ import pytest
 import tifffile
 
 from gpupath import Error
-from gpupath.io.stacks import read_stack
+from gpupath.io.images.stacks import read_stack
 
 DATA = np.arange(2 * 3 * 2 * 5 * 6, dtype=np.uint16).reshape(2, 3, 2, 5, 6)
 """(scene or time, z, channel, y, x)."""

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpupath import Error
-from gpupath.io.positions import read_positions, write_position_list
+from gpupath.io.tables.positions import read_positions, write_position_list
 
 
 def version_1_4(x, y, label):

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from gpupath import Error
-from gpupath.io.recording import Header, Recorder, Standard, read_recording
+from gpupath.io.store.recording import Header, Recorder, Standard, read_recording
 
 WRITER = """
 import os, resource, signal, sys
 import numpy as np
 from gpupath import Error
-from gpupath.io.recording import Header, Recorder
+from gpupath.io.store.recording import Header, Recorder
 
 def record(name, frames, before_write=lambda: None):
     recorder = Recorder(os.path.join(sys.argv[1], name), Header("toy", {}, (frames, 40, 50), "<u2"))

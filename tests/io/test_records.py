@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 import gpupath
-from gpupath.io.records import Model, Result, Verdict
 from gpupath.learn import validation
 from gpupath.learn.classifier import Classifier
+from gpupath.records import Model, Result, Verdict
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ import pytest
 import tifffile
 
 from gpupath import Error
-from gpupath.io import slides
-from gpupath.io.slides import open_picture, read_tile
-from gpupath.io.tiffs import ome_metadata
+from gpupath.io.images import slides
+from gpupath.io.images.slides import open_image, read_tile
+from gpupath.io.images.tiffs import ome_metadata
 
 
 @pytest.fixture(autouse=True)
@@ -22,7 +22,7 @@ def rgb(rng):
 
 
 def pieced(path, **options):
-    picture = open_picture(path, **options)
+    picture = open_image(path, **options)
     pieces = [(box, picture.read(*box)) for box in picture.boxes().tolist()]
     image = np.zeros(picture.shape + pieces[0][1].shape[2:], pieces[0][1].dtype)
     for (y0, y1, x0, x1), piece in pieces:
@@ -45,7 +45,7 @@ def test_a_tiff_in_pieces_equals_the_image(tmp_path, rgb, storage, kind):
     image = {"grey16": rgb[..., 0] * np.uint16(200), "float": rgb[..., 0] / np.float32(255)}.get(kind, rgb)
     layout = {"photometric": "rgb", "planarconfig": "separate", "metadata": None} if kind == "planar" else {}
     tifffile.imwrite(tmp_path / "a.tif", np.moveaxis(image, 2, 0) if layout else image, **storage, **layout)
-    assert len(open_picture(tmp_path / "a.tif").boxes()) > 4
+    assert len(open_image(tmp_path / "a.tif").boxes()) > 4
     np.testing.assert_array_equal(pieced(tmp_path / "a.tif"), image)
     np.testing.assert_array_equal(read_tile(tmp_path / "a.tif"), image)
 
@@ -56,7 +56,7 @@ def test_a_pyramid_gives_its_base_and_ignores_its_label(tmp_path, rgb):
         file.write(rgb, subifds=1, metadata=ome_metadata("YXS", (0.25, 0.25), True), **options)
         file.write(rgb[::2, ::2], subfiletype=1, **options)
         file.write(rgb[:20, :20], metadata={"Name": "label"})
-    assert (open_picture(path).pixel_um, open_picture(path).simulated) == (0.25, True)
+    assert (open_image(path).pixel_um, open_image(path).simulated) == (0.25, True)
     np.testing.assert_array_equal(pieced(path), tifffile.imread(path))
 
 
@@ -66,16 +66,16 @@ def test_channels_and_series_are_chosen_not_guessed(tmp_path, rgb):
         for names in (["a", "b", "c"], ["Blue", "Green", "Red"]):
             file.write(planes, photometric="minisblack", metadata={"axes": "CYX", "Channel": {"Name": names}})
     with pytest.raises(Error, match="--series"):
-        open_picture(path)
+        open_image(path)
     with pytest.raises(Error, match="--channels"):
-        open_picture(path, series=0)
+        open_image(path, series=0)
     np.testing.assert_array_equal(pieced(path, series=0, channels=[1]), rgb[..., 1])
     np.testing.assert_array_equal(pieced(path, series=1), rgb[..., ::-1])
 
 
 def test_a_stack_of_three_planes_is_not_taken_for_colour(tmp_path, rgb):
     tifffile.imwrite(tmp_path / "a.tif", np.moveaxis(rgb, 2, 0), imagej=True, metadata={"axes": "ZYX"})
-    for reader in (open_picture, read_tile):
+    for reader in (open_image, read_tile):
         with pytest.raises(Error, match="single plane"):
             reader(tmp_path / "a.tif")
 
@@ -118,7 +118,7 @@ def test_an_aperio_slide_goes_through_openslide(tmp_path, rgb, name):
     pytest.importorskip("openslide")
     header = "Aperio Image Library v12\n150x101 (32x32) |AppMag = 20|MPP = 0.499"
     tifffile.imwrite(tmp_path / name, rgb, tile=(32, 32), description=header, metadata=None, compression="lzw")
-    assert open_picture(tmp_path / name).pixel_um == 0.499
+    assert open_image(tmp_path / name).pixel_um == 0.499
     np.testing.assert_array_equal(pieced(tmp_path / name), rgb)
 
 
@@ -126,7 +126,7 @@ def test_a_missing_extra_gives_the_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "openslide", None)
     (tmp_path / "a.ndpi").touch()
     with pytest.raises(Error, match="pip install"):
-        open_picture(tmp_path / "a.ndpi")
+        open_image(tmp_path / "a.ndpi")
 
 
 def test_too_many_pixels_are_refused_from_the_header(tmp_path, rgb):
@@ -135,4 +135,4 @@ def test_too_many_pixels_are_refused_from_the_header(tmp_path, rgb):
         for tag in ("ImageWidth", "ImageLength"):
             file.pages.first.tags[tag].overwrite(10**6)
     with pytest.raises(Error, match="must have from 1 to"):
-        open_picture(tmp_path / "a.tif")
+        open_image(tmp_path / "a.tif")

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpupath import Error
-from gpupath.io.spectra import read_spectra
+from gpupath.io.spectra.reading import read_spectra
 
 AXIS = [400, 402.5, 405]
 EEM = [[1.5, 2, 3], [4, 5.25, -6]]

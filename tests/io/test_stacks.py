@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from gpupath import Error
-from gpupath.io.stacks import read_stack, write_stack
+from gpupath.io.images.stacks import read_stack, write_stack
 
 SPACING = (2.0, 0.5, 0.5)
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from gpupath import Error
 from gpupath.io.manifest import read_manifest
-from gpupath.io.tables import numbers, read_table, write_table
+from gpupath.io.tables.delimited import numbers, read_table, write_table
 
 CLEAN = "path,label,subject,spacing_um\nin/a é.tif,HGSIL,007,1 1 1\nb.tif,NA,7,\nc.tif,HGSIL,007,\nd.tif,HGSIL,7,\n"
 

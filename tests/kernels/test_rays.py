@@ -4,7 +4,7 @@ from scipy import ndimage
 
 from gpupath.device import CPU
 from gpupath.kernels import bins, blur, outlines, rays
-from gpupath.volume.candidates import directions
+from gpupath.volume.segment.candidates import directions
 
 SCALE = np.array([4.0, 7.0, 6.0])
 AXES = np.array([[1.2, 0.0, 0.2], [0.0, 0.8, 0.1], [0.2, 0.1, 1.0]])

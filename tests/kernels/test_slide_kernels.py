@@ -9,9 +9,9 @@ from scipy import ndimage
 
 from gpupath.device import CPU
 from gpupath.kernels import reconstruction, resample
-from gpupath.slide import glass
-from gpupath.slide.masks import Masks, find_pieces, find_runs
-from gpupath.slide.scene import Scene
+from gpupath.slide.detect import background
+from gpupath.slide.detect.masks import Masks, find_pieces, find_runs
+from gpupath.slide.measure.pixels import ObjectPixels
 
 
 def reconstruct(device, marker, limit, steps):
@@ -40,7 +40,7 @@ def test_shrinking_takes_the_mean_of_each_square(gpu, rng, factor, channels):
     means = padded.reshape(len(padded) // factor, factor, -1, factor, channels).mean(axis=(1, 3))
     for device in (CPU, gpu):
         np.testing.assert_array_equal(
-            device.download(glass.shrink(device.upload(image), factor)), np.floor(means + 0.5)
+            device.download(background.shrink(device.upload(image), factor)), np.floor(means + 0.5)
         )
 
 
@@ -86,7 +86,7 @@ def ragged_scene(device):
     colour = rng.integers(20, 256, (61, 83, 3), np.uint8)
     runs = find_runs(labels)
     masks = Masks.grouped(runs, labels[runs[:, 0], runs[:, 1]])
-    return Scene(device.upload(colour), device.upload(colour[..., 1]), masks, 1.0), labels
+    return ObjectPixels(device.upload(colour), device.upload(colour[..., 1]), masks, 1.0), labels
 
 
 BANK = np.random.default_rng(2).integers(-2, 3, (2, 2, 7, 7)).astype(np.int16)

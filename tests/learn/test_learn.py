@@ -6,7 +6,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.svm import SVC
 
 import gpupath
-from gpupath.learn import doubts, folds, probability, svm, validation
+from gpupath.learn import folds, probability, rejection, svm, validation
 from gpupath.learn.classifier import Classifier
 
 
@@ -74,8 +74,8 @@ def test_undefined_features_reach_no_model_and_strange_ones_are_noticed(rng):
     x[0, 0] = np.nan
     classifier = Classifier.fit(x, labels, np.arange(20))
     assert np.isfinite(classifier.probabilities(x)).all()
-    assert doubts.out_of_range(classifier.excess(x)[3], ["u", "v"]) == []
-    assert "v lies" in doubts.out_of_range(classifier.excess(np.array([[0, 50.0]]))[0], ["u", "v"])[0]
+    assert rejection.out_of_range(classifier.excess(x)[3], ["u", "v"]) == []
+    assert "v lies" in rejection.out_of_range(classifier.excess(np.array([[0, 50.0]]))[0], ["u", "v"])[0]
 
 
 def test_figures_worked_by_hand():

@@ -9,7 +9,7 @@ import pytest
 from live import toy
 
 from gpupath.cli import main
-from gpupath.io.recording import read_recording
+from gpupath.io.store.recording import read_recording
 
 
 def command(tmp_path, *more, **rig):

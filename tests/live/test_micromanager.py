@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from gpupath import Error
-from gpupath.io.recording import read_recording
-from gpupath.live.micromanager import MicroManager
+from gpupath.io.store.recording import read_recording
+from gpupath.live.drivers.micromanager import MicroManager
 
 os.environ.setdefault("PYMM_LOG_FILE", "0")
 pytest.importorskip("pymmcore_plus", reason="needs the extra micromanager")

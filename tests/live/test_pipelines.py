@@ -12,8 +12,8 @@ import pytest
 import gpupath
 from gpupath import Error, live, pipeline
 from gpupath.device import Device
-from gpupath.io.recording import Header, Recorder, read_recording
-from gpupath.live.simulated import SimulatedRig
+from gpupath.io.store.recording import Header, Recorder, read_recording
+from gpupath.live.drivers.simulated import SimulatedRig
 
 SIZES = {
     "volume": {"subjects": 3, "shape": (24, 80, 80), "spacing_um": (1.5, 1.0, 1.0)},
@@ -110,7 +110,7 @@ def test_a_model_that_does_not_suit_the_rig_is_refused_before_any_frame(studies,
 
 
 def test_a_live_stack_is_the_simulators_own(studies):
-    from gpupath.volume.simulator import CLASSES, simulate_subject
+    from gpupath.volume.simulation.study import CLASSES, simulate_subject
 
     truth = simulate_subject(gpupath.volume.Simulation(**SIZES["volume"]), CLASSES[0], 1001)
     stack = gpupath.volume.read(studies("volume")[1][0].recording)
@@ -119,7 +119,7 @@ def test_a_live_stack_is_the_simulators_own(studies):
 
 
 def test_a_live_site_is_the_simulators_own_with_its_standards(studies):
-    from gpupath.spectra.simulator import Visit
+    from gpupath.spectra.simulation.probe import Visit
 
     visit = Visit((0, 1, 1))
     truth, site = visit.site("SN").measurement, gpupath.spectra.read(studies("spectra")[1][0].recording)
@@ -157,8 +157,8 @@ def test_no_kernel_is_first_met_after_the_rehearsal(studies, name, tmp_path, mon
 
 
 def test_a_slide_with_a_blank_and_no_overlap_is_analysed_while_it_is_scanned(tmp_path, monkeypatch):
-    from gpupath.slide.acquisition import write_rig
-    from gpupath.slide.bands import Sweep
+    from gpupath.slide.blocks import Sweep
+    from gpupath.slide.simulation.rig import write_rig
 
     write_rig(tmp_path, gpupath.slide.Simulation(objects=4, pixel_um=1.0, tile_shape=(200, 256), overlap=0))
     rig = edited(tmp_path, r"opposite_um = .*", "opposite_um = [2400, 250]")
@@ -195,7 +195,7 @@ def test_a_plain_spectrometer_with_a_falling_axis_and_no_standards(tmp_path):
         {"channels": channels, "emission_nm": [700, 400], "calibrate_with": [], "power": False, "repeat": False}
     )
     header = Header("spectra", plan.model_dump(mode="json"), (2, 4), "<u2")
-    gpupath.spectra.analyze(plan.rehearsal(header), device="cpu")
+    gpupath.spectra.analyze(gpupath.spectra.rehearsal(plan, header), device="cpu")
     recorder = Recorder(tmp_path / "a.raw.h5", header)
     for index, frame in enumerate(np.array([[1, 2, 3, 4], [5, 6, 7, 8]], np.uint16)):
         recorder.append(index, frame, {"time_s": 0})

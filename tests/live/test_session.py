@@ -14,7 +14,7 @@ from live import toy
 import gpupath
 from gpupath import Error, live
 from gpupath.device import to_host
-from gpupath.io.recording import Recorder, read_recording
+from gpupath.io.store.recording import Recorder, read_recording
 
 QUICK = {"timeout_s": 0.25}
 

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpupath import Error
-from gpupath.live import blocks, link
+from gpupath.live.drivers import blocks, link
+from gpupath.live.drivers.visa import Visa
 from gpupath.live.instrument import InstrumentError
-from gpupath.live.visa import Visa
 
 HELLO = [("*IDN?", b"ACME,1\n")]
 BYTES = {"frame": "F?", "shape": [4], "dtype": "uint8"}

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 import gpupath
-from gpupath.io.records import Verdict
 from gpupath.options import Options
 from gpupath.pipeline import acquisition
 from gpupath.pipeline.analysis import Analysis
+from gpupath.records import Result, Verdict
 
 NAME = "toy"
 SHAPE = (6, 10)
@@ -62,18 +62,20 @@ class Plan(acquisition.Plan):
     def specimen(self, recording):
         return recording
 
-    def rehearsal(self, header):
-        return None
 
-    def scene(self, simulation, number, frame_shape):
-        frames = truth(number, self.planes, frame_shape)
+def rehearsal(plan, header):
+    return None
 
-        def look(step):
-            if step["target"] == "dark":
-                return np.full(frame_shape, number), {"power": 0.0}
-            return frames[int(step["z_um"])] + int(step.get("exposure_ms", 0)), {"power": number + step["z_um"] / 10}
 
-        return look
+def scene(plan, simulation, number, frame_shape):
+    frames = truth(number, plan.planes, frame_shape)
+
+    def look(step):
+        if step["target"] == "dark":
+            return np.full(frame_shape, number), {"power": 0.0}
+        return frames[int(step["z_um"])] + int(step.get("exposure_ms", 0)), {"power": number + step["z_um"] / 10}
+
+    return look
 
 
 def on_frame(index):
@@ -95,7 +97,12 @@ def analyze(source, model=None, device="auto", **options):
             on_frame(index)
     objects = pd.DataFrame({"total": [int(frame.sum()) * run.settings.gain for frame in frames]})
     verdict = Verdict.of({"odd" if objects.total.sum() % 2 else "even": 1.0}, doubts)
-    return run.result(verdict, objects, path=None, checksum=None, simulated=True, facts={}, arrays={"last": frames[-1]})
+    return run.result(
+        Result, verdict, objects, path=None, checksum=None, simulated=True, facts={}, arrays={"last": frames[-1]}
+    )
+
+
+PerSpecimen = Facts
 
 
 def companions(path):

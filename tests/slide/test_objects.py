@@ -13,7 +13,7 @@ from skimage import draw, feature, measure
 
 from gpupath import Error, slide
 from gpupath.device import CPU, to_host
-from gpupath.slide.features import PAPER_FEATURES
+from gpupath.slide.measure.features import PAPER_FEATURES
 
 
 def drawn(cells, shape=(240, 320), noise=1.5, seed=0):

@@ -14,9 +14,10 @@ from gpupath.io.annotations import Outlines, read_outlines, write_outlines
 from gpupath.io.manifest import read_manifest
 from gpupath.io.outlines import Outline
 from gpupath.learn import svm
-from gpupath.slide import features, validation
-from gpupath.slide.examples import match
-from gpupath.slide.selector import standardised
+from gpupath.slide.measure import features
+from gpupath.slide.select import validation
+from gpupath.slide.select.examples import match
+from gpupath.slide.select.selector import standardised
 from gpupath.slide.simulator import simulated_slide
 
 SMALL = {"pixel_um": 1.0, "tile_shape": (256, 320)}

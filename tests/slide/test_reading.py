@@ -5,7 +5,7 @@ import tifffile
 from smears import TILE, corners, cut, field, vignette, whole
 
 from gpupath import Error
-from gpupath.io.positions import write_position_list
+from gpupath.io.tables.positions import write_position_list
 from gpupath.slide.reading import companions, read
 
 STAGE = corners(0.2)[:6]

@@ -4,9 +4,9 @@ from smears import TILE, corners, cut, field, vignette
 
 from gpupath import Error
 from gpupath.slide.reading import read
-from gpupath.slide.registration import _concordant, register_tiles
 from gpupath.slide.scan import grid_indices
-from gpupath.slide.tiles import Tiles
+from gpupath.slide.stitch.registration import _concordant, register_tiles
+from gpupath.slide.stitch.tiles import Tiles
 
 
 def places(table):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from gpupath import Error
 from gpupath.slide.scan import grid_indices, plan_scan
-from gpupath.slide.travel import travel_order
+from gpupath.slide.select.travel import travel_order
 
 points = st.tuples(st.floats(-3000, 3000), st.floats(-3000, 3000))
 

@@ -6,11 +6,12 @@ from smears import whole
 from gpupath import Error
 from gpupath.io.annotations import read_outlines
 from gpupath.io.manifest import read_manifest
-from gpupath.slide.cells import KINDS, Painter
 from gpupath.slide.reading import read
 from gpupath.slide.settings import Simulation
-from gpupath.slide.simulator import simulate, simulated_slide
-from gpupath.slide.smear import draw_smear
+from gpupath.slide.simulation.cells import KINDS, Painter
+from gpupath.slide.simulation.smear import draw_smear
+from gpupath.slide.simulation.study import simulate
+from gpupath.slide.simulator import simulated_slide
 
 SMALL = {"objects": 30, "pixel_um": 1, "tile_shape": (300, 360), "stage_error_um": 6}
 

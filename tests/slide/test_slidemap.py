@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from smears import TILE, corners, cut, field, vignette, whole
 
 from gpupath import Error
-from gpupath.slide import tiles as tiles_module
 from gpupath.slide.reading import read
-from gpupath.slide.shading import WHITE
-from gpupath.slide.tiles import Tiles
+from gpupath.slide.stitch import tiles as tiles_module
+from gpupath.slide.stitch.shading import WHITE
+from gpupath.slide.stitch.tiles import Tiles
 
 
 def scanned(overlap=0.0):

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from gpupath import Error, spectra
-from gpupath.spectra import Measurement, simulator
-from gpupath.spectra.simulator import EMISSION_NM, Visit
+from gpupath.spectra import Measurement
+from gpupath.spectra.simulation import probe
+from gpupath.spectra.simulation.probe import EMISSION_NM, Visit
 
 
 @pytest.fixture
@@ -63,7 +64,7 @@ def test_raw_counts_become_the_true_spectra():
 
 
 def test_simulated_tissue_has_its_haemoglobin_dips():
-    reflectance = Visit().site().truth[simulator.CHANNELS.index("R1")]
+    reflectance = Visit().site().truth[probe.CHANNELS.index("R1")]
     dips = EMISSION_NM[1:-1][(reflectance[1:-1] < reflectance[:-2]) & (reflectance[1:-1] < reflectance[2:])]
     np.testing.assert_allclose(dips[dips > 400], [420, 542, 577], atol=3)
 
@@ -165,7 +166,7 @@ def test_a_model_sees_a_slip_in_spectra_that_come_calibrated(site, model):
 
 
 def test_saturated_scatter_is_harmless(site):
-    assert not reasons(replace(site, intensity=changed(site.intensity, (15, at(490)), simulator.SATURATION_COUNTS)))
+    assert not reasons(replace(site, intensity=changed(site.intensity, (15, at(490)), probe.SATURATION_COUNTS)))
 
 
 def test_exports_are_flagged_for_a_flat_top_a_spike_or_nothing_but_not_for_a_narrow_band(rng):

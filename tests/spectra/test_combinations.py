@@ -11,8 +11,8 @@ from spectra import reference
 from gpupath import Error, spectra
 from gpupath.device import CPU
 from gpupath.learn import mahalanobis, pca
-from gpupath.spectra import combinations
-from gpupath.spectra.combinations import Channels, best_set, up_to
+from gpupath.spectra.classify import combinations
+from gpupath.spectra.classify.combinations import Channels, best_set, up_to
 
 LEVELS = (0.65, 0.75, 0.85, 0.95)
 

@@ -14,7 +14,7 @@ from gpupath import Error, spectra
 from gpupath.spectra import Measurement
 from gpupath.spectra.measurement import resample
 from gpupath.spectra.settings import named_numbers
-from gpupath.spectra.simulator import Visit
+from gpupath.spectra.simulation.probe import Visit
 
 
 @pytest.fixture(scope="module")

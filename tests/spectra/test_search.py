@@ -10,7 +10,7 @@ from spectra import reference
 
 from gpupath import Error, spectra
 from gpupath.cli import main
-from gpupath.spectra.searching import shuffled
+from gpupath.spectra.selection.searching import shuffled
 
 
 @pytest.mark.parametrize("covariance", ["own", "pooled"])

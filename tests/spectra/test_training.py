@@ -8,9 +8,10 @@ import pytest
 import gpupath
 from gpupath import Error, report, spectra
 from gpupath.cli import main
-from gpupath.spectra import Measurement, simulator, training
-from gpupath.spectra.classifier import Classifier
-from gpupath.spectra.simulator import Visit
+from gpupath.spectra import Measurement, training
+from gpupath.spectra.classify.classifier import Classifier
+from gpupath.spectra.simulation import probe
+from gpupath.spectra.simulation.probe import Visit
 
 
 def train(study, **options):
@@ -22,11 +23,11 @@ def analyze(study, index, model, device="cpu"):
 
 
 def test_the_default_study_has_the_papers_size_and_seeds_give_other_subjects():
-    sites = list(simulator.sites(spectra.Simulation()))
+    sites = list(probe.sites(spectra.Simulation()))
     sizes = Counter(site.subject for site in sites)
     assert (len(sites), len(sizes), max(sizes.values())) == (324, 161, 4)
-    assert next(simulator.sites(spectra.Simulation(seed=1))).subject not in sizes
-    again = next(simulator.sites(spectra.Simulation()))
+    assert next(probe.sites(spectra.Simulation(seed=1))).subject not in sizes
+    again = next(probe.sites(spectra.Simulation()))
     np.testing.assert_array_equal(again.measurement.intensity, sites[0].measurement.intensity)
     with pytest.raises(Error, match="10 to 40 sites"):
         spectra.Simulation.parse({"subjects": 10, "sites": 5})

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gpupath import slide, volume
-from gpupath.io.stacks import write_stack
+from gpupath.io.images.stacks import write_stack
 from gpupath.viewer.regions import middle
 
 

@@ -10,8 +10,8 @@ from hypothesis.extra.numpy import arrays
 
 from gpupath import Error, load, volume
 from gpupath.cli import main
+from gpupath.io.images.stacks import write_stack
 from gpupath.io.manifest import read_manifest
-from gpupath.io.stacks import write_stack
 from gpupath.io.toml import read_toml
 from gpupath.viewer import StackReview, regions, review
 from gpupath.viewer import stack as stack_module

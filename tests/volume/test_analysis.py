@@ -8,10 +8,10 @@ import gpupath
 from gpupath import Error, report, volume
 from gpupath.device import CPU, DeviceError, to_host
 from gpupath.io.annotations import write_label_image
-from gpupath.io.stacks import write_stack
-from gpupath.volume.quality import saturated_share
-from gpupath.volume.reading import Specimen
-from gpupath.volume.tissue import SPACING_UM
+from gpupath.io.images.stacks import write_stack
+from gpupath.volume.measure.quality import saturated_share
+from gpupath.volume.simulation.tissue import SPACING_UM
+from gpupath.volume.specimen import Specimen
 
 SPACING = (1.25, 0.8, 0.8)
 

@@ -5,9 +5,9 @@ import pytest
 
 from gpupath.io.manifest import Row
 from gpupath.learn import folds
-from gpupath.volume.classifier import coefficients, fit_classifier, judge
-from gpupath.volume.features import statistic_names
-from gpupath.volume.validation import Measured, validate
+from gpupath.volume.classify.classifier import coefficients, fit_classifier, judge
+from gpupath.volume.classify.validation import Measured, validate
+from gpupath.volume.measure.features import statistic_names
 
 NAMES = statistic_names(3)
 

@@ -11,9 +11,9 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from gpupath import Error
-from gpupath.volume.arrangement import neighbours
-from gpupath.volume.features import FEATURES, counted, measure_nuclei, measure_sections, statistics
-from gpupath.volume.tissue import simulate_stack
+from gpupath.volume.measure.arrangement import neighbours
+from gpupath.volume.measure.features import FEATURES, counted, measure_nuclei, measure_sections, statistics
+from gpupath.volume.simulation.tissue import simulate_stack
 
 AXES = ["major_axis_um", "middle_axis_um", "minor_axis_um"]
 UNIT = (1, 1, 1)

@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from gpupath import Error, volume
-from gpupath.volume import tissue
-from gpupath.volume.candidates import inverted
 from gpupath.volume.nuclei import NucleusSettings, segment
-from gpupath.volume.prepare import prepare
+from gpupath.volume.segment.candidates import inverted
+from gpupath.volume.segment.prepare import prepare
 from gpupath.volume.selector import Selector, examples_from_labels, examples_from_points
+from gpupath.volume.simulation import tissue
 
 SPACING = (1.0, 0.5, 0.5)
 CENTRES = [(8, 8, 8), (9, 10, 24), (10, 24, 9), (9, 24, 23)]

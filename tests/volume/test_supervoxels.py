@@ -9,8 +9,8 @@ from skimage.measure import label
 import gpupath
 from gpupath.device import CPU
 from gpupath.kernels import slic
-from gpupath.volume.clustering import SupervoxelSettings, cluster, supervoxels
-from gpupath.volume.entropy import local_entropy
+from gpupath.volume.segment.entropy import local_entropy
+from gpupath.volume.segment.supervoxels import SupervoxelSettings, cluster, supervoxels
 
 SPACING = (1.0, 0.4, 0.4)
 

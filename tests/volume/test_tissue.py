@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from gpupath.volume.features import counted, measure_nuclei
-from gpupath.volume.tissue import simulate_stack
+from gpupath.volume.measure.features import counted, measure_nuclei
+from gpupath.volume.simulation.tissue import simulate_stack
 
 COARSE = (1.0, 0.8, 0.8)
 

@@ -9,12 +9,12 @@ import gpupath
 from gpupath import Error, report, volume
 from gpupath.cli import main
 from gpupath.io.annotations import Points, read_label_image, write_outlines, write_points
+from gpupath.io.images.stacks import write_stack
 from gpupath.io.manifest import read_manifest
 from gpupath.io.outlines import Outline
-from gpupath.io.stacks import write_stack
 from gpupath.pipeline.study import in_process
-from gpupath.volume.tissue import SEMI_MAJOR_UM
-from gpupath.volume.validation import BASELINE
+from gpupath.volume.classify.validation import BASELINE
+from gpupath.volume.simulation.tissue import SEMI_MAJOR_UM
 
 
 def small_study(folder, seed, subjects):

@@ -1,0 +1,1 @@
+"""Stacks and slides, from the files that microscopes and scanners write."""

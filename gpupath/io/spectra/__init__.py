@@ -1,0 +1,1 @@
+"""Spectra, from the files that spectrometers write."""

@@ -1,0 +1,1 @@
+"""The ways to reach an instrument. Each meets the interface of `live.instrument`."""

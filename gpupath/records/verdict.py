@@ -1,0 +1,39 @@
+"""The call on one specimen."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+INDETERMINATE = "indeterminate"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The call on one specimen."""
+
+    label: str | None = None
+    """A class; `indeterminate` if there are reasons; None if there was no model and nothing is wrong."""
+    probability: float | None = None
+    """Of the likeliest class, also where the verdict is indeterminate."""
+    reasons: tuple[str, ...] = ()
+    """Why no class is given."""
+    probabilities: dict[str, float] = field(default_factory=dict, hash=False)
+    simulated_model: bool = False
+    """The model was trained on simulated data."""
+
+    @classmethod
+    def of(cls, probabilities: Mapping[str, float], reasons: Sequence[str] = ()) -> Verdict:
+        """The likeliest class, unless there is a reason to withhold it."""
+        shares = {name: float(share) for name, share in probabilities.items()}
+        best = max(shares, key=shares.__getitem__, default=None)
+        return cls(INDETERMINATE if reasons else best, max(shares.values(), default=None), tuple(reasons), shares)
+
+    def __str__(self) -> str:
+        if self.reasons:
+            text = f"{INDETERMINATE}: {'; '.join(self.reasons)}"
+        elif self.label is None:
+            text = "measured; a class needs a model trained on labels"
+        else:
+            text = self.label + ("" if self.probability is None else f" (probability {self.probability:.2f})")
+        return text + " [model trained on simulated data]" * self.simulated_model

@@ -1,0 +1,385 @@
+# Written by .ci/stubs from the options' classes. Do not edit.
+# ruff: noqa
+"""Tiles of a stained smear: a slide-map, its objects, and a ranked stage list of the cells that are fit for PWS."""
+
+import collections.abc
+import gpupath.io.manifest
+import gpupath.pipeline.study
+import gpupath.records.model
+import gpupath.records.validation
+import gpupath.slide.results
+import gpupath.slide.settings
+import gpupath.slide.stitch.slidemap
+import numpy.typing
+import os
+import pandas
+import pathlib
+import typing
+from gpupath.slide.exports import EXPORTS
+from gpupath.slide.measure.features import FEATURES
+from gpupath.slide.settings import NAME
+from gpupath.slide.settings import Choices
+from gpupath.slide.settings import Facts
+from gpupath.slide.settings import PerSpecimen
+from gpupath.slide.acquisition import Plan
+from gpupath.slide.results import Result
+from gpupath.slide.select.selector import Selector
+from gpupath.slide.settings import Settings
+from gpupath.slide.settings import Simulation
+from gpupath.slide.stitch.slidemap import SlideMap
+from gpupath.slide.stitch.tiles import Tiles
+from gpupath.slide.settings import Training
+from gpupath.slide.reading import companions
+from gpupath.learn.selection import effect_size
+from gpupath.slide.select.selector import fit
+from gpupath.slide.select.examples import label_objects
+from gpupath.slide.results import label_region
+from gpupath.slide.results import outlines
+from gpupath.slide.scan import plan_scan
+from gpupath.slide.stitch.registration import register_tiles
+from gpupath.slide.simulation.rig import rehearsal
+from gpupath.slide.results import reopen
+from gpupath.slide.simulation.rig import scene
+from gpupath.slide.check import self_check
+from gpupath.slide.select.travel import travel_order
+from gpupath.slide.results import write_positions
+
+__all__ = [
+    "EXPORTS",
+    "FEATURES",
+    "NAME",
+    "UNUSED_IN_TRAINING",
+    "Choices",
+    "Facts",
+    "PerSpecimen",
+    "Plan",
+    "Result",
+    "Selector",
+    "Settings",
+    "Simulation",
+    "SlideMap",
+    "Tiles",
+    "Training",
+    "analyze",
+    "companions",
+    "detect_objects",
+    "effect_size",
+    "evaluate",
+    "fit",
+    "label_objects",
+    "label_region",
+    "measure_objects",
+    "outlines",
+    "plan_scan",
+    "read",
+    "register_tiles",
+    "rehearsal",
+    "reopen",
+    "scene",
+    "self_check",
+    "simulate",
+    "train",
+    "travel_order",
+    "write_positions",
+]
+UNUSED_IN_TRAINING = ("overview", "crops")
+
+def analyze(
+    source: typing.Any,
+    model: gpupath.records.model.Model | str | os.PathLike[str] | None = None,
+    device: str = "auto",
+    *,
+    settings: gpupath.slide.settings.Settings | None = None,
+    facts: gpupath.slide.settings.Facts | None = None,
+    choices: gpupath.slide.settings.Choices | None = None,
+    resolution_um: float = 1.4,
+    contrast: float = 0.04,
+    smallest_um: float = 14.0,
+    largest_um: float = 400.0,
+    block_px: int = 1024,
+    pixel_um: float | None = None,
+    positions: pathlib.Path | str | None = None,
+    blank: pathlib.Path | str | None = None,
+    grid: collections.abc.Sequence[int] | None = None,
+    overlap: float | None = None,
+    serpentine: bool = False,
+    columns_first: bool = False,
+    flip_y: bool = False,
+    flip_x: bool = False,
+    swap_axes: bool = False,
+    origin_um: collections.abc.Sequence[float] = (0.0, 0.0),
+    xy_stage: str | None = None,
+    registration: bool = True,
+    series: int | None = None,
+    channels: collections.abc.Sequence[int] | None = None,
+    best: int = 30,
+    min_cells: int = 10,
+) -> gpupath.slide.results.Result:
+    """Find and measure the objects of anything that `read` takes. With a model, rank them and choose the best cells.
+
+    Options are `Settings` and `Facts`."""
+
+def detect_objects(
+    image: numpy.typing.NDArray[typing.Any],
+    *,
+    pixel_um: float,
+    settings: gpupath.slide.settings.Settings | None = None,
+    resolution_um: float = 1.4,
+    contrast: float = 0.04,
+    smallest_um: float = 14.0,
+    largest_um: float = 400.0,
+    block_px: int = 1024,
+) -> numpy.typing.NDArray[typing.Any]:
+    """The objects of a grey (y, x) or RGB (y, x, 3) image: int32 labels (y, x), from 1 in raster order.
+
+    Cells that overlap are one object. Keywords are `Settings`."""
+
+def evaluate(
+    study: str | os.PathLike[str] | collections.abc.Sequence[gpupath.io.manifest.Row],
+    model: gpupath.records.model.Model | str | os.PathLike[str],
+    device: str = "auto",
+    measure: collections.abc.Callable[
+        [
+            collections.abc.Sequence[gpupath.io.manifest.Row],
+            gpupath.records.model.Model | None,
+            collections.abc.Mapping[str, typing.Any],
+        ],
+        collections.abc.Iterator[typing.Any],
+    ]
+    | None = None,
+    *,
+    facts: gpupath.slide.settings.Facts | None = None,
+    choices: gpupath.slide.settings.Choices | None = None,
+    grouping: gpupath.pipeline.study.Grouping | None = None,
+    pixel_um: float | None = None,
+    positions: pathlib.Path | str | None = None,
+    blank: pathlib.Path | str | None = None,
+    grid: collections.abc.Sequence[int] | None = None,
+    overlap: float | None = None,
+    serpentine: bool = False,
+    columns_first: bool = False,
+    flip_y: bool = False,
+    flip_x: bool = False,
+    swap_axes: bool = False,
+    origin_um: collections.abc.Sequence[float] = (0.0, 0.0),
+    xy_stage: str | None = None,
+    registration: bool = True,
+    series: int | None = None,
+    channels: collections.abc.Sequence[int] | None = None,
+    best: int = 30,
+    min_cells: int = 10,
+    row_subjects: bool = False,
+) -> gpupath.records.validation.Validation:
+    """Test a model on the outlined objects of new subjects. One that is not detected counts as wrong.
+
+    Options are `Facts` and `row_subjects`."""
+
+def measure_objects(
+    image: numpy.typing.NDArray[typing.Any],
+    labels: numpy.typing.NDArray[typing.Any],
+    *,
+    pixel_um: float,
+    features: collections.abc.Sequence[str] = [
+        "area_um2",
+        "equivalent_diameter_um",
+        "major_axis_um",
+        "minor_axis_um",
+        "eccentricity",
+        "ellipse_fill",
+        "perimeter_um",
+        "circularity",
+        "convex_area_um2",
+        "solidity",
+        "convexity",
+        "notch_depth_um",
+        "notch_mean_um",
+        "notch_spread_um",
+        "max_feret_um",
+        "min_feret_um",
+        "feret_ratio",
+        "rectangularity",
+        "radius_ratio",
+        "triangularity",
+        "squareness",
+        "pentagonality",
+        "straight_edge",
+        "sharpest_corner",
+        "mean",
+        "variance",
+        "skewness",
+        "kurtosis",
+        "histogram_entropy",
+        "uniformity",
+        "grey_p05",
+        "grey_p25",
+        "median",
+        "grey_p75",
+        "grey_p95",
+        "total_density_um2",
+        "red_share",
+        "green_share",
+        "blue_share",
+        "red_variation",
+        "green_variation",
+        "blue_variation",
+        "saturation",
+        "contrast",
+        "dissimilarity",
+        "homogeneity",
+        "correlation",
+        "energy",
+        "entropy",
+        "far_contrast",
+        "far_dissimilarity",
+        "far_homogeneity",
+        "far_correlation",
+        "far_energy",
+        "far_entropy",
+        "gabor_mean",
+        "gabor_variance",
+        "gabor_peak",
+        "gabor_anisotropy",
+        "coarse_gabor_mean",
+        "coarse_gabor_variance",
+        "coarse_gabor_peak",
+        "coarse_gabor_anisotropy",
+        "gradient_mean",
+        "gradient_spread",
+        "gradient_peak",
+        "ridge_mean",
+        "ridge_spread",
+        "ridge_peak",
+        "speck_count",
+        "speck_area_um2",
+        "cytoplasm_density",
+        "cytoplasm_share",
+        "cytoplasm_variation",
+        "cytoplasm_skewness",
+        "bimodality",
+        "layering",
+        "thickest",
+        "rim_ratio",
+        "rim_peak",
+        "rim_variation",
+        "doubled_share",
+        "doubled_offset",
+        "nucleus_count",
+        "nucleus_area_um2",
+        "nucleus_scatter",
+        "nucleus_offset",
+        "spot_count",
+        "spot_area_um2",
+        "spot_scatter",
+        "spot_offset",
+        "wide_spot_count",
+        "wide_spot_area_um2",
+        "wide_spot_scatter",
+        "wide_spot_offset",
+        "crowding_3um",
+        "crowding_6um",
+        "crowding_12um",
+        "crowding_24um",
+        "surround_density",
+    ],
+    settings: gpupath.slide.settings.Settings | None = None,
+    resolution_um: float = 1.4,
+    contrast: float = 0.04,
+    smallest_um: float = 14.0,
+    largest_um: float = 400.0,
+    block_px: int = 1024,
+) -> pandas.DataFrame:
+    """A row for each non-zero value of the integer `labels` (y, x): its `id`, and 100 features or those named.
+
+    A feature is NaN where an object is too small or too even to have it. Keywords are `Settings`."""
+
+def read(
+    source: typing.Any,
+    *,
+    facts: gpupath.slide.settings.Facts | None = None,
+    choices: gpupath.slide.settings.Choices | None = None,
+    pixel_um: float | None = None,
+    positions: pathlib.Path | str | None = None,
+    blank: pathlib.Path | str | None = None,
+    grid: collections.abc.Sequence[int] | None = None,
+    overlap: float | None = None,
+    serpentine: bool = False,
+    columns_first: bool = False,
+    flip_y: bool = False,
+    flip_x: bool = False,
+    swap_axes: bool = False,
+    origin_um: collections.abc.Sequence[float] = (0.0, 0.0),
+    xy_stage: str | None = None,
+    registration: bool = True,
+    series: int | None = None,
+    channels: collections.abc.Sequence[int] | None = None,
+    best: int = 30,
+    min_cells: int = 10,
+) -> gpupath.slide.stitch.slidemap.SlideMap:
+    """A slide, ready to be read a region at a time. Options are `Facts`; `blank` may also be an array.
+
+    `source` is a folder of tiles or its list of positions; one image file of any size; a recording; a grey or RGB
+    array on either device; a sequence of such arrays with a `grid`; or `Tiles`."""
+
+def simulate(
+    folder: str | os.PathLike[str],
+    *,
+    simulation: gpupath.slide.settings.Simulation | None = None,
+    seed: int = 0,
+    subjects: int = 10,
+    objects: int = 100,
+    pixel_um: float = 0.5,
+    tile_shape: collections.abc.Sequence[int] = (1024, 1280),
+    overlap: float = 0.1,
+    stage_error_um: float = 2.0,
+) -> pathlib.Path:
+    """Write a simulated study into a new folder, and give its manifest. Options are `Simulation`.
+
+    Each slide is a folder of tiles with `positions.csv` and a blank, and a GeoJSON of its objects' true outlines."""
+
+def train(
+    study: str | os.PathLike[str] | collections.abc.Sequence[gpupath.io.manifest.Row],
+    device: str = "auto",
+    measure: collections.abc.Callable[
+        [
+            collections.abc.Sequence[gpupath.io.manifest.Row],
+            gpupath.records.model.Model | None,
+            collections.abc.Mapping[str, typing.Any],
+        ],
+        collections.abc.Iterator[typing.Any],
+    ]
+    | None = None,
+    *,
+    settings: gpupath.slide.settings.Settings | None = None,
+    facts: gpupath.slide.settings.Facts | None = None,
+    choices: gpupath.slide.settings.Choices | None = None,
+    training: gpupath.slide.settings.Training | None = None,
+    resolution_um: float = 1.4,
+    contrast: float = 0.04,
+    smallest_um: float = 14.0,
+    largest_um: float = 400.0,
+    block_px: int = 1024,
+    pixel_um: float | None = None,
+    positions: pathlib.Path | str | None = None,
+    blank: pathlib.Path | str | None = None,
+    grid: collections.abc.Sequence[int] | None = None,
+    overlap: float | None = None,
+    serpentine: bool = False,
+    columns_first: bool = False,
+    flip_y: bool = False,
+    flip_x: bool = False,
+    swap_axes: bool = False,
+    origin_um: collections.abc.Sequence[float] = (0.0, 0.0),
+    xy_stage: str | None = None,
+    registration: bool = True,
+    series: int | None = None,
+    channels: collections.abc.Sequence[int] | None = None,
+    best: int = 30,
+    min_cells: int = 10,
+    row_subjects: bool = False,
+    max_features: int = 10,
+    folds: int = 5,
+    comparisons: bool = True,
+) -> gpupath.records.model.Model:
+    """Learn which objects are suitable cells from each row's `annotations`, and validate on held-out subjects.
+
+    Options are `Settings`, `Facts` and `Training`."""

@@ -1,0 +1,1 @@
+"""From a slide-map's pixels to the masks of its objects."""

@@ -1,0 +1,1 @@
+"""From masks and pixels to the features of each object."""

@@ -1,0 +1,1 @@
+"""Simulated smears, studies and microscopes. No analysis depends on them."""

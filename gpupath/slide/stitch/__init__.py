@@ -1,0 +1,1 @@
+"""From tiles to a slide-map: shading, registration and placement."""

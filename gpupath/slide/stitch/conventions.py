@@ -1,0 +1,119 @@
+"""Why tiles do not fit together: a sample of neighbours is tried under every other convention."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from gpupath.device import CPU
+from gpupath.slide.scan import Convention
+from gpupath.slide.stitch.matching import LEAST_OVERLAP_PX, Match, match, match_seam, neighbours, overlap_px
+from gpupath.slide.stitch.tiles import TileCache
+
+Layout: TypeAlias = tuple[Mapping[str, bool], np.ndarray]
+"""Options that differ from those given, and the tiles' corners under them."""
+
+_PAIRS_AN_AXIS = 12
+_LEAST_MEASURED = 0.03
+"""Tiles that were meant to abut overlap by this much through the stage's errors alone."""
+_MEANINGS = {
+    "flip_y": ("stage y is not flipped", "stage y is flipped"),
+    "flip_x": ("stage x is not flipped", "stage x is flipped"),
+    "swap_axes": ("x and y are not swapped", "x and y are swapped"),
+    "serpentine": ("every line was scanned in the same direction", "the scan was serpentine"),
+    "columns_first": ("rows come first", "columns come first"),
+}
+
+
+def alternatives(given: Mapping[str, bool]) -> Iterator[dict[str, bool]]:
+    """Every way to change some of these options, the smallest changes first."""
+    for count in range(1, len(given) + 1):
+        for names in itertools.combinations(given, count):
+            yield {name: not given[name] for name in names}
+
+
+def of_axes(stage_px: np.ndarray, given: Convention) -> Iterator[Layout]:
+    """The layouts of these stage positions under the other conventions for the axes."""
+    for changes in alternatives(given._asdict()):
+        yield changes, stage_px @ given._replace(**changes).matrix
+
+
+class Support(NamedTuple):
+    """How a sample of neighbours bears out a layout."""
+
+    fits: int
+    misfits: int
+    suspect: bool
+    """Along one axis, most that show anything do not fit."""
+    unproven: bool
+    """Along one axis none fits, as when a wrong layout lays the scan's bare outer edges on each other."""
+    abutting: bool
+    """Seams agree by chance more often than overlaps do, and fail when an object ends in the gap."""
+
+    @property
+    def fails(self) -> bool:
+        return self.misfits > (3 * self.fits + 5 if self.abutting else max(self.fits, 2))
+
+
+def support(tiles: TileCache, corners: np.ndarray) -> Support:
+    """Compare some of the neighbours that these corners make."""
+    pairs, axes = _sample(corners, tiles.shape)
+    offsets = corners[pairs[:, 1]] - corners[pairs[:, 0]]
+    abutting = overlap_px(offsets, tiles.shape) < LEAST_OVERLAP_PX
+
+    def compare(index: int) -> Match:
+        first, second = pairs[index]
+        return (match_seam if abutting[index] else match)(tiles[first], tiles[second], offsets[index])
+
+    matches = CPU.map(compare, range(len(pairs)))
+    fits = np.bincount(axes, [each.fits for each in matches], 2)
+    misfits = np.bincount(axes, [each.telling for each in matches], 2) - fits
+    suspect, unproven = bool((misfits > fits).any()), not fits[axes].all()
+    return Support(int(fits.sum()), int(misfits.sum()), suspect, unproven, 2 * abutting.sum() > len(pairs))
+
+
+def likely_cause(tiles: TileCache, given: Support, layouts: Iterable[Layout]) -> str:
+    """The change of convention under which clearly more neighbours fit than under the `given` one, or else nothing."""
+    best: Mapping[str, bool] = {}
+    most = given.fits + (given.abutting or not given.suspect)
+    for changes, corners in layouts if given.suspect or (given.unproven and not given.abutting) else ():
+        other = support(tiles, corners)
+        if other.fits > most and not other.suspect and other.misfits < max(given.misfits, 1):
+            best, most = changes, other.fits
+    return " and ".join(f"{_MEANINGS[name][value]} ({name}={value})" for name, value in best.items())
+
+
+def measure_overlap(tiles: TileCache, corners: np.ndarray) -> np.ndarray:
+    """The share, along y and x, that neighbours repeat, from a wide search up to 45 %."""
+    size = np.array(tiles.shape[:2])
+    pairs, axes = _sample(corners, tiles.shape, _PAIRS_AN_AXIS // 2)
+
+    def search(index: int) -> float:
+        (first, second), axis = pairs[index], axes[index]
+        offset = corners[second] - corners[first]
+        offset[axis] = np.sign(offset[axis]) * 0.77 * size[axis]
+        found = match(tiles[first], tiles[second], offset, round(0.22 * size[axis]))
+        return 1 - abs(found.offset[axis]) / size[axis] if found.fits else 0.0
+
+    found, shares = np.array(CPU.map(search, range(len(pairs)))), np.zeros(2)
+    for axis in (0, 1):
+        clear = found[(axes == axis) & (found > _LEAST_MEASURED)]
+        if 4 * len(clear) > np.sum(axes == axis):
+            shares[axis] = np.median(clear)
+    return np.where(shares > 0, shares, shares.max())
+
+
+def _sample(corners: np.ndarray, shape: tuple[int, ...], most: int = _PAIRS_AN_AXIS) -> tuple[np.ndarray, np.ndarray]:
+    """A few pairs from all over the slide, and for each 0 if one is above the other or 1 if they are side by side."""
+    pairs = neighbours(corners, shape)
+    axes = np.argmax(np.abs(corners[pairs[:, 1]] - corners[pairs[:, 0]]) / shape[:2], axis=1)
+    groups = (np.flatnonzero(axes == axis) for axis in (0, 1))
+    chosen = np.concatenate([group[spread(len(group), most)] for group in groups])
+    return pairs[chosen], axes[chosen]
+
+
+def spread(count: int, most: int) -> np.ndarray:
+    """Up to `most` indices, evenly spaced among `count`."""
+    taken = min(count, most)
+    return ((np.arange(taken) + 0.5) * count / max(taken, 1)).astype(int)

@@ -1,0 +1,322 @@
+# Written by .ci/stubs from the options' classes. Do not edit.
+# ruff: noqa
+"""Fluorescence and reflectance from a fibre probe: the tissue class of a site, and the wavelengths worth measuring."""
+
+import collections.abc
+import gpupath.io.manifest
+import gpupath.pipeline.study
+import gpupath.records.model
+import gpupath.records.validation
+import gpupath.spectra.measurement
+import gpupath.spectra.results
+import gpupath.spectra.selection.summaries
+import gpupath.spectra.settings
+import gpupath.spectra.study
+import os
+import pandas
+import pathlib
+import typing
+from gpupath.spectra.exports import EXPORTS
+from gpupath.spectra.settings import NAME
+from gpupath.spectra.settings import Facts
+from gpupath.spectra.measurement import Measurement
+from gpupath.spectra.acquisition import Plan
+from gpupath.spectra.results import Result
+from gpupath.spectra.settings import Search
+from gpupath.spectra.settings import Settings
+from gpupath.spectra.settings import Simulation
+from gpupath.spectra.study import Study
+from gpupath.spectra.settings import Training
+from gpupath.spectra.reading import companions
+from gpupath.spectra.simulation.rig import rehearsal
+from gpupath.spectra.simulation.rig import scene
+from gpupath.spectra.check import self_check
+from gpupath.spectra.site_file import write_site
+
+__all__ = [
+    "EXPORTS",
+    "NAME",
+    "UNUSED_IN_TRAINING",
+    "Facts",
+    "Measurement",
+    "PerSpecimen",
+    "Plan",
+    "Result",
+    "Search",
+    "Settings",
+    "Simulation",
+    "Study",
+    "Training",
+    "analyze",
+    "companions",
+    "evaluate",
+    "read",
+    "read_study",
+    "rehearsal",
+    "scene",
+    "search",
+    "self_check",
+    "simulate",
+    "summarise",
+    "train",
+    "write_site",
+]
+UNUSED_IN_TRAINING = ("intensity",)
+PerSpecimen = Facts
+
+def analyze(
+    source: typing.Any,
+    model: gpupath.records.model.Model | str | os.PathLike[str] | None = None,
+    device: str = "auto",
+    *,
+    channels: collections.abc.Sequence[float | str] | None = None,
+    emission_nm: typing.Any = None,
+    settings: gpupath.spectra.settings.Settings | None = None,
+    facts: gpupath.spectra.settings.Facts | None = None,
+    rayleigh_nm: float = 15.0,
+    raman_nm: float = 8.0,
+    scale_to_peak: bool = True,
+    standards_hours: float = 2.0,
+    quality_checks: bool = True,
+    margin: float = 0.1,
+    rows: typing.Optional[typing.Literal["emission", "excitation"]] = None,
+    unit: str | None = None,
+    separations_mm: str | None = None,
+    blank: pathlib.Path | str | None = None,
+    standards: pathlib.Path | str | None = None,
+    exposure_s: collections.abc.Sequence[float] | None = None,
+    power_mw: collections.abc.Sequence[float] | None = None,
+    saturation_counts: float | None = None,
+) -> gpupath.spectra.results.Result:
+    """Calibrate and check one site and, with a model, classify it. Options are `Settings` and `Facts`.
+
+    `source` is a path, a `Measurement`, or an array (channel, emission) with its `channels` and `emission_nm`.
+    The result's `objects` has a row for each pair of classes. Its `arrays` are `emission_nm` and the calibrated
+    spectra: `intensity` with the scatter masked, and `unmasked`."""
+
+def evaluate(
+    study: gpupath.spectra.study.Study | str | os.PathLike[str] | collections.abc.Sequence[gpupath.io.manifest.Row],
+    model: gpupath.records.model.Model | str | os.PathLike[str],
+    device: str = "auto",
+    measure: collections.abc.Callable[
+        [
+            collections.abc.Sequence[gpupath.io.manifest.Row],
+            gpupath.records.model.Model | None,
+            collections.abc.Mapping[str, typing.Any],
+        ],
+        collections.abc.Iterator[typing.Any],
+    ]
+    | None = None,
+    *,
+    facts: gpupath.spectra.settings.Facts | None = None,
+    grouping: gpupath.pipeline.study.Grouping | None = None,
+    rows: typing.Optional[typing.Literal["emission", "excitation"]] = None,
+    unit: str | None = None,
+    separations_mm: str | None = None,
+    blank: pathlib.Path | str | None = None,
+    standards: pathlib.Path | str | None = None,
+    exposure_s: collections.abc.Sequence[float] | None = None,
+    power_mw: collections.abc.Sequence[float] | None = None,
+    saturation_counts: float | None = None,
+    row_subjects: bool = False,
+) -> gpupath.records.validation.Validation:
+    """Test a model on subjects that it has not seen. Options are `Facts` and `row_subjects`."""
+
+def read(
+    path: str | os.PathLike[str],
+    *,
+    facts: gpupath.spectra.settings.Facts | None = None,
+    rows: typing.Optional[typing.Literal["emission", "excitation"]] = None,
+    unit: str | None = None,
+    separations_mm: str | None = None,
+    blank: pathlib.Path | str | None = None,
+    standards: pathlib.Path | str | None = None,
+    exposure_s: collections.abc.Sequence[float] | None = None,
+    power_mw: collections.abc.Sequence[float] | None = None,
+    saturation_counts: float | None = None,
+) -> gpupath.spectra.measurement.Measurement:
+    """A site file, a recording, a CSV, an instrument's export, or a folder with one file a channel.
+
+    Keywords are `Facts`. Nothing is calibrated yet."""
+
+def read_study(
+    manifest: str | os.PathLike[str] | collections.abc.Sequence[gpupath.io.manifest.Row],
+    row_subjects: bool = False,
+    measure: collections.abc.Callable[
+        [
+            collections.abc.Sequence[gpupath.io.manifest.Row],
+            gpupath.records.model.Model | None,
+            collections.abc.Mapping[str, typing.Any],
+        ],
+        collections.abc.Iterator[typing.Any],
+    ]
+    | None = None,
+    *,
+    settings: gpupath.spectra.settings.Settings | None = None,
+    facts: gpupath.spectra.settings.Facts | None = None,
+    rayleigh_nm: float = 15.0,
+    raman_nm: float = 8.0,
+    scale_to_peak: bool = True,
+    standards_hours: float = 2.0,
+    quality_checks: bool = True,
+    margin: float = 0.1,
+    rows: typing.Optional[typing.Literal["emission", "excitation"]] = None,
+    unit: str | None = None,
+    separations_mm: str | None = None,
+    blank: pathlib.Path | str | None = None,
+    standards: pathlib.Path | str | None = None,
+    exposure_s: collections.abc.Sequence[float] | None = None,
+    power_mw: collections.abc.Sequence[float] | None = None,
+    saturation_counts: float | None = None,
+) -> gpupath.spectra.study.Study:
+    """Read, calibrate and check the sites of a manifest. Options are `Settings` and `Facts`."""
+
+def search(
+    study: gpupath.spectra.study.Study | str | os.PathLike[str] | collections.abc.Sequence[gpupath.io.manifest.Row],
+    device: str = "auto",
+    measure: collections.abc.Callable[
+        [
+            collections.abc.Sequence[gpupath.io.manifest.Row],
+            gpupath.records.model.Model | None,
+            collections.abc.Mapping[str, typing.Any],
+        ],
+        collections.abc.Iterator[typing.Any],
+    ]
+    | None = None,
+    *,
+    settings: gpupath.spectra.settings.Settings | None = None,
+    facts: gpupath.spectra.settings.Facts | None = None,
+    search: gpupath.spectra.settings.Search | None = None,
+    rayleigh_nm: float = 15.0,
+    raman_nm: float = 8.0,
+    scale_to_peak: bool = True,
+    standards_hours: float = 2.0,
+    quality_checks: bool = True,
+    margin: float = 0.1,
+    rows: typing.Optional[typing.Literal["emission", "excitation"]] = None,
+    unit: str | None = None,
+    separations_mm: str | None = None,
+    blank: pathlib.Path | str | None = None,
+    standards: pathlib.Path | str | None = None,
+    exposure_s: collections.abc.Sequence[float] | None = None,
+    power_mw: collections.abc.Sequence[float] | None = None,
+    saturation_counts: float | None = None,
+    row_subjects: bool = False,
+    channels: collections.abc.Sequence[str] | None = None,
+    max_channels: int = 3,
+    variance_levels: collections.abc.Sequence[float] = (0.65, 0.75, 0.85, 0.95),
+    covariance: typing.Literal["own", "pooled"] = "own",
+    seed: int = 0,
+    permutations: int = 50,
+    pairs: collections.abc.Sequence[str] | None = None,
+    top: int = 25,
+) -> pandas.DataFrame:
+    """Score every combination of channels for each pair of classes. Options are `Search`, `Settings` and `Facts`.
+
+    There is a row for each pair, combination and variance level, the best of each pair first:
+
+    - `negative`, `positive`, `channels` and `variance_level` say which.
+    - `retained` components reach the level, and `components`, counted from 1, were chosen in that order.
+    - `sensitivity` and `specificity` are on the sites that chose them. `shuffled` is the mean of their sum under
+      shuffled labels, `merit` the true sum less that, and `rank` the place by merit within the pair and level.
+    - `loo_sensitivity` and `loo_specificity` leave one site out, for the `top` ranks.
+
+    All these figures are optimistic: `train` gives one that is not. `attrs["left_out"]` lists the flagged sites."""
+
+def simulate(
+    folder: str | os.PathLike[str],
+    *,
+    simulation: gpupath.spectra.settings.Simulation | None = None,
+    seed: int = 0,
+    subjects: int = 161,
+    sites: int | None = None,
+    fault_share: float = 0.03,
+) -> pathlib.Path:
+    """Write a simulated study of raw site files, and give its manifest. Options are `Simulation`."""
+
+def summarise(
+    study: gpupath.spectra.study.Study | str | os.PathLike[str] | collections.abc.Sequence[gpupath.io.manifest.Row],
+    device: str = "auto",
+    measure: collections.abc.Callable[
+        [
+            collections.abc.Sequence[gpupath.io.manifest.Row],
+            gpupath.records.model.Model | None,
+            collections.abc.Mapping[str, typing.Any],
+        ],
+        collections.abc.Iterator[typing.Any],
+    ]
+    | None = None,
+    *,
+    settings: gpupath.spectra.settings.Settings | None = None,
+    facts: gpupath.spectra.settings.Facts | None = None,
+    search: gpupath.spectra.settings.Search | None = None,
+    rayleigh_nm: float = 15.0,
+    raman_nm: float = 8.0,
+    scale_to_peak: bool = True,
+    standards_hours: float = 2.0,
+    quality_checks: bool = True,
+    margin: float = 0.1,
+    rows: typing.Optional[typing.Literal["emission", "excitation"]] = None,
+    unit: str | None = None,
+    separations_mm: str | None = None,
+    blank: pathlib.Path | str | None = None,
+    standards: pathlib.Path | str | None = None,
+    exposure_s: collections.abc.Sequence[float] | None = None,
+    power_mw: collections.abc.Sequence[float] | None = None,
+    saturation_counts: float | None = None,
+    row_subjects: bool = False,
+    channels: collections.abc.Sequence[str] | None = None,
+    max_channels: int = 3,
+    variance_levels: collections.abc.Sequence[float] = (0.65, 0.75, 0.85, 0.95),
+    covariance: typing.Literal["own", "pooled"] = "own",
+    seed: int = 0,
+    permutations: int = 50,
+    pairs: collections.abc.Sequence[str] | None = None,
+    top: int = 25,
+) -> gpupath.spectra.selection.summaries.Findings:
+    """Run `search`, with the same options, and summarise it."""
+
+def train(
+    study: gpupath.spectra.study.Study | str | os.PathLike[str] | collections.abc.Sequence[gpupath.io.manifest.Row],
+    device: str = "auto",
+    measure: collections.abc.Callable[
+        [
+            collections.abc.Sequence[gpupath.io.manifest.Row],
+            gpupath.records.model.Model | None,
+            collections.abc.Mapping[str, typing.Any],
+        ],
+        collections.abc.Iterator[typing.Any],
+    ]
+    | None = None,
+    *,
+    settings: gpupath.spectra.settings.Settings | None = None,
+    facts: gpupath.spectra.settings.Facts | None = None,
+    training: gpupath.spectra.settings.Training | None = None,
+    rayleigh_nm: float = 15.0,
+    raman_nm: float = 8.0,
+    scale_to_peak: bool = True,
+    standards_hours: float = 2.0,
+    quality_checks: bool = True,
+    margin: float = 0.1,
+    rows: typing.Optional[typing.Literal["emission", "excitation"]] = None,
+    unit: str | None = None,
+    separations_mm: str | None = None,
+    blank: pathlib.Path | str | None = None,
+    standards: pathlib.Path | str | None = None,
+    exposure_s: collections.abc.Sequence[float] | None = None,
+    power_mw: collections.abc.Sequence[float] | None = None,
+    saturation_counts: float | None = None,
+    row_subjects: bool = False,
+    channels: collections.abc.Sequence[str] | None = None,
+    max_channels: int = 3,
+    variance_levels: collections.abc.Sequence[float] = (0.65, 0.75, 0.85, 0.95),
+    covariance: typing.Literal["own", "pooled"] = "own",
+    seed: int = 0,
+    classifier: typing.Literal["auto", "mahalanobis", "svm"] = "auto",
+    best_channels: int | None = None,
+    folds: int = 5,
+    priors: str | None = None,
+) -> gpupath.records.model.Model:
+    """Fit and validate a model on a manifest or a `Study`. Options are `Training`, `Settings` and `Facts`.
+
+    Flagged sites are never learned from, but they are tested, and count in the headline figures."""

@@ -1,0 +1,1 @@
+"""From calibrated spectra to a site's class."""

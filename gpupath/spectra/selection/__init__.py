@@ -1,0 +1,1 @@
+"""Which wavelengths are worth measuring."""

@@ -1,0 +1,1 @@
+"""Simulated tissue, probes and studies. No analysis depends on them."""

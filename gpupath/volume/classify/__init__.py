@@ -1,0 +1,1 @@
+"""From a stack's statistics to its tumour type, and the validation of that."""

@@ -1,0 +1,1 @@
+"""From outlined nuclei to numbers: shape, arrangement, and the quality of the stack."""

@@ -1,0 +1,1 @@
+"""The steps that find nuclei: entropy, supervoxels, candidates, their scores and their outlines."""

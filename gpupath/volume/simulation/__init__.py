@@ -1,0 +1,1 @@
+"""Simulated stacks, studies and microscopes. No analysis depends on them."""
