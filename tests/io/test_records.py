@@ -31,14 +31,14 @@ def test_a_result_comes_back_as_it_was_saved(result, tmp_path):
 def test_a_model_predicts_the_same_after_saving(rng, tmp_path):
     labels, subjects = np.repeat(["a", "b", "c"], 8), np.arange(24).astype(str)
     x = rng.normal(size=(24, 3)) + 3 * np.repeat(np.eye(3), 8, axis=0)
-    classifier = Classifier.fit(x, labels, subjects)
-    figures = validation.score("on itself", list("abc"), labels, subjects, classifier.probabilities(x), np.zeros(24))
+    classifier = Classifier().fit(x, labels, subjects)
+    figures = validation.score("on itself", list("abc"), labels, subjects, classifier.predict_proba(x), np.zeros(24))
     model = Model("volume", list("abc"), list("xyz"), classifier.to_tree(), {}, figures, ["s"], True, {}, {})
     model.save(tmp_path / "m.h5")
     loaded = gpupath.load(tmp_path / "m.h5")
     assert loaded.identity == model.identity
     assert loaded.validation.summary() == figures.summary()
-    np.testing.assert_array_equal(Classifier.from_tree(loaded.parameters).probabilities(x), classifier.probabilities(x))
+    np.testing.assert_array_equal(Classifier.from_tree(loaded.parameters).predict_proba(x), classifier.predict_proba(x))
 
 
 def test_saving_never_overwrites_unasked(result, tmp_path):

@@ -63,17 +63,19 @@ def test_a_rare_class_is_still_called(rng):
         rare = np.arange(count) < count // 20
         return rng.normal(size=(count, 2)) + 2.2 * rare[:, None], np.where(rare, "rare", "usual")
 
-    classifier = Classifier.fit(*draw(300), subjects=np.arange(300))
+    classifier = Classifier().fit(*draw(300), subjects=np.arange(300))
     x, labels = draw(4000)
-    figures = validation.score("new", classifier.classes, labels, labels, classifier.probabilities(x), np.zeros(4000))
+    figures = validation.score(
+        "new", classifier.classes_.tolist(), labels, labels, classifier.predict_proba(x), np.zeros(4000)
+    )
     assert min(figures.recall.values()) > 0.8
 
 
 def test_undefined_features_reach_no_model_and_strange_ones_are_noticed(rng):
     x, labels = rng.normal(size=(20, 2)), np.repeat(["a", "b"], 10)
     x[0, 0] = np.nan
-    classifier = Classifier.fit(x, labels, np.arange(20))
-    assert np.isfinite(classifier.probabilities(x)).all()
+    classifier = Classifier().fit(x, labels, np.arange(20))
+    assert np.isfinite(classifier.predict_proba(x)).all()
     assert rejection.out_of_range(classifier.excess(x)[3], ["u", "v"]) == []
     assert "v lies" in rejection.out_of_range(classifier.excess(np.array([[0, 50.0]]))[0], ["u", "v"])[0]
 

@@ -5,7 +5,8 @@ import pytest
 
 from gpupath.io.manifest import Row
 from gpupath.learn import folds
-from gpupath.volume.classify.classifier import coefficients, fit_classifier, judge
+from gpupath.learn.classifier import Classifier
+from gpupath.volume.classify.classifier import WeightedLinearSvm, coefficients, judge
 from gpupath.volume.classify.validation import Measured, validate
 from gpupath.volume.measure.features import statistic_names
 
@@ -21,24 +22,24 @@ def cases(rng, count, gap, classes="ab"):
 
 
 def verdict(classifier, reasons=(), **values):
-    return judge(classifier, dict(zip(NAMES, classifier.mean, strict=True)) | values, reasons, margin=0.2)
+    return judge(classifier, dict(zip(NAMES, classifier.mean_, strict=True)) | values, reasons, margin=0.2)
 
 
 @pytest.fixture(scope="module")
 def classifier():
-    return fit_classifier(*cases(np.random.default_rng(1), 30, 5))
+    return Classifier(WeightedLinearSvm()).fit(*cases(np.random.default_rng(1), 30, 5))
 
 
 def test_one_telling_statistic_is_found_among_31_of_noise(classifier, rng):
     x, labels, _ = cases(rng, 1000, 5)
-    assert ((classifier.probabilities(x)[:, 1] > 0.5) == (labels == "b")).mean() > 0.97
+    assert ((classifier.predict_proba(x)[:, 1] > 0.5) == (labels == "b")).mean() > 0.97
     weights = np.abs(coefficients(classifier)[0])
     assert weights[0] > 10 * weights[1:].max()
 
 
 def test_three_classes(rng):
     x, labels, _ = cases(rng, 300, 6, "abc")
-    called = fit_classifier(*cases(rng, 30, 6, "abc")).probabilities(x).argmax(axis=1)
+    called = Classifier(WeightedLinearSvm()).fit(*cases(rng, 30, 6, "abc")).predict_proba(x).argmax(axis=1)
     assert (np.array(list("abc"))[called] == labels).mean() > 0.95
 
 
@@ -46,7 +47,7 @@ def test_a_rare_class_weighs_as_much_as_a_common_one(rng):
     x, labels, subjects = cases(rng, 190, 4)
     kept = (labels == "a") | (np.arange(190) < 10)
     fresh, truth, _ = cases(rng, 1000, 4)
-    shares = fit_classifier(x[kept], labels[kept], subjects[kept]).probabilities(fresh)
+    shares = Classifier(WeightedLinearSvm()).fit(x[kept], labels[kept], subjects[kept]).predict_proba(fresh)
     assert (shares[truth == "b", 1] > 0.5).mean() > 0.85
 
 

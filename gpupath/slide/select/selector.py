@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from gpupath.device import CPU, Device
 from gpupath.errors import Error
 from gpupath.learn import selection
-from gpupath.learn.classifier import RBF_GRID, Classifier, standardisation
+from gpupath.learn.classifier import Classifier, standardisation
 from gpupath.learn.rejection import FAR_OUTSIDE
 from gpupath.learn.svm import Candidate
 from gpupath.records import Model
@@ -53,7 +53,7 @@ class Selector:
 
     def probability(self, table: pd.DataFrame) -> np.ndarray:
         """That each row is a suitable cell. An undefined feature counts as typical."""
-        return self.classifier.probabilities(self.scaled(table))[:, 0].round(9)
+        return self.classifier.predict_proba(self.scaled(table))[:, 0].round(9)
 
     def unfamiliar(self, table: pd.DataFrame) -> np.ndarray:
         """Whether a row has a feature that is undefined, or far outside all that training saw."""
@@ -75,8 +75,8 @@ class Selector:
         classifier = Classifier.from_tree(tree["classifier"])
         if unknown := sorted(set(model.feature_names) - set(FEATURES)):
             raise Error(f"The model uses features that this gpupath does not measure: {', '.join(unknown)}.")
-        if len(model.feature_names) != len(classifier.mean):
-            raise Error(f"The model names {len(model.feature_names)} features, but has {len(classifier.mean)}.")
+        if len(model.feature_names) != len(classifier.mean_):
+            raise Error(f"The model names {len(model.feature_names)} features, but has {len(classifier.mean_)}.")
         return cls(model.feature_names, Scale(**tree["scale"]), classifier, tree["subsets"])
 
 
@@ -108,7 +108,9 @@ def fit(
     shortlist = selection.floating_search(scatter, max_features + _SPARE)[-1]
     subsets = selection.prune(z, suitable, shortlist, TRIAL)
     chosen = subsets[:max_features][-1]
-    classifier = Classifier.fit(scale(x)[:, chosen], labels_of(suitable), groups, RBF_GRID, TUNING_FOLDS, device)
+    classifier = Classifier(inner_folds=TUNING_FOLDS, device=device).fit(
+        scale(x)[:, chosen], labels_of(suitable), groups
+    )
     own_scale = Scale(scale.centre[chosen], scale.spread[chosen])
     return Selector(names[chosen].tolist(), own_scale, classifier, [names[subset].tolist() for subset in subsets])
 

@@ -8,43 +8,31 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from gpupath.device import CPU, Device
+from gpupath.device import Device
 from gpupath.errors import Error
 from gpupath.learn import rejection, svm
-from gpupath.learn.classifier import Classifier
-from gpupath.learn.folds import Fold
+from gpupath.learn.classifier import Classifier, PairScorer
 from gpupath.records import Model, Verdict
 from gpupath.volume.measure.features import statistic_names
 
 _MACHINE = svm.Candidate("linear", cost=1.0)
 
 
-def fit_classifier(x: np.ndarray, labels: np.ndarray, subjects: np.ndarray, device: Device = CPU) -> Classifier:
-    """Learn from these cases alone. Probabilities are calibrated on subjects that weights and machine did not see."""
+class WeightedLinearSvm(PairScorer):
+    """The weights are folded into the machine's one vector, so it takes unweighted features."""
 
-    def fit_pair(z: np.ndarray, positive: np.ndarray, inner: list[Fold]) -> tuple[svm.Svm, np.ndarray]:
-        held_out = np.zeros(len(z))
-        for train, test in inner:
-            if 0 < positive[train].sum() < len(train):
-                held_out[test] = _machine(z[train], positive[train], CPU).score(z[test])
-        return _machine(z, positive, device), held_out
-
-    return Classifier.of_pairs(x, labels, subjects, fit_pair)
-
-
-def _machine(z: np.ndarray, positive: np.ndarray, device: Device) -> svm.Svm:
-    """A machine for unweighted features: the weights are folded into its one vector."""
-    between = (z[positive].mean(axis=0) - z[~positive].mean(axis=0)) ** 2 / 4
-    within = (z[positive].var(axis=0) + z[~positive].var(axis=0)) / 2
-    relevance = between / (between + within + 1e-12)
-    relevance /= np.linalg.norm(relevance) or 1
-    machine = svm.fit(z * relevance, positive, _MACHINE, device)
-    return machine._replace(support=machine.support * relevance)
+    def fit(self, z: np.ndarray, positive: np.ndarray, device: Device) -> svm.Svm:
+        between = (z[positive].mean(axis=0) - z[~positive].mean(axis=0)) ** 2 / 4
+        within = (z[positive].var(axis=0) + z[~positive].var(axis=0)) / 2
+        relevance = between / (between + within + 1e-12)
+        relevance /= np.linalg.norm(relevance) or 1
+        machine = svm.fit(z * relevance, positive, _MACHINE, device)
+        return machine._replace(support=machine.support * relevance)
 
 
 def coefficients(classifier: Classifier) -> np.ndarray:
     """(pair, feature): what one standard deviation of each feature adds to each pair's score."""
-    return np.array([machine.weights @ machine.support for machine in classifier.machines])
+    return np.array([machine.weights @ machine.support for machine in classifier.machines_])
 
 
 def require_features(model: Model, dimensions: int, specimen: str) -> None:
@@ -59,13 +47,13 @@ def judge(classifier: Classifier, statistics: Mapping[str, float], reasons: Sequ
     x = np.array([list(statistics.values())])
     if np.isnan(x).any():
         return Verdict.of({}, reasons)
-    shares = classifier.probabilities(x)[0]
+    shares = classifier.predict_proba(x)[0]
     # Skewness and kurtosis leap at one odd nucleus, so their range counts only where the classifier leans on them.
     influence = np.abs(coefficients(classifier)).max(axis=0)
     watched = np.array([name.endswith(("_mean", "_sd")) for name in statistics]) | (influence >= influence.max() / 4)
     return Verdict.of(
-        dict(zip(classifier.classes, shares, strict=True)),
+        dict(zip(classifier.classes_.tolist(), shares, strict=True)),
         reasons
         or rejection.out_of_range(classifier.excess(x)[0] * watched, list(statistics))
-        or rejection.near_threshold(shares, classifier.classes, margin),
+        or rejection.near_threshold(shares, classifier.classes_.tolist(), margin),
     )

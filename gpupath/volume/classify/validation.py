@@ -14,7 +14,7 @@ from gpupath.learn.classifier import Classifier
 from gpupath.learn.folds import Fold, require_subjects
 from gpupath.learn.validation import cross_validate
 from gpupath.records import Validation, Verdict
-from gpupath.volume.classify.classifier import fit_classifier, judge
+from gpupath.volume.classify.classifier import WeightedLinearSvm, judge
 from gpupath.volume.measure.features import FEATURES, counted, dimensions_of, measure_sections, statistics
 from gpupath.volume.results import Result
 
@@ -73,7 +73,7 @@ def learn(study: Sequence[Measured], dimensions: int, device: Device = CPU) -> C
     """A classifier from the stacks that nothing is wrong with."""
     usable = [each for each in study if not each.reasons]
     x = np.array([list(each.statistics[dimensions].values()) for each in usable])
-    return fit_classifier(x, *labels_and_subjects([each.row for each in usable]), device)
+    return Classifier(WeightedLinearSvm(), device=device).fit(x, *labels_and_subjects([each.row for each in usable]))
 
 
 def calls(verdicts: Sequence[Verdict], classes: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -94,7 +94,7 @@ def validate(
         def predict(fold: Fold) -> tuple[np.ndarray, np.ndarray]:
             study = study_for(fold)
             classifier = learn([study[case] for case in fold.train], dimensions)
-            if classifier.classes != classes:
+            if classifier.classes_.tolist() != classes:
                 raise Error("A fold has no usable stack of some class to learn from. Give more --folds, or subjects.")
             tested = [study[case] for case in fold.test]
             return calls([judge(classifier, e.statistics[dimensions], e.reasons, margin) for e in tested], classes)
