@@ -1,11 +1,13 @@
 """Results in the formats of other tools: spreadsheets, QuPath, Fiji, napari and Micro-Manager."""
 
+from itertools import chain
 from pathlib import Path
 
 from gpupath import pipeline
 from gpupath.errors import Error
 from gpupath.io.files import PathLike
-from gpupath.io.store.atomic import check_writable, refuse_source
+from gpupath.io.store.atomic import check_writable
+from gpupath.io.store.sources import refuse_source
 from gpupath.pipeline import load
 from gpupath.records import Result
 
@@ -24,7 +26,7 @@ def export(result: Result | PathLike, path: PathLike, part: str | None = None, o
     record = result if isinstance(result, Result) else load(result)
     if not isinstance(record, Result):
         raise Error(f"{result} is a model. Only a result can be exported.")
-    refuse_source(path, record.provenance.get("input"))
+    refuse_source(path, chain([None if isinstance(result, Result) else result], record.sources()))
     writers = pipeline.get(record.pipeline).EXPORTS
     ending = path.suffix.lower().replace(".tiff", ".tif").replace(".tif", ".ome.tif")
     if ending not in writers:

@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
+import platformdirs
+from numba.core import config
 
 C_TYPES = {
     "uint8": "unsigned char",
@@ -68,12 +70,19 @@ class Kernel:
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    """Compile with Numba: serial, without the GIL, and cached wherever a cache folder is writable."""
+    """Compile with Numba: serial, without the GIL, and cached in `NUMBA_CACHE_DIR` or else the user's cache folder.
+
+    Numba would cache beside the source. pip leaves such files behind, and their folder then hides the next install.
+    """
     options = {"nogil": True, "error_model": "numpy", **options}
+    chosen = config.CACHE_DIR  # type: ignore[attr-defined]
+    config.CACHE_DIR = chosen or platformdirs.user_cache_dir("gpupath", appauthor=False)  # type: ignore[attr-defined]
     try:
         return numba.njit(cache=True, **options)(function)
-    except RuntimeError:
+    except RuntimeError:  # no folder is writable
         return numba.njit(**options)(function)
+    finally:
+        config.CACHE_DIR = chosen  # type: ignore[attr-defined]
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:

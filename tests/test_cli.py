@@ -4,9 +4,11 @@ import contextlib
 import io
 import json
 import re
+import shutil
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 
 import gpupath
@@ -14,6 +16,7 @@ from gpupath import report, volume
 from gpupath.cli import main
 from gpupath.io.manifest import read_manifest
 from gpupath.records import Verdict
+from gpupath.report import names
 
 
 @pytest.fixture(scope="module")
@@ -118,3 +121,89 @@ def test_help_imports_nothing_heavy():
     code = "import sys, gpupath.cli; gpupath.cli.main(['--help']); print({'numpy', 'pydantic'} & set(sys.modules))"
     out = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert "doctor" in out and out.endswith("set()\n")
+
+
+@pytest.mark.parametrize(
+    ("words", "victim"),
+    [
+        ("export {demo}/slide/result.h5 {victim}", "slide/new/*/positions.csv"),
+        ("export {demo}/slide/result.h5 {victim}", "slide/new/*/tile_0000.ome.tif"),
+        ("export {demo}/slide/result.h5 {victim}", "slide/new/*/blank.ome.tif"),
+        ("slide analyze {victim.parent} --out {victim}", "slide/new/*/tile_0000.ome.tif"),
+        ("spectra train {demo}/spectra/study/manifest.csv --out {victim}", "spectra/study/site-002.h5"),
+        ("slide train {demo}/slide/study/manifest.csv --out {victim}", "slide/study/*01.geojson"),
+        ("volume analyze {stack} --nuclei {victim} --out {victim}", "volume/new/nuclei/*adeno*"),
+        ("report {demo}/spectra/model.h5 --out {victim}", "spectra/study/site-002.h5"),
+    ],
+)
+def test_no_input_is_ever_replaced(demo, run, words, victim):
+    (victim,) = demo[0].glob(victim)
+    before, values = victim.read_bytes(), {"demo": demo[0], "victim": victim, "stack": specimen(demo, "volume")}
+    status, _, err = run(*(word.format(**values) for word in words.split()), "--overwrite")
+    assert status == 1 and "input" in err and victim.read_bytes() == before
+
+
+def test_an_earlier_export_among_the_tiles_is_no_input(demo, run):
+    table = specimen(demo, "slide") / "objects.csv"
+    assert [run("export", demo[0] / "slide" / "result.h5", table, "--overwrite")[0] for _ in range(2)] == [0, 0]
+
+
+@pytest.mark.parametrize("name", gpupath.PIPELINES)
+def test_a_model_and_its_report_name_nobody(demo, name, tmp_path):
+    path, rows = demo[0] / name / "model.h5", read_manifest(demo[0] / name / "study" / "manifest.csv")
+    model = gpupath.load(path)
+    shared = path.read_bytes() + report.write(model, tmp_path / "m.html").read_bytes()
+    for secret in {demo[0].name, *(row.subject for row in rows), *(row.path.name for row in rows)}:
+        assert secret.encode() not in shared
+    assert all(model.was_trained_on(row.subject.upper()) for row in rows) and not model.was_trained_on("stranger")
+    assert model.validation.predictions["label"].is_monotonic_increasing  # and so not in the manifest's order
+    assert str(demo[0]) not in (demo[0] / "report.html").read_text("utf-8")
+
+
+def test_the_named_cases_stay_beside_the_model(demo, run, tmp_path):
+    manifest = demo[0] / "spectra" / "study" / "manifest.csv"
+    assert run("spectra", "train", manifest, "--out", tmp_path / "m.h5", "--max-channels", 1)[0] == 0
+    cases = pd.read_csv(tmp_path / "m.cases.csv").sort_values("case")[["specimen", "subject", "label"]]
+    assert cases.to_numpy().tolist() == [[row.name, row.subject, row.label] for row in read_manifest(manifest)]
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("/data/Ann Lee/a.tif is cut short.", "a.tif is cut short."),
+        (
+            r"C:\Ann Lee\b.csv lists 3 positions, and C:\Ann Lee\a.tif is in 1/cm.",
+            "b.csv lists 3 positions, and a.tif is in 1/cm.",
+        ),
+        ("It was recorded from the subject 'Ann Lee'.", "It was recorded from the subject (withheld)."),
+    ],
+)
+def test_a_page_shows_a_message_without_its_folders_and_subjects(text, shown):
+    assert names.shareable(text, "a.tif") == shown
+    assert (
+        names.shareable("There is no file /x/ann_lee-2.tif.", "ann_lee-2.tif", "Ann Lee")
+        == "There is no file the specimen."
+    )
+
+
+def test_a_list_option_may_come_before_the_input(demo, run):
+    status, out, _ = run("volume", "analyze", "--spacing-um", 1, 0.8, 0.8, specimen(demo, "volume"), "--json")
+    assert status == 0 and json.loads(out)["input"] == str(specimen(demo, "volume"))
+    assert "nowhere.tif" in run("volume", "analyze", "--spacing-um", 1, 0.8, 0.8, "nowhere.tif")[2]
+
+
+def test_escape_characters_never_reach_the_terminal(demo, run, tmp_path):
+    shutil.copy(specimen(demo, "spectra"), site := tmp_path / "\x1b[2Ja.h5")
+    for path in (site, site.with_suffix(".absent")):
+        printed = "".join(run("spectra", "analyze", path)[1:])
+        assert "\x1b" not in printed and r"\x1b[2Ja" in printed
+
+
+def test_under_json_no_library_reaches_stdout(demo):
+    code = """if True:
+        import os, sys, gpupath.cli, gpupath.spectra as steps
+        quiet = steps.analyze
+        steps.analyze = lambda *a: (print("Python's"), os.write(1, b"C's"), quiet(*a))[2]
+        gpupath.cli.main(["spectra", "analyze", sys.argv[1], "--json"])"""
+    done = subprocess.run([sys.executable, "-c", code, specimen(demo, "spectra")], capture_output=True, check=True)
+    assert json.loads(done.stdout)["pipeline"] == "spectra" and b"Python's" in done.stderr and b"C's" in done.stderr

@@ -2,13 +2,18 @@
 
 from array import array
 from collections import Counter
+from functools import lru_cache
 
 import numpy as np
 import xxhash
 
 from gpupath.batch.ledger import Entry
 from gpupath.learn.validation import score
+from gpupath.pipeline.copies import known_copies
 from gpupath.records import Model, Validation
+from gpupath.records.signature import Signature
+
+_TRAINED = "the model was trained on the subject"
 
 
 class Accuracy:
@@ -19,8 +24,8 @@ class Accuracy:
         """Labelled rows that do not count, by cause."""
         self._classes = model.classes
         self._places = {name.casefold(): place for place, name in enumerate(model.classes)}
-        self._trained = {subject.casefold() for subject in model.subjects}
-        self._checksums = set(model.provenance["checksums"])
+        self._model, self._was_trained_on = model, lru_cache(1024)(model.was_trained_on)
+        self._signatures: list[Signature] = []
         self._row_subjects = row_subjects
         self._truths, self._subjects = array("I"), array("Q")
         self._shares, self._doubtful = array("d"), array("B")
@@ -30,8 +35,8 @@ class Accuracy:
             return
         receipt = entry.receipt
         subject = (entry.subject or (entry.path if self._row_subjects else "")).casefold()
-        if subject in self._trained or receipt.checksum in self._checksums:
-            self.left_out["the model was trained on the subject"] += 1
+        if self._was_trained_on(subject):
+            self.left_out[_TRAINED] += 1
         elif not subject:
             self.left_out["no subject is named (--row-subjects takes each row as one)"] += 1
         elif entry.label.casefold() not in self._places:
@@ -41,14 +46,22 @@ class Accuracy:
             self._subjects.append(xxhash.xxh3_64_intdigest(subject.encode()))
             self._shares.extend(receipt.probabilities.get(name, np.nan) for name in self._classes)
             self._doubtful.append(bool(receipt.reasons))
+            self._signatures.append(Signature(receipt.checksum, receipt.sketch))
 
     def validation(self) -> Validation | None:
         """None if no row counts."""
         if not self._truths:
             return None
-        distinct, subjects = np.unique(self._subjects, return_inverse=True)
-        labels = np.array(self._classes, object)[self._truths]
+        firsts = known_copies(self._model, self._signatures)
+        kept, trained = firsts == np.arange(len(firsts)), int((firsts < 0).sum())
+        self.left_out += Counter(
+            {_TRAINED: trained, "an earlier row holds the same data": int((~kept).sum()) - trained}
+        )
+        if not kept.any():
+            return None
+        distinct, subjects = np.unique(np.asarray(self._subjects)[kept], return_inverse=True)
+        labels = np.array(self._classes, object)[self._truths][kept]
         protocol = f"{len(labels):,} specimens of {len(distinct):,} subjects that the model was not trained on"
         names = subjects.astype(f"U{len(str(len(distinct)))}")
-        shares = np.asarray(self._shares).reshape(len(labels), -1)
-        return score(protocol, self._classes, labels, names, shares, np.array(self._doubtful))
+        shares = np.asarray(self._shares).reshape(len(kept), -1)[kept]
+        return score(protocol, self._classes, labels, names, shares, np.array(self._doubtful)[kept])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,9 +13,11 @@ from gpupath import progress
 from gpupath.batch import cluster, dispatch, ledger, sources, tables
 from gpupath.batch.accuracy import Accuracy
 from gpupath.batch.job import Planner
+from gpupath.batch.stalls import TIME_LIMIT_S
 from gpupath.errors import Error
 from gpupath.io.files import PathLike
 from gpupath.io.store.atomic import check_writable
+from gpupath.io.store.sources import refuse_source
 from gpupath.pipeline import ModelLike
 from gpupath.records import INDETERMINATE
 
@@ -39,6 +42,7 @@ def run(
     dashboard: int | None = None,
     compare: PathLike | None = None,
     row_subjects: bool = False,
+    time_limit_s: float = TIME_LIMIT_S,
     **options: Any,
 ) -> Summary:
     """Analyse every specimen that `out` has no current result for, and write results.csv and summary.html there.
@@ -56,13 +60,16 @@ def run(
         dashboard: a port on 127.0.0.1 for Dask's dashboard.
         compare: an earlier run's folder, which may be `out`. The verdicts that differ go into changes.csv.
         row_subjects: for the accuracy, take each row that names no subject as a subject of its own.
+        time_limit_s: a specimen fails if its worker gives no answer for this long.
         options: those of the pipeline's `Settings` and `Facts`.
     """
     start, out, source = time.perf_counter(), Path(out), sources.locate(source)
     cluster.check(scheduler, workers, dashboard)
+    if not time_limit_s > 0:
+        raise Error(f"time_limit_s is {time_limit_s}: it must be more than 0.")
     planner = Planner(pipeline, model, options, out)
     rows = sources.rows_of(source, planner.steps, out)
-    _check_folder(out)
+    _check_folder(out, [source if isinstance(source, str | os.PathLike) and Path(source).is_file() else None])
     with ExitStack() as stack:
         earlier = None if compare is None else stack.enter_context(tables.earlier_run(Path(compare)))
         book = stack.enter_context(ledger.opened(out))
@@ -79,7 +86,7 @@ def run(
             with (
                 cluster.started(pipeline, device, count, scheduler, workers, dashboard) as using,
                 planner.job(device, out / ledger.STATE) as job,
-                closing(dispatch.receipts(using, job, tasks, count)) as receipts,
+                closing(dispatch.receipts(using, job, tasks, count, time_limit_s)) as receipts,
             ):
                 began = time.perf_counter()
                 for task, receipt in progress.track(receipts, "Analysing", count):
@@ -93,12 +100,13 @@ def run(
     return summary
 
 
-def _check_folder(out: Path) -> None:
+def _check_folder(out: Path, sources: list[PathLike | None]) -> None:
     """A run replaces its own outputs, and nobody else's."""
     is_ours = (out / ledger.STATE).is_dir()
     for name in (tables.TABLE, tables.CHANGES, PAGE):
         if (out / name).exists() and not is_ours:
             raise Error(f"{out} holds a {name} that no batch wrote there. Choose another folder.")
+        refuse_source(out / name, sources)
         check_writable(out / name, overwrite=True)
 
 
@@ -113,30 +121,32 @@ def _sum_up(summary: Summary, book: ledger.Ledger, earlier: tables.Earlier | Non
         add_change = (
             stack.enter_context(tables.writing(out / tables.CHANGES, tables.Change._fields)) if earlier else None
         )
-        for entry in book.entries():
+        for number, entry in enumerate(book.entries(), 1):
             receipt = entry.receipt
             add_row(tables.cells(entry, classes, bool(model and model.simulated)))
             summary.simulated += receipt.simulated
+            listed = partial(_list, summary, entry, number)
             if receipt.error:
                 summary.failed += 1
-                _list(summary.failures, (entry.name, receipt.error))
+                listed(summary.failures, (entry.name, receipt.error))
             else:
                 summary.verdicts[tables.verdict_of(entry)] += 1
             if receipt.label == INDETERMINATE:
-                _list(summary.doubts, (entry.name, receipt.reasons))
+                listed(summary.doubts, (entry.name, receipt.reasons))
             if accuracy:
                 accuracy.add(entry)
             if earlier and add_change and (change := earlier.compare(entry)):
                 summary.transitions[change.before, change.after] += 1
                 if change.before != change.after:
                     add_change(change)
-                    _list(summary.changes, change._asdict())
+                    listed(summary.changes, change._asdict())
     if not earlier:
         (out / tables.CHANGES).unlink(missing_ok=True)
     if accuracy:
         summary.validation, summary.left_out = accuracy.validation(), accuracy.left_out
 
 
-def _list(listed: list[Any], item: Any) -> None:
+def _list(summary: Summary, entry: ledger.Entry, number: int, listed: list[Any], item: Any) -> None:
     if len(listed) < _LISTED:
         listed.append(item)
+        summary.places.setdefault(entry.name, (number, entry.subject))

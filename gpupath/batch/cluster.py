@@ -37,6 +37,8 @@ _LOCAL_CONFIG = {
     # Dask would put these variables in this process's own environment, and leave them there.
     "distributed.nanny.pre-spawn-environ": {},
 }
+_NO_PAGES: dict[str, Any] = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
+"""Dask serves its status over plain HTTP, to anyone on the machine."""
 
 
 class Cluster(NamedTuple):
@@ -100,9 +102,13 @@ def _existing(scheduler: Scheduler) -> Iterator[Cluster]:
 def _local(
     pipeline: str, device: str, specimens: float, workers: int | None, dashboard: int | None
 ) -> Iterator[Cluster]:
-    """A worker for each GPU or for each core, listening on loopback only. Together they use each core once."""
+    """A worker for each GPU or for each core, together using each core once.
+
+    They listen on loopback only, and take orders only from holders of a certificate that this process makes.
+    """
     forking = start_fork_server(pipeline)
-    on_gpu = choose(device).device is not CPU
+    chosen = choose(device).device
+    on_gpu = chosen is not CPU
 
     import dask.config
     from dask.system import CPU_COUNT
@@ -111,6 +117,7 @@ def _local(
     cores = min(threads.count(), CPU_COUNT)
     options: dict[str, Any] = {
         "host": _LOOPBACK,
+        "security": True,
         "dashboard_address": f"{_LOOPBACK}:{dashboard or 0}",
         "scheduler_kwargs": {"dashboard": dashboard is not None},
         "threads_per_worker": _TASKS_A_GPU if on_gpu else 1,
@@ -120,6 +127,8 @@ def _local(
     }
     kind = LocalCluster
     if on_gpu and find_spec("dask_cuda"):
+        if workers and workers > chosen.count():
+            raise Error(f"workers is {workers}, and there are {chosen.count()} GPU(s): each worker needs its own.")
         from dask_cuda import LocalCUDACluster
 
         kind, forking = LocalCUDACluster, False
@@ -128,7 +137,8 @@ def _local(
         fitting = 1 if on_gpu else min(cores, max(1, CPU.free_bytes() // _BYTES_A_WORKER))
         options["n_workers"] = min(workers or fitting, specimens)
     method = {"distributed.worker.multiprocessing-method": "forkserver" if forking else "spawn"}
-    with dask.config.set(_LOCAL_CONFIG | method), ExitStack() as stack:
+    pages = {} if dashboard else _NO_PAGES
+    with dask.config.set(_LOCAL_CONFIG | method | pages), ExitStack() as stack:
         try:
             cluster = stack.enter_context(kind(**options))
         except (OSError, RuntimeError, ValueError) as error:

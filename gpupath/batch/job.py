@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import secrets
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -17,6 +16,7 @@ import gpupath
 from gpupath import pipeline
 from gpupath.errors import Error
 from gpupath.io.manifest import Row
+from gpupath.io.store.atomic import new_draft
 from gpupath.options import split
 from gpupath.pipeline import ModelLike, provenance
 from gpupath.pipeline.analysis import open_model, settings_for
@@ -70,6 +70,7 @@ class Receipt:
     """Of the saved file."""
     hardware: str = ""
     seconds: float = 0.0
+    sketch: list[float] | None = None
 
 
 class Planner:
@@ -92,7 +93,8 @@ class Planner:
         facts = given.model_dump(mode="json", exclude_unset=True) | paths
         path = os.path.realpath(row.path)
         try:
-            inputs = [row.path, *map(Path, paths.values()), *self.steps.companions(row.path)]
+            others = [] if row.path.is_dir() else self.steps.companions(row.path)
+            inputs = [row.path, *map(Path, paths.values()), *others]
             stamps = [(file.name, stamp(file)) for each in inputs for file in files_of(each, self.folder)]
         except FileNotFoundError as error:
             raise Error(f"There is no file {error.filename}.") from error
@@ -105,7 +107,7 @@ class Planner:
     @contextmanager
     def job(self, device: str, scratch: Path, omitted: tuple[str, ...] = ()) -> Iterator[Job]:
         """The job, which workers take for as long as this block lasts."""
-        ticket = scratch.resolve() / f".job-{secrets.token_hex(6)}"
+        ticket = new_draft(scratch.resolve())
         ticket.mkdir(parents=True)
         try:
             model = None if self.model is None else ticket / "model.h5"

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from gpupath.batch.job import RESULTS, Planner, Receipt, Task, stamp
 from gpupath.errors import Error
 from gpupath.io.manifest import Row
+from gpupath.pipeline.study import with_recorded_subject
 
 STATE = ".batch"
 """The folder, inside a run's, that holds the lock and the ledger."""
@@ -52,6 +53,7 @@ class Ledger:
         for row in rows:
             file = error = None
             try:
+                row = with_recorded_subject(row)
                 task = planner.task(row)
             except Error as problem:
                 error = _text(str(problem))
@@ -106,7 +108,7 @@ def opened(folder: Path) -> Iterator[Ledger]:
             stack.enter_context(FileLock(state / "lock", blocking=False))
         except Timeout:
             raise Error(f"Another run is using {folder}. Wait for it to end, or choose another folder.") from None
-        for ticket in state.glob(".job-*"):
+        for ticket in state.glob(".*.partial"):
             shutil.rmtree(ticket, ignore_errors=True)
         for draft in (*folder.glob(".*.partial"), *(folder / RESULTS).glob(".*.partial")):
             draft.unlink(missing_ok=True)

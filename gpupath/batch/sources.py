@@ -52,7 +52,8 @@ def _specimens(names: list[str], folder: Path, steps: Pipeline, out: Path) -> li
     if any((folder / name).is_dir() for name in names):
         for name in names:
             with suppress(Error, OSError):  # the row fails later, with this cause
-                parts.update(filter(Path.is_dir, steps.companions(folder / name)))
+                if (folder / name).is_file():
+                    parts.update(filter(Path.is_dir, steps.companions(folder / name)))
 
     def wanted(path: Path) -> bool:
         is_output = Path(os.path.realpath(path)).is_relative_to(own) or os.access(path / STATE, os.F_OK)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -18,7 +17,6 @@ from gpupath.device import threads
 from gpupath.errors import Error
 from gpupath.io.files import PathLike
 from gpupath.io.manifest import Row
-from gpupath.io.store import hdf5
 from gpupath.io.store.atomic import check_writable
 from gpupath.pipeline import Measure, load
 from gpupath.pipeline.study import naming
@@ -97,7 +95,6 @@ def _find(planner: Planner, row: Row) -> tuple[Task, bool]:
 
 def _fingerprint(result: Path) -> str | None:
     try:
-        with hdf5.opened(result) as file:
-            return str(json.loads(file["metadata"][()])["provenance"]["fingerprint"])
+        return load(result).provenance.get("fingerprint")
     except Error:  # missing or damaged, so it is measured again
         return None

@@ -39,6 +39,8 @@ def work(job: Job, tasks: Sequence[Task], threads: int | None) -> list[Receipt]:
     require_version(job.version, gpupath.__version__, "A worker")
     _limit_threads(threads)
     device, receipts = choose(job.device).device, []
+    if threads:  # our own worker, in which dask-cuda has imported cuDF, which allocates with no pool
+        device.use_memory_pool()
     with _reading_ahead(tasks[1:], job.folder):
         for task in tasks:
             receipts.append(analyse(job, task))
@@ -81,6 +83,7 @@ def analyse(job: Job, task: Task) -> Receipt:
         reasons="; ".join(verdict.reasons),
         objects=len(result.objects),
         checksum=origin["checksum"],
+        sketch=origin["sketch"],
         simulated=bool(origin["simulated"]),
         stamp=stamp(file),
         hardware=origin["device"]["hardware"],

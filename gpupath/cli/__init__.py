@@ -2,11 +2,15 @@
 
 import sys
 from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, MissingArgumentError, Parameter
 
 import gpupath
 from gpupath import progress
+from gpupath.cli.output import warn
 
 _COMMANDS = {
     "demo": "Simulate, train and classify with all three pipelines.",
@@ -34,11 +38,31 @@ def _app() -> App:
     return app
 
 
+def _run(words: list[str]) -> int:
+    run = partial(_app(), exit_on_error=False, print_error=False)
+    try:
+        return int(run(words) or 0)
+    except MissingArgumentError as error:
+        if error.argument is None or not error.argument.is_positional_only():
+            raise
+        return int(run(_inputs_last(words)) or 0)
+
+
+def _inputs_last(words: list[str]) -> list[str]:
+    """An option that takes a list has taken the input that follows it too, as in `--spacing-um 1 0.4 0.4 FILE`."""
+    options = [index for index, word in enumerate(words) if word.startswith("--")]
+    values = [range(start + 2, stop) for start, stop in pairwise([*options, len(words)])]
+    taken = [index for run in values for index in run if Path(words[index]).exists()] or [
+        run[-1] for run in values if run
+    ][-1:]
+    return [*(word for index, word in enumerate(words) if index not in taken), "--", *(words[index] for index in taken)]
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and give its exit status. An error that the user can mend is a sentence on stderr."""
     try:
         with progress.shown():
-            return int(_app()(arguments, exit_on_error=False, print_error=False) or 0)
+            return _run(list(sys.argv[1:] if arguments is None else arguments))
     except CycloptsError as error:
         message, status = str(error), 2
     except (gpupath.Error, OSError) as error:
@@ -47,5 +71,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         message, status = f"Out of memory. {error}", 1
     except KeyboardInterrupt:
         message, status = "Interrupted.", 130
-    print(f"gpupath: {message}", file=sys.stderr)
+    warn(f"gpupath: {message}")
     return status

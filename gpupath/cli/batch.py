@@ -1,7 +1,6 @@
 """`gpupath PIPELINE batch`, and the options with which `train` and `evaluate` use the same machinery."""
 
 import json
-import sys
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,6 +8,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter, validators
 
 from gpupath.cli.options import Command, DeviceOption, JsonOption, ModelOption, with_options
+from gpupath.cli.output import say, warn
 from gpupath.errors import Error
 from gpupath.pipeline import Measure, Pipeline
 from gpupath.pipeline.study import Grouping
@@ -37,6 +37,9 @@ def batch_command(steps: Pipeline) -> Command:
             int | None,
             Parameter(help="A port on 127.0.0.1 for Dask's dashboard.", validator=validators.Number(gte=1, lte=65535)),
         ] = None,
+        time_limit_s: Annotated[
+            float | None, Parameter(help="A specimen with no answer after this long fails. By default half an hour.")
+        ] = None,
         as_json: JsonOption = False,
         **options: Any,
     ) -> None:
@@ -44,10 +47,12 @@ def batch_command(steps: Pipeline) -> Command:
         from gpupath.batch.archive import PAGE, run
 
         options |= {"scheduler": scheduler, "workers": workers, "dashboard": dashboard, "compare": compare}
-        summary = run(steps.NAME, source[0] if len(source) == 1 else source, out, model, device, **options)
-        print(json.dumps(summary.figures()) if as_json else f"{summary}\nSummary: {out / PAGE}")
+        options |= {} if time_limit_s is None else {"time_limit_s": time_limit_s}
+        specimens = source[0] if len(source) == 1 else source
+        summary = run(steps.NAME, specimens, out, model, device, **options)
+        say(json.dumps(summary.figures()) if as_json else f"{summary}\nSummary: {out / PAGE}")
         for name, cause in summary.failures[:_SHOWN_FAILURES]:
-            print(f"{name}: {cause}", file=sys.stderr)
+            warn(f"{name}: {cause}")
         if summary.failed:
             raise Error(f"{summary.failed:,} of {summary.rows:,} specimens failed. The causes are in results.csv.")
 

@@ -6,6 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from gpupath.cli.options import DeviceOption
+from gpupath.cli.output import say
 from gpupath.demo import run
 from gpupath.device import choose
 from gpupath.io.store.atomic import new_folder, unused
@@ -21,11 +22,11 @@ def demo(
     """Simulate, train and classify with all three pipelines."""
     chosen, reason = choose(device)
     folder = new_folder(out or unused(Path("gpupath-demo")))
-    print(f"Device: {chosen.describe()} ({reason})")
-    print("All data here is simulated. A first run also compiles the kernels.", flush=True)
+    say(f"Device: {chosen.describe()} ({reason})")
+    say("All data here is simulated. A first run also compiles the kernels.")
     chapters = []
     for model, result, truth in run(folder, device):
-        print(f"\n{model.pipeline}\n  validation: {str(model.validation).splitlines()[0]}")
-        print(f"  a new specimen{f', simulated as {truth}' if truth else ''}: {result.verdict}", flush=True)
+        say(f"\n{model.pipeline}\n  validation: {str(model.validation).splitlines()[0]}")
+        say(f"  a new specimen{f', simulated as {truth}' if truth else ''}: {result.verdict}")
         chapters += [chapter(result), chapter(model)]
-    print(f"\nReport: {write_page(chapters, folder / 'report.html').absolute()}")
+    say(f"\nReport: {write_page(chapters, folder / 'report.html').absolute()}")

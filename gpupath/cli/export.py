@@ -7,6 +7,7 @@ from cyclopts import Parameter
 
 import gpupath.export
 from gpupath.cli.options import OverwriteOption
+from gpupath.cli.output import say
 
 _PART = (
     "What to write. For .csv: objects (the default), or another of the result's tables. For a stack's .ome.tif: "
@@ -23,4 +24,4 @@ def export(
     overwrite: OverwriteOption = False,
 ) -> None:
     """Write a result for a spreadsheet, QuPath, Fiji, napari or Micro-Manager."""
-    print(gpupath.export.export(result, file, part, overwrite))
+    say(gpupath.export.export(result, file, part, overwrite))

@@ -9,6 +9,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from gpupath.cli.options import DeviceOption
+from gpupath.cli.output import say
 from gpupath.errors import Error
 
 _MODEL = "The model that the result was made with, to see a stack's class change as its nuclei are corrected."
@@ -39,4 +40,4 @@ def label(
     napari.run()
     if dock.panel and (files := dock.panel.review.files).settings.exists():
         train = ["gpupath", dock.panel.review.result.pipeline, "train", files.manifest, "--settings", files.settings]
-        print(f"To learn from the labels:\n{shlex.join(map(str, train))} --out MODEL.h5")
+        say(f"To learn from the labels:\n{shlex.join(map(str, train))} --out MODEL.h5")

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, get_args
@@ -9,7 +10,9 @@ from typing import Annotated, Any, get_args
 from cyclopts import Group, Parameter
 from pydantic.fields import FieldInfo
 
+from gpupath.cli.output import reserved_stdout
 from gpupath.device import DeviceName
+from gpupath.io.store.sources import refuse_source
 from gpupath.io.toml import read_toml
 from gpupath.options import NUMBERS, Options, split
 
@@ -38,7 +41,10 @@ def with_options(**groups: type[Options]) -> Callable[[Command], Command]:
             saved = read_toml(settings) if settings else {}
             split(saved, *groups.values())
             given |= {name: " ".join(map(str, given[name])) for name in given.keys() & numbers}
-            return command(*args, **{**saved, **given})
+            if given.get("out"):
+                refuse_source(given["out"], [settings])
+            with reserved_stdout() if given.get("as_json") else nullcontext():
+                return command(*args, **{**saved, **given})
 
         parameters = [p for p in inspect.signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
         parameters.append(_keyword("settings", _SettingsFile))

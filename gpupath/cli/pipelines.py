@@ -10,9 +10,12 @@ from gpupath import PIPELINES, pipeline
 from gpupath.cli.batch import SchedulerOption, WorkersOption, batch_command, measuring
 from gpupath.cli.live import live_command
 from gpupath.cli.options import Command, DeviceOption, JsonOption, ModelOption, OverwriteOption, with_options
-from gpupath.io.store.atomic import check_writable, refuse_source
+from gpupath.cli.output import say
+from gpupath.io.manifest import PATH_COLUMNS
+from gpupath.io.store.atomic import check_writable
+from gpupath.io.store.sources import files_behind, refuse_source
 from gpupath.pipeline import Pipeline
-from gpupath.pipeline.study import Grouping
+from gpupath.pipeline.study import Grouping, study_sources
 
 Manifest = Annotated[Path, Parameter(help="A CSV with a specimen a row: path, label, subject, ...")]
 
@@ -21,7 +24,7 @@ def _simulate(steps: Pipeline) -> Command:
     @with_options(simulation=steps.Simulation)
     def simulate(folder: Annotated[Path, Parameter(help="A new folder.")], /, **options: Any) -> None:
         """Write a simulated, labelled study with its manifest.csv and a rig.toml of simulated instruments."""
-        print(f"Simulated study: {steps.simulate(folder, **options)}")
+        say(f"Simulated study: {steps.simulate(folder, **options)}")
 
     return simulate
 
@@ -41,19 +44,19 @@ def _analyze(steps: Pipeline) -> Command:
     ) -> None:
         """Measure one specimen and, with a model, classify it."""
         if out:
-            refuse_source(out, specimen, model)
+            refuse_source(out, files_behind([specimen, model, *map(options.get, PATH_COLUMNS)], steps.companions))
             check_writable(out, overwrite)
         result = steps.analyze(specimen, model, device, **options)
         if out:
             result.save(out, overwrite)
         if as_json:
-            print(json.dumps(result.summary()))
+            say(json.dumps(result.summary()))
             return
         used = result.provenance["device"]
-        print(f"{specimen.name}: {result.verdict}")
+        say(f"{specimen.name}: {result.verdict}")
         found = f"{len(result.objects)} objects, " * bool(len(result.objects))
         why = f" ({used['reason']})" * (device == "auto")
-        print(f"{found}{sum(result.timings.values()):.2f} s on {used['hardware']}{why}")
+        say(f"{found}{sum(result.timings.values()):.2f} s on {used['hardware']}{why}")
 
     return analyze
 
@@ -77,15 +80,21 @@ def _train(steps: Pipeline) -> Command:
         **options: Any,
     ) -> None:
         """Fit a model, validate it on held-out subjects, and print the figures."""
-        refuse_source(out, manifest)
-        check_writable(out, overwrite)
+        cases = out.with_suffix(".cases.csv")
+        for output in (out, cases):
+            refuse_source(output, study_sources(steps.NAME, manifest, options))
+            check_writable(output, overwrite)
         with measuring(steps, results or out.parent / "gpupath-results", device, scheduler, workers) as measure:
             model = steps.train(manifest, device, measure, **options)
         model.save(out, overwrite)
+        if model.validation:
+            model.save_cases(cases, overwrite)
         if as_json:
-            print(json.dumps(model.validation.summary() if model.validation else {}))
+            say(json.dumps(model.validation.summary() if model.validation else {}))
         else:
-            print(*filter(None, [model.validation]), f"Saved {model} as {out}", sep="\n")
+            say(*filter(None, [model.validation]), f"Saved {model} as {out}")
+            if model.validation:
+                say(f"The model names nobody. Its named cases, which are to stay at the lab, are in {cases}")
 
     return train
 
@@ -107,7 +116,7 @@ def _evaluate(steps: Pipeline) -> Command:
         """Test a model on subjects that it was not trained on."""
         with measuring(steps, results, device, scheduler, workers) as measure:
             validation = steps.evaluate(manifest, model, device, measure, **options)
-        print(json.dumps(validation.summary()) if as_json else validation)
+        say(json.dumps(validation.summary()) if as_json else validation)
 
     return evaluate
 

@@ -6,7 +6,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from gpupath.cli.options import OverwriteOption
-from gpupath.io.store.atomic import check_writable, refuse_source
+from gpupath.cli.output import say
+from gpupath.io.store.atomic import check_writable
+from gpupath.io.store.sources import refuse_source
 from gpupath.pipeline import load
 from gpupath.report import write
 
@@ -20,5 +22,5 @@ def report(
 ) -> None:
     """Write one self-contained HTML page for a result or a model."""
     record, page = load(file), out or file.with_suffix(".html")
-    refuse_source(page, file)
-    print(write(record, check_writable(page, overwrite), overwrite))
+    refuse_source(page, [file])
+    say(write(record, check_writable(page, overwrite), overwrite))

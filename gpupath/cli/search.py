@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from gpupath.cli.options import DeviceOption, with_options
+from gpupath.cli.output import say
 from gpupath.io.store.atomic import new_folder
 from gpupath.spectra import Facts, Search, Settings, summarise
 
@@ -27,5 +28,5 @@ def search(
     from gpupath.report.spectra_search import chapter
 
     page = chapter(findings)
-    print(page.banner.headline, *page.banner.lines, *page.banner.cautions, sep="\n")
-    print(f"Tables and report: {write_page([page], folder / 'search.html')}")
+    say(page.banner.headline, *page.banner.lines, *page.banner.cautions)
+    say(f"Tables and report: {write_page([page], folder / 'search.html')}")

@@ -13,7 +13,8 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from gpupath.errors import Error
+from gpupath.cli.output import say
+from gpupath.errors import Error, printable
 from gpupath.live import Outcome, Session
 
 
@@ -39,7 +40,7 @@ class Terminal:
         self._session = session
         self._console.print(f"Ready on {session.choice.device.describe()} ({session.choice.reason}).", style="dim")
         for name, identity in session.instruments.items():
-            self._console.print(f"  {name}: {identity}", style="dim")
+            self._console.print(printable(f"  {name}: {identity}"), style="dim")
         return session
 
     def tell(self, outcome: Outcome) -> None:
@@ -49,7 +50,7 @@ class Terminal:
         if outcome.error:
             self.failed.add(outcome.name)
         doubtful = outcome.result and outcome.result.verdict.reasons
-        line = Text(str(outcome), "bold red" if outcome.error else "bold yellow" if doubtful else "bold green")
+        line = Text(printable(outcome), "bold red" if outcome.error else "bold yellow" if doubtful else "bold green")
         if outcome.result and not again:
             line.append(f"  {len(outcome.result.objects)} objects, lag {outcome.lag_s:.3f} s", "not bold dim default")
         if again:
@@ -59,7 +60,7 @@ class Terminal:
         if self._live and sys.stdout.isatty():  # the same screen, where it must go above the progress
             self._console.print(text if self._as_json else line)
             return
-        print(text, flush=True)
+        say(text)
         if self._live:
             self._console.print(line)
 
@@ -83,7 +84,7 @@ class Terminal:
             except (EOFError, KeyboardInterrupt):
                 self._console.print("Abandoned, with the light off.")
             except Error as error:  # the operator may be able to free the disk or mend the link
-                self._console.print(str(error), style="bold red")
+                self._console.print(printable(error), style="bold red")
             session.wait()
 
     def _answer(self, question: str, former: str | None) -> str | None:

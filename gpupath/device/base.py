@@ -62,6 +62,13 @@ class Device(ABC):
         """A context in which running out of GPU memory is a `DeviceError`."""
         return nullcontext()
 
+    def count(self) -> int:
+        """How many such devices this process can see."""
+        return 1
+
+    def use_memory_pool(self) -> None:  # noqa: B027
+        """Allocate from CuPy's pool again, if some library has put its own allocator in that place."""
+
     def library(self, name: str) -> ModuleType:
         """Import a module that computes on this device."""
         return import_module(name)

@@ -102,6 +102,12 @@ class Cuda(Device):
             remedy = "Close other programs that use it, crop the input, or choose the device 'cpu'."
             raise DeviceError(f"The GPU ran out of memory ({str(error).rstrip('.')}). {remedy}") from error
 
+    def count(self) -> int:
+        return int(self.xp.cuda.runtime.getDeviceCount())
+
+    def use_memory_pool(self) -> None:
+        self.xp.cuda.set_allocator(self.xp.get_default_memory_pool().malloc)
+
     def library(self, name: str) -> ModuleType:
         """Importing cuML puts a bare cudaMalloc in the place of CuPy's pool, which would slow every later step."""
         allocator = self.xp.cuda.get_allocator()

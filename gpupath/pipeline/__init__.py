@@ -51,7 +51,7 @@ class Pipeline(Protocol):
         """A specimen, on the host."""
 
     def companions(self, path: Path) -> list[Path]:
-        """The files and folders besides `path` that `read` takes the specimen from."""
+        """The other files and folders that `read` takes the specimen from. For a folder, none means all of it."""
 
     def analyze(
         self, source: Any, model: ModelLike | None = None, device: str = "auto", **options: Any

@@ -88,6 +88,7 @@ class Plan(Options):
         plan = cls.parse(header.plan)
         if not cls.suits(header.shape[1:]) or len(plan.steps(header.shape[1:])) != header.shape[0]:
             raise Error(f"{path} is damaged: its frames do not match its scan.")
+        recording.verify()
         return plan, recording
 
 

@@ -8,13 +8,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from gpupath.device import Array, choose
 from gpupath.errors import Error
+from gpupath.io.manifest import PATH_COLUMNS
 from gpupath.options import Options, split
 from gpupath.pipeline import ModelLike, load, provenance
 from gpupath.records import Model, Result, Verdict
+from gpupath.records.signature import sketch
 
 S = TypeVar("S", bound=Options)
 R = TypeVar("R", bound=Result)
@@ -61,6 +64,8 @@ class Analysis(Generic[S]):
         self.pipeline = pipeline
         self.model = None if model is None else open_model(model, pipeline)
         self.settings = settings_for(settings, given_settings, self.model)
+        given = [model, *map(options.get, PATH_COLUMNS)]
+        self._sources = [str(Path(each).absolute()) for each in given if isinstance(each, str | os.PathLike)]
         self._choice = choose(device)
         self.device = self._choice.device
         self._timings: dict[str, float] = {}
@@ -82,13 +87,18 @@ class Analysis(Generic[S]):
         *,
         path: Path | None,
         checksum: str | None,
+        sample: np.ndarray | None = None,
         simulated: bool,
         facts: Mapping[str, Any],
         features: Mapping[str, float] | None = None,
         tables: Mapping[str, pd.DataFrame] | None = None,
         arrays: Mapping[str, Array] | None = None,
     ) -> R:
-        """The finished result, of the pipeline's own `kind`. `path`, `checksum` and `simulated` describe the input."""
+        """The finished result, of the pipeline's own `kind`.
+
+        `path`, `checksum` and `simulated` describe the input. `sample` is up to a few thousand numbers that are
+        particular to the specimen, whatever form it was saved in: a copy of it is known by them.
+        """
         model = self.model
         return kind(
             pipeline=self.pipeline,
@@ -102,7 +112,9 @@ class Analysis(Generic[S]):
             timings=self._timings,
             provenance={
                 "input": path and str(path.absolute()),
+                "sources": self._sources,
                 "checksum": checksum,
+                "sketch": sketch(sample),
                 "simulated": simulated,
                 "model": model and _describe(model),
                 **provenance.environment(self._choice),

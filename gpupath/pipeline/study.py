@@ -4,19 +4,28 @@ import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from gpupath import progress
 from gpupath.device import choose
 from gpupath.errors import Error
 from gpupath.io.files import PathLike
-from gpupath.io.manifest import Row, read_manifest
+from gpupath.io.manifest import PATH_COLUMNS, Row, read_manifest
+from gpupath.io.store.recording import is_recording, read_recording
+from gpupath.io.store.sources import files_behind
+from gpupath.io.tables.delimited import plain
 from gpupath.learn.backend import fitted_by
 from gpupath.options import Options
 from gpupath.pipeline import Measure, get, provenance
 from gpupath.records import INDETERMINATE, Model, Result, Validation
+from gpupath.records.signature import Signature
+
+_RECORDED = "recorded_subject"
 
 
 class Grouping(Options):
@@ -42,6 +51,9 @@ def listed_rows(pipeline: str, study: PathLike | Sequence[Row]) -> list[Row]:
 def study_rows(pipeline: str, study: PathLike | Sequence[Row], needs: Collection[str], row_subjects: bool) -> list[Row]:
     """The rows of a study, checked before any is measured. Each has a subject, and the columns in `needs`."""
     rows = listed_rows(pipeline, study)
+    for index, row in enumerate(rows):
+        with naming(row):
+            rows[index] = with_recorded_subject(row)
     if row_subjects:
         rows = [replace(row, subject=row.subject or str(row.path)) for row in rows]
     for row in rows:
@@ -59,6 +71,30 @@ def study_rows(pipeline: str, study: PathLike | Sequence[Row], needs: Collection
             if not path.exists():
                 raise Error(f"The manifest names {path}, which does not exist.")
     return rows
+
+
+def with_recorded_subject(row: Row) -> Row:
+    """A recording knows its subject: the row takes that one, and may name another only if it shows that it knows."""
+    if not is_recording(row.path) or not row.path.is_file():
+        return row
+    recorded = read_recording(row.path).header.subject
+    if recorded and row.subject and plain(recorded) != plain(row.columns.get(_RECORDED, row.subject)):
+        raise Error(
+            f"It was recorded from the subject {recorded!r}, and the manifest gives the subject {row.subject!r}. If "
+            f"the manifest is right, put the recording's own name in a column `{_RECORDED}`."
+        )
+    return replace(row, subject=row.subject or recorded)
+
+
+def study_sources(pipeline: str, study: PathLike | Sequence[Row], facts: Mapping[str, Any]) -> Iterator[Path]:
+    """The manifest, and every file that it or the general `facts` name."""
+    steps, rows = get(pipeline), study
+    if isinstance(rows, str | os.PathLike):
+        yield Path(rows)
+        rows = listed_rows(pipeline, rows) if Path(rows).exists() else ()
+    for cells in (facts, *({**row.columns, "path": row.path, "annotations": row.annotations} for row in rows)):
+        named = map(cells.get, ("path", *PATH_COLUMNS))
+        yield from files_behind((each for each in named if isinstance(each, str | os.PathLike)), steps.companions)
 
 
 def row_options(pipeline: str, row: Row, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -88,23 +124,14 @@ def in_process(pipeline: str, device: str) -> Measure:
     return measure
 
 
-def refuse_repeats(names: Sequence[str], subjects: Sequence[str], checksums: Sequence[str | None]) -> None:
-    """One specimen under two subjects would sit on both sides of a fold."""
-    first: dict[str, int] = {}
-    for index, checksum in enumerate(checksums):
-        twin = first.setdefault(checksum, index) if checksum else index
-        if subjects[twin] != subjects[index]:
-            raise Error(f"{names[twin]} and {names[index]} hold the same data, but belong to different subjects.")
-
-
-def refuse_seen(model: Model, subjects: Collection[str], checksums: Collection[str | None] = ()) -> None:
-    """A model is never evaluated on a subject, or on a renamed specimen, that it was trained on."""
-    trained = {subject.casefold() for subject in model.subjects}
-    if seen := sorted({subject for subject in subjects if subject.casefold() in trained}):
-        listed = ", ".join(seen[:5]) + ", ..." * (len(seen) > 5)
-        raise Error(f"The model was trained on {len(seen)} of these subjects ({listed}). Evaluate it on new ones.")
-    if repeats := set(checksums) & set(model.provenance["checksums"]):
-        raise Error(f"The model was trained on {len(repeats)} of these specimens, under other subjects' names.")
+def name_cases(
+    validation: Validation, specimens: Sequence[str], reasons: Sequence[Sequence[str]], kept: np.ndarray
+) -> None:
+    """Add to each call its specimen's name and faults, and count cases as the study does, of which some were `kept`."""
+    calls = validation.predictions
+    calls.insert(1, "specimen", [specimens[case] for case in calls["case"]])
+    calls["reasons"] = ["; ".join(reasons[case]) for case in calls["case"]]
+    calls["case"] = kept[calls["case"]]
 
 
 def evaluation_protocol(model: Model, cases: str, subjects: Sequence[str]) -> str:
@@ -123,12 +150,14 @@ def new_model(
     training: Options,
     validation: Validation | None,
     subjects: Collection[str],
-    checksums: Collection[str | None],
+    signatures: Collection[Signature],
     simulated: bool,
     device: str,
     tables: Mapping[str, pd.DataFrame] | None = None,
+    study: object = None,
+    facts: Mapping[str, Any] | None = None,
 ) -> Model:
-    """A model with its provenance."""
+    """A model with its provenance. It will never be saved over a file of its `study`, or one named in `facts`."""
     choice = choose(device)
     return Model(
         pipeline=pipeline,
@@ -140,9 +169,13 @@ def new_model(
         subjects=sorted({str(subject) for subject in subjects}),
         simulated=simulated,
         tables=dict(tables or {}),
+        sources=partial(
+            study_sources, pipeline, study if isinstance(study, str | os.PathLike | Sequence) else (), facts or {}
+        ),
         provenance={
             "training": training.model_dump(mode="json"),
-            "checksums": sorted(set(filter(None, checksums))),
+            "checksums": sorted({each.checksum for each in signatures if each.checksum}),
+            "sketches": np.array(sorted({tuple(each.sketch) for each in signatures if each.sketch})),
             "fitted_by": fitted_by(choice.device),
             **provenance.environment(choice),
         },

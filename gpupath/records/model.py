@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xxhash
 
+from gpupath.errors import Error
 from gpupath.io.files import PathLike
 from gpupath.io.store import hdf5
+from gpupath.io.store.sources import refuse_source
+from gpupath.io.tables.delimited import plain, write_table
+from gpupath.records.anonymity import subject_digest, unnamed, unnamed_validation
 from gpupath.records.notebook import card, simulated_note
-from gpupath.records.storage import to_tree
+from gpupath.records.storage import UNSTORED, to_tree
 from gpupath.records.validation import Validation
 
 
@@ -31,11 +37,13 @@ class Model:
     validation: Validation | None
     """None only for a model that names no classes."""
     subjects: list[str]
-    """Whom it was trained on."""
+    """Whom it was trained on: by name as `train` gives it, and by digest once it has been saved."""
     simulated: bool
     tables: dict[str, pd.DataFrame]
     provenance: dict[str, Any]
-    """`training`, `checksums` of the specimens, `fitted_by`, `device`, `versions` and `created`."""
+    """`training`, `checksums` and `sketches` of the specimens, `salt`, `fitted_by`, `device`, `versions`, `created`."""
+    sources: Callable[[], Iterable[Path]] = field(default=tuple, metadata=UNSTORED)
+    """Gives the files that it was trained on, which `save` never replaces. They are not saved with it."""
 
     @cached_property
     def identity(self) -> str:
@@ -52,8 +60,39 @@ class Model:
         digest.update(json.dumps(parts, sort_keys=True, default=add_array).encode())
         return digest.hexdigest()
 
+    def was_trained_on(self, subject: str) -> bool:
+        """Whether a subject of this name was among those that it learned from."""
+        salt = self.provenance.get("salt")
+        return (subject_digest(subject, salt) if salt else plain(subject)) in self._subjects
+
+    @cached_property
+    def _subjects(self) -> set[str]:
+        return set(map(plain, self.subjects))
+
+    def anonymous(self) -> Model:
+        """The same model with no name of a subject or a file, as it is saved and reported."""
+        if "salt" in self.provenance:
+            return self
+        salt = self.identity
+        return replace(
+            self,
+            subjects=sorted(subject_digest(subject, salt) for subject in self.subjects),
+            validation=self.validation and unnamed_validation(self.validation),
+            tables={name: unnamed(table) for name, table in self.tables.items()},
+            provenance=self.provenance | {"salt": salt},
+        )
+
     def save(self, path: PathLike, overwrite: bool = False) -> None:
-        hdf5.write_tree(path, "model", to_tree(self), overwrite)
+        """Write the `anonymous` model as one HDF5 file, which `gpupath.load` opens and which may be passed on."""
+        refuse_source(path, self.sources())
+        hdf5.write_tree(path, "model", to_tree(self.anonymous()), overwrite)
+
+    def save_cases(self, path: PathLike, overwrite: bool = False) -> None:
+        """Write each held-out call with its specimen, subject and label as a CSV, which is to stay at the lab."""
+        if self.validation is None or "salt" in self.provenance:
+            raise Error("This model has no named cases. Only a validated model that comes straight from `train` has.")
+        refuse_source(path, self.sources())
+        write_table(self.validation.predictions, path, overwrite)
 
     def __repr__(self) -> str:
         data = "simulated " * self.simulated

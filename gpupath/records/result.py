@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,11 @@ import pandas as pd
 
 from gpupath.device import Array
 from gpupath.io.files import PathLike
+from gpupath.io.manifest import PATH_COLUMNS
 from gpupath.io.store import hdf5
-from gpupath.io.store.atomic import refuse_source
+from gpupath.io.store.sources import files_behind, refuse_source
 from gpupath.records.notebook import card, simulated_note
+from gpupath.records.signature import Signature
 from gpupath.records.storage import to_tree
 from gpupath.records.verdict import Verdict
 
@@ -36,7 +39,7 @@ class Result:
     timings: dict[str, float]
     """Seconds by stage."""
     provenance: dict[str, Any]
-    """`input`, `checksum`, `simulated`, `model`, `device`, `versions` and `created`."""
+    """`input`, `sources`, `checksum`, `sketch`, `simulated`, `model`, `device`, `versions` and `created`."""
 
     @property
     def path(self) -> Path | None:
@@ -53,8 +56,24 @@ class Result:
         """Whether the specimen is simulated."""
         return self.provenance["simulated"]
 
+    @property
+    def signature(self) -> Signature:
+        """What the specimen's data is known by, also after it has been saved in another form."""
+        return Signature(self.checksum, self.provenance.get("sketch"))
+
+    @staticmethod
+    def companions(path: Path) -> list[Path]:
+        """The pipeline's function of this name."""
+        return []
+
+    def sources(self) -> Iterator[Path]:
+        """The files and folders that the result was made from."""
+        facts = (self.facts.get(name) for name in PATH_COLUMNS)
+        return files_behind([self.path, *facts, *self.provenance.get("sources", ())], self.companions)
+
     def save(self, path: PathLike, overwrite: bool = False) -> None:
-        refuse_source(path, self.provenance.get("input"))
+        """Write the result as one HDF5 file, which `gpupath.load` opens. None of its `sources` is ever replaced."""
+        refuse_source(path, self.sources())
         hdf5.write_tree(path, "result", to_tree(self), overwrite)
 
     def summary(self) -> dict[str, Any]:

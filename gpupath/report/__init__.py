@@ -7,16 +7,26 @@ from importlib import import_module
 from pathlib import Path
 
 from gpupath import pipeline
+from gpupath.errors import Error
 from gpupath.io.files import PathLike
+from gpupath.io.manifest import PATH_COLUMNS
+from gpupath.io.store.sources import refuse_source
 from gpupath.records import Model, Result
+from gpupath.report.names import file_name, shareable
 from gpupath.report.page import Banner, Chapter, Section, provenance_section, styled, write_page
 from gpupath.report.validation import validation_section
 
 __all__ = ["chapter", "write"]
 
+_SHOWN = ("checksum", "simulated", "model", "training", "fitted_by", "device", "versions", "created")
+"""The parts of a provenance that name nobody."""
+
 
 def write(record: Result | Model, path: PathLike, overwrite: bool = False) -> Path:
-    """Write the report of a result or a model."""
+    """Write the report of a result or a model as one HTML file, which names no subject and no folder."""
+    refuse_source(path, record.sources())
+    if overwrite and Path(path).is_file() and Path(path).suffix.lower() not in (".html", ".htm"):
+        raise Error(f"{path} is not a page, and may be an input. A report only replaces a file that ends in .html.")
     return write_page([chapter(record)], path, overwrite)
 
 
@@ -25,9 +35,10 @@ def chapter(record: Result | Model) -> Chapter:
     """All that a report says of one record."""
     own = import_module(f"gpupath.report.{pipeline.get(record.pipeline).NAME}")
     if isinstance(record, Result):
-        name = Path(record.provenance["input"] or "specimen").name
+        name = _name(record) or "specimen"
         sections = [*own.result_sections(record), _provenance(record)]
         return Chapter(f"{record.pipeline} result: {name}", _verdict_banner(record), sections)
+    record = record.anonymous()
     validated = [validation_section(record.validation)] if record.validation else []
     sections = [*validated, *own.model_sections(record), _provenance(record)]
     return Chapter(f"{record.pipeline} model", _model_banner(record), sections)
@@ -35,7 +46,8 @@ def chapter(record: Result | Model) -> Chapter:
 
 def _verdict_banner(result: Result) -> Banner:
     verdict = result.verdict
-    lines = [f"{reason[0].upper()}{reason[1:]}." for reason in verdict.reasons]
+    reasons = (shareable(reason, result.provenance["input"], _subject(result)) for reason in verdict.reasons)
+    lines = [f"{reason[0].upper()}{reason[1:]}." for reason in reasons]
     if verdict.probabilities:
         lines.append("Probability: " + ", ".join(f"{k} {p:.2f}" for k, p in verdict.probabilities.items()) + ".")
     if verdict.label is None:
@@ -54,10 +66,20 @@ def _model_banner(model: Model) -> Banner:
 
 
 def _provenance(record: Result | Model) -> Section:
-    origin = {key: value for key, value in record.provenance.items() if key != "checksums"}
+    origin = {key: value for key, value in record.provenance.items() if key in _SHOWN}
     if isinstance(record, Model):
         parts = {"Record": {"identity": record.identity, **origin}, "Settings": record.settings}
     else:
         timings = {stage: f"{1000 * seconds:.1f} ms" for stage, seconds in record.timings.items()}
-        parts = {"Record": origin, "Acquisition": record.facts, "Settings": record.settings, "Timings": timings}
+        files = {key: file_name(record.facts[key], _subject(record)) for key in PATH_COLUMNS if record.facts.get(key)}
+        origin, facts = {"input": _name(record) or "not named", **origin}, record.facts | files
+        parts = {"Record": origin, "Acquisition": facts, "Settings": record.settings, "Timings": timings}
     return provenance_section(parts)
+
+
+def _subject(result: Result) -> str | None:
+    return result.provenance.get("live", {}).get("subject")
+
+
+def _name(result: Result) -> str:
+    return file_name(result.provenance["input"] or "", _subject(result))

@@ -10,6 +10,7 @@ import pandas as pd
 
 from gpupath.io.files import PathLike
 from gpupath.records import INDETERMINATE, Model, Validation
+from gpupath.report.names import file_name, shareable
 from gpupath.report.page import Banner, Chapter, Section, Table, provenance_section, write_page
 from gpupath.report.validation import validation_section
 
@@ -43,6 +44,8 @@ class Summary:
     transitions: Counter[tuple[str, str]] = field(default_factory=Counter)
     """Rows that the earlier run had too, by their verdicts then and now."""
     changes: list[dict[str, Any]] = field(default_factory=list)
+    places: dict[str, tuple[int, str | None]] = field(default_factory=dict)
+    """For each path in the lists, its row in results.csv, from 1, and its subject."""
 
     @property
     def rows(self) -> int:
@@ -76,14 +79,14 @@ def write_summary(summary: Summary, path: PathLike) -> Path:
     banner = Banner(_headline(summary), _findings(summary), _cautions(summary), settled=not summary.failed)
     sections = [_verdicts(summary)]
     if summary.failed:
-        sections.append(_listing("Failures", summary.failures, "cause", summary.failed))
+        sections.append(_listing(summary, "Failures", summary.failures, "cause", summary.failed))
     if summary.compared_with:
         sections.append(_changes(summary))
     if summary.doubts:
-        sections.append(_listing("Indeterminate", summary.doubts, "reasons", summary.verdicts[INDETERMINATE]))
+        sections.append(_listing(summary, "Indeterminate", summary.doubts, "reasons", summary.verdicts[INDETERMINATE]))
     if summary.validation or summary.left_out:
         sections.append(_accuracy(summary))
-    chapter = Chapter(f"{summary.pipeline} batch: {summary.source}", banner, [*sections, _run(summary)])
+    chapter = Chapter(f"{summary.pipeline} batch", banner, [*sections, _run(summary)])
     return write_page([chapter], path, overwrite=True)
 
 
@@ -97,9 +100,10 @@ def _findings(summary: Summary) -> list[str]:
     if summary.verdicts:
         lines.append("Verdicts: " + ", ".join(f"{name} {n:,}" for name, n in summary.verdicts.most_common()) + ".")
     if summary.compared_with:
-        lines.append(f"{summary.changed:,} of {summary.transitions.total():,} changed since {summary.compared_with}.")
+        lines.append(f"{summary.changed:,} of {summary.transitions.total():,} changed since the earlier run.")
     if summary.validation:
         lines.append(str(summary.validation).splitlines()[0])
+    lines += [f"Left out of the accuracy, because {cause}: {n:,}." for cause, n in summary.left_out.most_common()]
     if summary.analysed:
         rate = summary.analysed / summary.working_s
         speed = f"{rate:,.1f} a second" if rate >= 1 else f"{3600 * rate:,.0f} an hour"
@@ -124,7 +128,7 @@ def _changes(summary: Summary) -> Section:
     blocks: list[str | Table] = []
     if summary.changed:
         moves = [(*move, count) for move, count in summary.transitions.most_common() if move[0] != move[1]]
-        listed = pd.DataFrame(summary.changes).rename(columns=lambda name: name.replace("_", " "))
+        listed = _unnamed(summary, pd.DataFrame(summary.changes).drop(columns="expected"), "why")
         blocks += [
             Table(pd.DataFrame(moves, columns=["before", "after", "specimens"])),
             Table(listed.dropna(axis=1, how="all")),
@@ -137,8 +141,19 @@ def _changes(summary: Summary) -> Section:
     return Section("Changed verdicts", blocks)
 
 
-def _listing(title: str, rows: list[tuple[str, str]], column: str, count: int) -> Section:
-    return Section(title, [Table(pd.DataFrame(rows, columns=["path", column])), *_rest(rows, count, "results.csv")])
+def _listing(summary: Summary, title: str, rows: list[tuple[str, str]], column: str, count: int) -> Section:
+    table = _unnamed(summary, pd.DataFrame(rows, columns=["path", column]), column)
+    return Section(title, [Table(table), *_rest(rows, count, "results.csv")])
+
+
+def _unnamed(summary: Summary, table: pd.DataFrame, text: str) -> pd.DataFrame:
+    """Each specimen by its row in results.csv, and by its file's name unless that gives the subject away."""
+    paths = table.pop("path")
+    numbers, subjects = zip(*map(summary.places.__getitem__, paths), strict=True)
+    table[text] = list(map(shareable, table[text], paths, subjects))
+    table.insert(0, "row", numbers)
+    table.insert(1, "file", list(map(file_name, paths, subjects)))
+    return table.rename(columns=lambda name: name.replace("_", " "))
 
 
 def _rest(listed: Sequence[Any], count: int, file: str) -> list[str]:
@@ -146,17 +161,15 @@ def _rest(listed: Sequence[Any], count: int, file: str) -> list[str]:
 
 
 def _accuracy(summary: Summary) -> Section:
-    blocks = [f"Left out, because {cause}: {count:,}." for cause, count in summary.left_out.most_common()]
     if summary.validation is None:
-        return Section("Accuracy", ["No labelled specimen can test the model.", *blocks])
+        return Section("Accuracy", ["No labelled specimen can test the model."])
     words = [*str(summary.validation).splitlines()[1:], "A specimen that failed counts as missed."]
-    return Section("Accuracy", [*validation_section(summary.validation).blocks, " ".join(words), *blocks])
+    return Section("Accuracy", [*validation_section(summary.validation).blocks, " ".join(words)])
 
 
 def _run(summary: Summary) -> Section:
     model = summary.model
     facts = {
-        "folder": summary.folder.absolute(),
         "model": f"{model.identity}, of {model.provenance['created']}" if model else "none",
         "analysed on": "; ".join(f"{name}: {count:,}" for name, count in summary.hardware.items()) or "nothing",
         "time analysing": _duration(summary.working_s),

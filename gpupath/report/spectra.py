@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from gpupath.learn.probability import pairs
 from gpupath.records import Model
+from gpupath.records.anonymity import unnamed
 from gpupath.report.page import Picture, Section, Table, colour, figure
 from gpupath.spectra.classify.classifier import Classifier
 from gpupath.spectra.measurement import Channel, excitations, name_of, names
@@ -78,7 +79,11 @@ def left_out_section(left_out: pd.DataFrame) -> list[Section]:
         return []
     caption = f"The first {_LISTED}" if len(left_out) > _LISTED else ""
     return [
-        Section(f"Flagged sites, not learned from ({len(left_out)})", [Table(left_out.head(_LISTED), caption)], True)
+        Section(
+            f"Flagged sites, not learned from ({len(left_out)})",
+            [Table(unnamed(left_out).head(_LISTED), caption)],
+            True,
+        )
     ]
 
 

@@ -71,6 +71,7 @@ def analyze(source: Any, model: ModelLike | None = None, device: str = "auto", *
         objects,
         path=slide_map.path,
         checksum=slide_map.checksum,
+        sample=by_id.centres,
         simulated=slide_map.simulated,
         facts=facts.model_dump(mode="json"),
         features={

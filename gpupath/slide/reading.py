@@ -57,7 +57,11 @@ def read(source: Any, **facts: Any) -> SlideMap:
 
 
 def companions(path: Path) -> list[Path]:
-    """What else holds the pixels of the slide at `path`: the tiles of a list, or the other files of a scanner's set."""
+    """The files of the slide at `path`: those of a folder, the tiles of a list, or the rest of a scanner's set."""
+    if path.is_dir():
+        files = [*folders.images_in(path, None), *filter(None, [folders.find_blank(path)])]
+        listed_in = folders.find_positions(path)
+        return [*files, listed_in, *companions(listed_in)] if listed_in else files
     ending = path.suffix.lower() if path.is_file() else ""
     if ending in folders.POSITION_ENDINGS:
         blank = folders.find_blank(path.parent)

@@ -11,14 +11,16 @@ from gpupath.errors import Error
 from gpupath.io.files import PathLike
 from gpupath.io.outlines import Outline
 from gpupath.io.tables.positions import write_position_list
+from gpupath.slide import reading
 from gpupath.slide.detect.masks import Masks
 from gpupath.slide.objects import label_image
-from gpupath.slide.reading import read
 from gpupath.slide.stitch.slidemap import SlideMap
 
 
 class Result(records.Result):
     """One slide's objects and verdict. `objects` has a row an object, the likeliest suitable cell first."""
+
+    companions = staticmethod(reading.companions)
 
     @property
     def cells(self) -> pd.DataFrame:
@@ -70,7 +72,7 @@ def reopen(result: Result) -> SlideMap:
     """The slide-map that a result was made from, if its files are still there and the same."""
     if not result.provenance["input"]:
         raise Error("The result was made from pixels in memory, so there is no slide-map to reopen.")
-    slide_map = read(result.provenance["input"], **result.facts)
+    slide_map = reading.read(result.provenance["input"], **result.facts)
     if slide_map.checksum != result.checksum:
         raise Error(f"{slide_map.path} has changed since the result was made from it.")
     return slide_map

@@ -1,6 +1,7 @@
 """Training a model on outlined slides, and testing it on new ones."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,12 @@ from gpupath.learn.selection import effect_size
 from gpupath.options import split
 from gpupath.pipeline import Measure, ModelLike
 from gpupath.pipeline.analysis import open_model
+from gpupath.pipeline.copies import Cohort, refuse_copies, refuse_trained_subjects
 from gpupath.pipeline.study import (
     Grouping,
     evaluation_protocol,
     in_process,
     new_model,
-    refuse_repeats,
-    refuse_seen,
     study_rows,
 )
 from gpupath.records import Model, Validation
@@ -47,7 +47,11 @@ def train(
     rows = study_rows(NAME, study, ["annotations"], training.row_subjects)
     marks, subjects = read_marks(rows), [str(row.subject) for row in rows]
     examples = gather(rows, marks, (measure or in_process(NAME, device))(rows, None, given_settings | facts))
-    refuse_repeats([row.name for row in rows], subjects, examples.checksums)
+    # One slide may be listed with several sets of outlines, so it is each object that counts once.
+    cohort = Cohort.of(subjects, [None] * len(rows), examples.signatures)
+    known = examples.table.assign(subject=cohort.groups[examples.table["slide"]])
+    copies = known.assign(slide=cohort.firsts[known["slide"]]).duplicated(["slide", "y_px", "x_px", "suitable"])
+    examples = replace(examples, table=known[~copies].reset_index(drop=True))
 
     table = examples.table[measured(examples.table)]
     suitable = table["suitable"].to_numpy()
@@ -56,9 +60,11 @@ def train(
             f"Only {len(table)} of {len(examples.table)} outlines match an object. They must be in the slide-map's "
             "pixels, and go round whole objects: cells that overlap are one."
         )
-    folds.require_subjects(labels_of(suitable), table["subject"].to_numpy(str))
+    with cohort.explaining():
+        folds.require_subjects(labels_of(suitable), table["subject"].to_numpy(str))
     selector = fit(table, suitable, table["subject"], max_features=training.max_features, device=on)
     validation = validate(examples.table, selector, training)
+    validation.protocol += cohort.note
     validation.tables["missed"] = examples.missed
     effects = effect_size(table.loc[suitable, FEATURES], table.loc[~suitable, FEATURES])
     return new_model(
@@ -70,7 +76,9 @@ def train(
         training=training,
         validation=validation,
         subjects=subjects,
-        checksums=examples.checksums,
+        signatures=examples.signatures,
+        study=study,
+        facts=facts,
         simulated=examples.simulated,
         device=device,
         tables={"effect_sizes": pd.DataFrame({"feature": FEATURES, "effect_size": effects})},
@@ -93,10 +101,9 @@ def evaluate(
     model = open_model(model, NAME)
     rows = study_rows(NAME, study, ["annotations"], Grouping.parse(grouping).row_subjects)
     subjects = [str(row.subject) for row in rows]
-    refuse_seen(model, subjects)
+    refuse_trained_subjects(model, subjects)
     examples = gather(rows, read_marks(rows), (measure or in_process(NAME, device))(rows, model, facts))
-    refuse_seen(model, [], examples.checksums)
-    refuse_repeats([row.name for row in rows], subjects, examples.checksums)
+    refuse_copies(model, [row.name for row in rows], examples.signatures)
     table = examples.table
     protocol = evaluation_protocol(model, "objects", table["subject"].tolist())
     validation = score(protocol, table, table["probability"].to_numpy(), np.asarray(table["unusual"] > 0))

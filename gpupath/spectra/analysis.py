@@ -71,6 +71,7 @@ def analyze(
         pairs,
         path=site.path,
         checksum=provenance.checksum(site.emission_nm, site.intensity),
+        sample=site.intensity,
         simulated=site.simulated,
         facts={
             "channels": list(site.channels),

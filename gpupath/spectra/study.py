@@ -16,8 +16,10 @@ from gpupath.keywords import takes
 from gpupath.learn.folds import require_subjects
 from gpupath.options import split
 from gpupath.pipeline import Measure, provenance
+from gpupath.pipeline.copies import Cohort
 from gpupath.pipeline.study import in_process, study_rows
 from gpupath.records import INDETERMINATE
+from gpupath.records.signature import Signature, sketch
 from gpupath.spectra.calibrate import scatter
 from gpupath.spectra.calibrate.calibration import calibrate, mismatch
 from gpupath.spectra.calibrate.quality import reasons_against
@@ -47,7 +49,7 @@ class Origin(NamedTuple):
     """What is known of a site that has been calibrated and checked."""
 
     name: str
-    checksum: str
+    signature: Signature
     reasons: tuple[str, ...]
     applied: tuple[str, ...]
     """Its calibration steps."""
@@ -122,7 +124,7 @@ def _from_results(rows: Sequence[Row], results: Iterable[Result]) -> Study:
     origins, spectra, simulated = [], [], False
     for row, result in zip(rows, results, strict=True):
         applied = tuple(result.facts["calibration"])
-        origins.append(Origin(row.name, str(result.checksum), result.verdict.reasons, applied))
+        origins.append(Origin(row.name, result.signature, result.verdict.reasons, applied))
         spectra.append((result.facts, result.emission_nm, result.arrays["unmasked"]))
         simulated |= result.simulated
     if len(units := {facts["unit"] for facts, _, _ in spectra}) > 1:
@@ -158,10 +160,15 @@ def checked(
             site = Measurement(study.channels, study.emission_nm, own, study.unit, study.separations_mm)
             calibrated = calibrate(site, settings)
             reasons = tuple(reasons_against(site, calibrated, settings.quality_checks))
-            origins.append(Origin(f"site {number}", provenance.checksum(site.emission_nm, own), reasons, ()))
+            signature = Signature(provenance.checksum(site.emission_nm, own), sketch(own))
+            origins.append(Origin(f"site {number}", signature, reasons, ()))
             own[:] = calibrated.intensity
         study = replace(study, intensity=intensity)
-    return study, np.array([each.checksum for each in origins]) if study.subjects is None else study.subjects, origins
+    return (
+        study,
+        np.array([each.signature.checksum for each in origins]) if study.subjects is None else study.subjects,
+        origins,
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,6 +189,10 @@ class Sites:
     """The calibration steps that most sites had."""
     reflectance: Sequence[str]
     simulated: bool
+    kept: np.ndarray
+    """Where each site is in the study, whose copies are left out."""
+    note: str
+    """What was done about sites with the same data."""
 
     @property
     def usable(self) -> np.ndarray:
@@ -214,16 +225,20 @@ def sites_of(
         )
         for origin, own in zip(origins, x, strict=True)
     ]
-    groups = _joined(subjects, [None if origin.reasons else origin.checksum for origin in origins])
-    reflectance, everyone = list(study.separations_mm), sorted(set(subjects.tolist()))
-    sites = Sites(layout, x, study.labels, groups, everyone, origins, applied, reflectance, study.simulated)
-    usable = sites.usable
     require_subjects(study.labels, subjects)
-    try:
-        require_subjects(study.labels, groups)
-    except Error as error:
-        raise Error(f"Subjects that share an identical site count as one. {error}") from None
-    subject_counts = [len(set(groups[usable & (study.labels == name)])) for name in np.unique(study.labels)]
+    # Flagged sites may be alike for no fault of the manifest's: a detector that gave only zeros, say.
+    signatures = [Signature(None) if each.reasons and not each.signature.sketch else each.signature for each in origins]
+    cohort = Cohort.of(subjects.tolist(), study.labels.tolist(), signatures)
+    kept = np.flatnonzero(cohort.kept)
+    labels, groups, origins = study.labels[kept], cohort.groups[kept], [origins[index] for index in kept]
+    reflectance, everyone = list(study.separations_mm), sorted(set(subjects.tolist()))
+    sites = Sites(
+        layout, x[kept], labels, groups, everyone, origins, applied, reflectance, study.simulated, kept, cohort.note
+    )
+    usable = sites.usable
+    with cohort.explaining():
+        require_subjects(labels, groups)
+    subject_counts = [len(set(groups[usable & (labels == name)])) for name in np.unique(labels)]
     if usable.mean() < 0.5 or min(subject_counts) < 3:
         reasons = [(reason, origin.name) for origin in origins for reason in origin.reasons]
         kind = Counter(reason.partition(":")[0] for reason, _ in reasons).most_common(1)[0][0]
@@ -240,14 +255,6 @@ def _first_channels(source: StudyLike, facts: Mapping[str, Any], row_subjects: b
     if isinstance(source, Study):
         return source.channels
     return read_study(study_rows(NAME, source, ["label"], row_subjects)[:1], **facts).channels
-
-
-def _joined(subjects: np.ndarray, checksums: Sequence[str | None]) -> np.ndarray:
-    joined, first = subjects.copy(), dict[str, int]()
-    for site, checksum in enumerate(checksums):
-        if checksum and (twin := first.setdefault(checksum, site)) != site:
-            joined[joined == joined[site]] = joined[twin]
-    return joined
 
 
 def _layout(study: Study, settings: Settings, wanted: Sequence[str] | None) -> Layout:

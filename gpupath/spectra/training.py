@@ -15,7 +15,8 @@ from gpupath.learn.mahalanobis import left_out_scores
 from gpupath.options import split
 from gpupath.pipeline import Measure, ModelLike
 from gpupath.pipeline.analysis import open_model
-from gpupath.pipeline.study import Grouping, evaluation_protocol, new_model, refuse_seen
+from gpupath.pipeline.copies import refuse_copies, refuse_trained_subjects
+from gpupath.pipeline.study import Grouping, evaluation_protocol, name_cases, new_model
 from gpupath.records import Model, Validation
 from gpupath.spectra.calibrate.calibration import mismatch
 from gpupath.spectra.classify.classifier import Classifier
@@ -64,7 +65,9 @@ def train(study: StudyLike, device: str = "auto", measure: Measure | None = None
         training=training,
         validation=figures,
         subjects=sites.everyone,
-        checksums=[origin.checksum for origin in sites.origins],
+        signatures=[origin.signature for origin in sites.origins],
+        study=study,
+        facts=facts,
         simulated=sites.simulated,
         device=device,
         tables={"left_out": sites.left_out},
@@ -81,7 +84,8 @@ def evaluate(
     model = open_model(model, NAME)
     settings, classifier = Settings.parse(model.settings), Classifier.from_tree(model.parameters["classifier"])
     new, subjects, origins = checked(study, settings, facts, Grouping.parse(grouping).row_subjects, measure)
-    refuse_seen(model, subjects.tolist(), [origin.checksum for origin in origins])
+    refuse_trained_subjects(model, subjects.tolist())
+    refuse_copies(model, [each.name for each in origins], [each.signature for each in origins])
     x = classifier.layout.features(new.channels, new.emission_nm, new.unit, new.intensity)
     steps, channels = model.parameters["calibration"], classifier.layout.channels
     faults = [[*each.reasons, *mismatch(each.applied, steps, channels)] for each in origins]
@@ -136,10 +140,10 @@ def _nested(sites: Sites, settings: Settings, training: Training, priors: np.nda
     protocol = f"{len(outer)} folds of whole subjects, with channels, method and calibration chosen inside each"
     if flagged := (~sites.usable).sum():
         protocol += f"; {flagged} flagged sites were tested but not learned from"
-    if joined := len(sites.everyone) - len(set(sites.subjects)):
-        protocol += f"; {joined} subject(s) share an identical site with another, and were kept in its fold"
+    protocol += sites.note
     figures = validation.cross_validate(protocol, sites.labels, sites.subjects, outer, predict)
     figures.predictions["fold"] = np.repeat(np.arange(len(outer)) + 1, [len(fold.test) for fold in outer])
+    name_cases(figures, [each.name for each in sites.origins], [each.reasons for each in sites.origins], sites.kept)
     figures.tables |= {
         "pairs": _by_pair(figures),
         "folds": pd.DataFrame(learned, columns=["fold", "method", "channels"]),

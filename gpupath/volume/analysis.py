@@ -4,6 +4,7 @@ import math
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,16 +20,17 @@ from gpupath.learn.classifier import Classifier
 from gpupath.pipeline import ModelLike, provenance
 from gpupath.pipeline.analysis import Analysis
 from gpupath.records import Model, Verdict
+from gpupath.records.anonymity import unnamed
 from gpupath.volume.classify.classifier import judge, require_features
 from gpupath.volume.measure import quality
 from gpupath.volume.measure.features import measure_nuclei, statistics
 from gpupath.volume.nuclei import segment
 from gpupath.volume.reading import specimen_of
-from gpupath.volume.results import Result
+from gpupath.volume.results import Result, specimen_in
 from gpupath.volume.segment.prepare import prepare
 from gpupath.volume.selector import Selector
 from gpupath.volume.settings import NAME, Facts, Settings
-from gpupath.volume.specimen import Specimen, specimen_in
+from gpupath.volume.specimen import Specimen
 
 BYTES_A_VOXEL = 24
 """What the analysis of a grey stack needs on its device, at most."""
@@ -96,7 +98,11 @@ def analyze(
         "bit_depth": stack.bit_depth,
         "saturated_share": saturated,
         "doubts": list(stack.doubts),
-        "nuclei": "found" if nuclei is None else str(nuclei) if isinstance(nuclei, str | os.PathLike) else "given",
+        "nuclei": "found"
+        if nuclei is None
+        else str(Path(nuclei).absolute())
+        if isinstance(nuclei, str | os.PathLike)
+        else "given",
     }
     return run.result(
         Result,
@@ -104,10 +110,11 @@ def analyze(
         table,
         path=stack.path,
         checksum=checksum.result(),
+        sample=stack.sample(),
         simulated=stack.simulated,
         facts=facts,
         features=features,
-        tables={name: run.model.tables[name] for name in _SHARED_TABLES} if run.model and classifier else {},
+        tables={name: unnamed(run.model.tables[name]) for name in _SHARED_TABLES} if run.model and classifier else {},
         arrays=arrays,
     )
 

@@ -1,7 +1,13 @@
 """What the analysis of a stack gives."""
 
+from pathlib import Path
+
 from gpupath import records
 from gpupath.device import Array, Labels
+from gpupath.errors import Error
+from gpupath.volume import reading
+from gpupath.volume.settings import NAME
+from gpupath.volume.specimen import Specimen
 
 
 class Result(records.Result):
@@ -9,6 +15,8 @@ class Result(records.Result):
 
     Images stay on the device that made them: `gpupath.device.to_host` fetches one.
     """
+
+    companions = staticmethod(reading.companions)
 
     @property
     def image(self) -> Array:
@@ -29,3 +37,19 @@ class Result(records.Result):
     def spacing_um(self) -> tuple[float, float, float]:
         """The voxel size in microns, as z, y, x."""
         return tuple(self.facts["spacing_um"])
+
+
+def specimen_in(result: Result) -> Specimen:
+    """The stack that `result` was made from."""
+    if result.pipeline != NAME:
+        raise Error(f"This is a {result.pipeline} result, and cannot be used by the {NAME} pipeline.")
+    facts, origin = result.facts, result.provenance
+    return Specimen(
+        result.image,
+        result.spacing_um,
+        facts["bit_depth"],
+        origin["simulated"],
+        origin["input"] and Path(origin["input"]),
+        origin["checksum"],
+        tuple(facts["doubts"]),
+    )

@@ -1,12 +1,13 @@
 """A stack as the analysis takes it."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
-from gpupath.errors import Error
+import numpy as np
+
 from gpupath.io.images.stacks import Stack
-from gpupath.volume.results import Result
-from gpupath.volume.settings import NAME
+
+_SAMPLED = 8
+"""Voxels along each axis."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,18 +19,8 @@ class Specimen(Stack):
     doubts: tuple[str, ...] = ()
     """Reasons to give no class that the pixels do not show, such as a recording that was cut short."""
 
-
-def specimen_in(result: Result) -> Specimen:
-    """The stack that `result` was made from."""
-    if result.pipeline != NAME:
-        raise Error(f"This is a {result.pipeline} result, and cannot be used by the {NAME} pipeline.")
-    facts, origin = result.facts, result.provenance
-    return Specimen(
-        result.image,
-        result.spacing_um,
-        facts["bit_depth"],
-        origin["simulated"],
-        origin["input"] and Path(origin["input"]),
-        origin["checksum"],
-        tuple(facts["doubts"]),
-    )
+    def sample(self) -> np.ndarray | None:
+        """A coarse grid of the voxels, by which a copy of the stack is known. None if they are on a GPU."""
+        if not isinstance(self.image, np.ndarray):
+            return None
+        return self.image[tuple(slice(None, None, -(-length // _SAMPLED)) for length in self.image.shape[:3])]

@@ -12,6 +12,7 @@ from gpupath.io.annotations import Outlines, Points, read_annotations
 from gpupath.io.manifest import Row
 from gpupath.pipeline import provenance
 from gpupath.pipeline.study import naming, row_options
+from gpupath.records.signature import Signature, sketch
 from gpupath.volume.nuclei import segment
 from gpupath.volume.reading import specimen_of
 from gpupath.volume.selector import Examples, examples_from_labels, examples_from_points
@@ -26,7 +27,7 @@ class Lesson(NamedTuple):
 
     row: Row
     examples: Examples
-    checksum: str
+    signature: Signature
     simulated: bool
 
 
@@ -44,7 +45,8 @@ def lesson(row: Row, settings: Settings, facts: Mapping[str, Any], device: Devic
         examples = examples_from_points(candidates, marks.voxels, marks.is_nucleus, marks.complete)
     else:
         examples = examples_from_labels(candidates, marks)
-    return Lesson(row, examples, stack.checksum or provenance.checksum(stack.image), stack.simulated)
+    signature = Signature(stack.checksum or provenance.checksum(stack.image), sketch(stack.sample()))
+    return Lesson(row, examples, signature, stack.simulated)
 
 
 def _points_in(outlines: Outlines, shape: tuple[int, ...], path: Path) -> Points:

@@ -21,14 +21,14 @@ from gpupath.learn.validation import class_indices, score
 from gpupath.options import split
 from gpupath.pipeline import Measure, ModelLike
 from gpupath.pipeline.analysis import open_model
+from gpupath.pipeline.copies import Cohort, refuse_copies, refuse_trained_subjects
 from gpupath.pipeline.study import (
     Grouping,
     evaluation_protocol,
     in_process,
     listed_rows,
+    name_cases,
     new_model,
-    refuse_repeats,
-    refuse_seen,
     study_rows,
 )
 from gpupath.records import Model, Validation
@@ -72,7 +72,7 @@ def train(
         folds.require_subjects(labels, subjects)
     annotated = [row for row in rows if row.annotations]
     lessons = [lesson(row, settings, facts, on) for row in progress.track(annotated, "Reading annotations")]
-    model_of = partial(new_model, NAME, settings=settings, training=training, device=device)
+    model_of = partial(new_model, NAME, settings=settings, training=training, device=device, study=study, facts=facts)
 
     @cache
     def selector_model(taught: tuple[int, ...]) -> Model:
@@ -86,20 +86,29 @@ def train(
         results = (measure or in_process(NAME, device))(labelled, model, given_settings | facts)
         return [Measured.of(row, result) for row, result in zip(labelled, results, strict=True)]
 
-    def teachers(fold: Fold) -> tuple[int, ...]:
-        return tuple(index for index, each in enumerate(lessons) if each.row.subject not in subjects[fold.test])
-
     everyone = tuple(range(len(lessons)))
     if not labelled:
         return selector_model(everyone)
-    stacks = measured(everyone)
-    sources: list[Measured | Lesson] = [*stacks, *lessons]
-    refuse_repeats(*zip(*((each.row.name, each.row.subject, each.checksum) for each in sources), strict=True))
-    require_usable(stacks)
+    sources: list[Measured | Lesson] = [*measured(everyone), *lessons]
+    cohort = Cohort.of(*zip(*((each.row.subject, each.row.label, each.signature) for each in sources), strict=True))
+    kept = np.flatnonzero(cohort.kept[: len(labelled)])
+    labels, subjects, teaching = labels[kept], cohort.groups[kept], cohort.groups[len(labelled) :]
 
+    def counted(taught: tuple[int, ...]) -> list[Measured]:
+        own = (measured(taught)[index] for index in kept)
+        return [replace(each, row=replace(each.row, subject=name)) for each, name in zip(own, subjects, strict=True)]
+
+    def teachers(fold: Fold) -> tuple[int, ...]:
+        return tuple(np.flatnonzero(~np.isin(teaching, subjects[fold.test])).tolist())
+
+    stacks = counted(everyone)
+    with cohort.explaining():
+        require_usable(stacks)
     protocol, splits = _folds(labels, subjects, training, teachers)
-    protocol += ", each with its own selector" * bool(lessons)
-    validation = validate(protocol, splits, lambda fold: measured(teachers(fold)), settings.margin)
+    protocol += ", each with its own selector" * bool(lessons) + cohort.note
+    validation = validate(protocol, splits, lambda fold: counted(teachers(fold)), settings.margin)
+    tables = _tables(stacks, validation)
+    name_cases(validation, [each.row.name for each in stacks], [each.reasons for each in stacks], kept)
 
     fitted = [learn(stacks, dimensions, on).to_tree() for dimensions in stacks[0].nuclei]
     return model_of(
@@ -107,7 +116,7 @@ def train(
         feature_names=statistic_names(max(stacks[0].nuclei)),
         parameters=selector_model(everyone).parameters | dict(zip(_CLASSIFIERS, fitted, strict=False)),
         validation=validation,
-        tables=_tables(stacks, validation),
+        tables=tables,
         **_origin(sources),
     )
 
@@ -129,14 +138,12 @@ def evaluate(
     rows = study_rows(NAME, study, ["label"], Grouping.parse(grouping).row_subjects)
     labels, subjects = labels_and_subjects(rows)
     class_indices(labels, model.classes)
-    refuse_seen(model, subjects.tolist())
+    refuse_trained_subjects(model, subjects.tolist())
 
     # Measured without the classifiers, so that each of the two then raises its own doubts.
     results = (measure or in_process(NAME, device))(rows, replace(model, classes=[]), facts)
     stacks = [Measured.of(row, result) for row, result in zip(rows, results, strict=True)]
-    checksums = [each.checksum for each in stacks]
-    refuse_seen(model, (), checksums)
-    refuse_repeats([row.name for row in rows], subjects.tolist(), checksums)
+    refuse_copies(model, [row.name for row in rows], [each.signature for each in stacks])
     for each in stacks:
         require_features(model, max(each.nuclei), each.row.name)
 
@@ -177,7 +184,7 @@ def _training_rows(study: PathLike | Sequence[Row], row_subjects: bool) -> list[
 def _origin(sources: Sequence[Measured | Lesson]) -> dict[str, Any]:
     return {
         "subjects": [each.row.subject for each in sources],
-        "checksums": [each.checksum for each in sources],
+        "signatures": [each.signature for each in sources],
         "simulated": any(each.simulated for each in sources),
     }
 

@@ -3,13 +3,19 @@
 import json
 import os
 import signal
+import socket
+import ssl
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import psutil
 import pytest
 from batch import toy
 
+import gpupath
 from gpupath import Error, batch
+from gpupath.batch import cluster, dispatch, stalls, worker
+from gpupath.batch.job import Planner
 from gpupath.cli import main
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs process groups")
@@ -81,13 +87,58 @@ def _has_ended(process):
         return True
 
 
-def test_the_exit_status_says_whether_a_row_failed(client, tmp_path, capsys):
+def test_the_exit_status_says_whether_a_row_failed(tmp_path, capsys):
     manifest = toy.write_study(tmp_path, [1, "bad"])
     command = ["toy", "batch", str(manifest), "--out", str(tmp_path / "out"), "--device", "cpu", "--json"]
-    command += ["--scheduler", client.scheduler.address]
+    command += ["--workers", "1"]
     assert main(command) == 1
     printed = capsys.readouterr()
     assert json.loads(printed.out)["failed"] == 1
     assert printed.err.startswith("1.txt: It is cut short.\ngpupath: 1 of 2 specimens failed.")
     (manifest.parent / "1.txt").write_text("2")
     assert main(command) == 0
+
+
+def test_a_local_cluster_takes_no_orders_from_a_stranger(client):
+    address = client.scheduler.address
+    assert address.startswith("tls://") and client.submit(abs, -1).result() == 1
+    for listening in [address, *client.nthreads()]:
+        host, port = listening.removeprefix("tls://").split(":")
+        stranger = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        stranger.check_hostname, stranger.verify_mode = False, ssl.CERT_NONE
+        # One with no certificate is dropped. One that is let in is sent Dask's greeting.
+        plain = socket.create_connection((host, int(port)), 20)
+        with plain, suppress(ssl.SSLError, ConnectionError), stranger.wrap_socket(plain) as secured:
+            assert secured.recv(1) == b""
+
+
+def test_a_stalled_specimen_is_reported_and_fails_alone(tmp_path, monkeypatch):
+    said = []
+    monkeypatch.setattr(stalls._log, "warning", said.append)
+    monkeypatch.setattr(dispatch, "_CENSUS_S", 0.2)
+    manifest = toy.write_study(tmp_path, [1, "stall", 2, 3])
+    summary = batch.run(toy.NAME, manifest, tmp_path / "out", device="cpu", workers=1, time_limit_s=4)
+    ((name, cause),) = summary.failures
+    assert name == "1.txt" and "no answer in 4 s" in cause and summary.analysed == 3
+    assert "No answer for" in said[0] and "1.txt" in said[0]
+
+
+def test_more_workers_than_gpus_is_said_plainly(stand_in, monkeypatch):
+    monkeypatch.setattr(cluster, "find_spec", lambda name: name == "dask_cuda")
+    monkeypatch.setattr(type(stand_in), "count", lambda _: 2)
+    with (
+        pytest.raises(gpupath.Error, match="workers is 3, and there are 2 GPU"),
+        cluster.started("toy", "cuda", 9, workers=3),
+    ):
+        pass
+
+
+def test_our_own_gpu_worker_takes_its_memory_pool_back(stand_in, monkeypatch, tmp_path):
+    taken = []
+    monkeypatch.setattr(type(stand_in), "use_memory_pool", lambda _: taken.append(True))
+    monkeypatch.setattr(worker, "_limit_threads", lambda _: None)
+    with Planner(toy.NAME, None, {}, tmp_path).job("cuda", tmp_path) as job:
+        worker.work(job, [], threads=None)
+        assert not taken
+        worker.work(job, [], threads=1)
+    assert taken

@@ -85,7 +85,7 @@ def test_another_version_reuses_nothing_and_refuses_the_old_workers(run, tmp_pat
     manifest = toy.write_study(tmp_path, [1])
     run(manifest)
     monkeypatch.setattr(gpupath, "__version__", "99")
-    with pytest.raises(Error, match=r"The worker tcp://127.0.0.1:\d+ has gpupath \d.*, and this is gpupath 99"):
+    with pytest.raises(Error, match=r"The worker tls://127.0.0.1:\d+ has gpupath \d.*, and this is gpupath 99"):
         run(manifest)
     assert len(toy.calls(tmp_path)) == 1
 

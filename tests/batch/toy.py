@@ -19,6 +19,7 @@ from gpupath.options import Options
 from gpupath.pipeline import acquisition, study
 from gpupath.pipeline.analysis import Analysis
 from gpupath.records import Result, Verdict
+from gpupath.records.signature import Signature
 
 NAME = "toy"
 UNUSED_IN_TRAINING = ("image",)
@@ -62,6 +63,8 @@ def analyze(source, model=None, device="auto", **options):
         os.kill(os.getpid(), signal.SIGKILL)
     if "huge" in words or ("huge-once" in words and not earlier):
         raise MemoryError("It needs 1 TB.")
+    if "stall" in words:
+        time.sleep(3600)
     if "bad" in words:
         raise gpupath.Error("It is cut short.")
     if "bug" in words:
@@ -89,7 +92,7 @@ def model(threshold, subjects=("someone",), checksums=()):
         training=Training(),
         validation=None,
         subjects=subjects,
-        checksums=checksums,
+        signatures=list(map(Signature, checksums)),
         simulated=True,
         device="cpu",
     )

@@ -126,3 +126,16 @@ def test_a_copy_that_was_cut_short_never_gives_zeros(tmp_path):
         recording.frames()
     with pytest.raises(Error, match="damaged"):
         read_recording(path)
+
+
+@pytest.mark.parametrize("dataset", ["frames", "readings"])
+def test_damage_to_a_complete_recording_is_noticed(tmp_path, dataset):
+    recorder = Recorder(path := tmp_path / "a.raw.h5", Header("toy", {}, (2, 5), "|u1"))
+    for index in range(2):
+        recorder.append(index, np.ones(5, np.uint8), {"time_s": 1.0})
+    recorder.close()
+    read_recording(path).verify()
+    with h5py.File(path, "r+") as file:
+        file[dataset][1] = 0
+    with pytest.raises(Error, match=f"damaged.*its {dataset} are no longer"):
+        read_recording(path).verify()

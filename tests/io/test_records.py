@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import gpupath
+from gpupath.io.store import hdf5
 from gpupath.learn import validation
 from gpupath.learn.classifier import Classifier
 from gpupath.records import Model, Result, Verdict
@@ -54,8 +55,8 @@ def test_saving_never_overwrites_unasked(result, tmp_path):
 def test_a_newer_format_is_refused_by_name(result, tmp_path):
     result.save(tmp_path / "r.h5")
     with h5py.File(tmp_path / "r.h5", "r+") as file:
-        file.attrs["gpupath_format"] = 2
-    with pytest.raises(gpupath.Error, match="result in format 2"):
+        file.attrs["gpupath_format"] = 99
+    with pytest.raises(gpupath.Error, match="result in format 99"):
         gpupath.load(tmp_path / "r.h5")
 
 
@@ -118,7 +119,7 @@ def table(file, other):
         (virtual, "in another file"),
         (plug_in, "plug-in for filter 32001"),
         (hollow, "declares 1,073,741,824 bytes"),
-        (table, "result's objects lacks a part, or has one of the wrong kind"),
+        (table, "/objects is no longer what was written"),
     ],
 )
 def test_a_stranger_s_file_is_refused(result, tmp_path, change, message):
@@ -147,3 +148,23 @@ def test_a_notebook_shows_names_as_text(result):
         assert "<b>" not in html
         assert html.count("&lt;b&gt;") == count
         assert "(simulated)" in html
+
+
+def test_a_part_of_the_wrong_kind_is_refused(result, tmp_path):
+    result.objects = [1, 2]
+    result.save(tmp_path / "r.h5")
+    with pytest.raises(gpupath.Error, match="result's objects lacks a part, or has one of the wrong kind"):
+        gpupath.load(tmp_path / "r.h5")
+
+
+def test_damage_anywhere_in_the_data_is_noticed(result, tmp_path):
+    result.save(path := tmp_path / "r.h5")
+    sound = path.read_bytes()
+    with h5py.File(path) as file:
+        stored = [each.id for name, each in hdf5.datasets(file).items() if name != "metadata" and each.size]
+        places = [each.get_offset() or each.get_chunk_info(0).byte_offset + 5 for each in stored]
+    assert len(places) > 1
+    for place in [*places, sound.index(b'"volume"') + 1]:
+        path.write_bytes(sound[:place] + bytes([sound[place] ^ 1]) + sound[place + 1 :])
+        with pytest.raises(gpupath.Error, match="damaged"):
+            gpupath.load(path)

@@ -117,3 +117,9 @@ def test_any_bytes_give_a_table_or_an_error(tmp_path_factory, start, noise):
         assert len(read_manifest(path)) == len(numbers(read_table(path, ["path", "subject"]), "subject", path))
     except Error as error:
         assert "fuzz.csv" in str(error)
+
+
+def test_a_pasted_table_s_fence_is_no_row_and_signs_tell_columns_apart(tmp_path):
+    (tmp_path / "m.csv").write_text("```csv\npath,p_+,p_-\na.tif,1,0\n```\n")
+    (row,) = read_manifest(tmp_path / "m.csv")
+    assert (row.name, row.columns) == ("a.tif", {"p_+": "1", "p_-": "0"})

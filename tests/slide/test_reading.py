@@ -118,7 +118,8 @@ def test_a_grid_with_a_tile_missing_is_refused(tmp_path, pattern, removed, facts
 def test_a_lists_tiles_are_its_companions(tmp_path):
     names = save(tmp_path)
     assert [file.name for file in companions(listed(tmp_path, names))] == names
-    assert companions(tmp_path) == companions(tmp_path / names[0]) == []
+    assert companions(tmp_path / names[0]) == []
+    assert {file.name for file in companions(tmp_path)} >= set(names)
 
 
 def test_positions_in_the_wrong_unit_are_refused(tmp_path):

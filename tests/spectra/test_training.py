@@ -213,7 +213,7 @@ def test_a_study_that_was_checked_under_other_settings_is_refused(study):
 def test_a_study_of_copies_says_why_it_has_too_few_subjects(bands):
     study = bands()
     study.intensity[:16] = study.intensity[0]
-    with pytest.raises(Error, match=r"identical site count as one\. The class 'P' has 1 subject"):
+    with pytest.raises(Error, match=r"The class 'P' has 1 subject.*hold the same data"):
         train(study)
 
 

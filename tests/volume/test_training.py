@@ -100,7 +100,7 @@ def test_a_model_refuses_other_settings_and_other_features(model, rows):
         (lambda rows: rows[:5], {}, "'squamous' has 1 subject"),
         (lambda rows: [replace(row, subject=None) for row in rows], {}, "no subject"),
         (lambda rows: [replace(rows[0], label=None), *rows[1:]], {}, "`label` and `annotations`"),
-        (lambda rows: [*rows, replace(rows[0], subject="twin")], {}, "same data"),
+        (lambda rows: [replace(row, path=rows[0].path) for row in rows], {}, "same data"),
         (lambda rows: rows, {"min_nuclei": 500}, "8 of 8 stacks are indeterminate.*too few nuclei"),
         (lambda rows: rows, {"nuclei": "one.tif"}, "column `nuclei`"),
     ],

@@ -1,9 +1,11 @@
 """A tree of plain values, arrays and tables as an HDF5 file, and the safe opening of anyone's HDF5 file.
 
 Each array is a dataset at its path in the tree, and each table a compound dataset. Everything else is one JSON
-text, the dataset `metadata`, in which `{"$dataset": path}` stands for an array or a table.
+text, the dataset `metadata`, in which `{"$dataset": path}` stands for an array or a table. From format 2
+on, each such reference has the checksum of its data as `xxh3`, and the file's attribute `xxh3` is that of the text.
 """
 
+import io
 import json
 import math
 import os
@@ -11,6 +13,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -18,14 +21,16 @@ from urllib.parse import quote
 import h5py
 import numpy as np
 import pandas as pd
+import xxhash
 
 from gpupath.device import CPU, to_host
 from gpupath.errors import Error
 from gpupath.io.files import PathLike, parsing, require_memory
 from gpupath.io.store.atomic import whole
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
+_CHECKSUM = "xxh3"
 _BUILT_IN_FILTERS = {*range(1, 7), h5py.h5z.FILTER_LZF}
 _BEST_COMPRESSION = 1100
 """Deflate cannot shrink anything further. A dataset that claims to is mostly not in the file."""
@@ -80,37 +85,78 @@ def datasets(file: h5py.File) -> dict[str, h5py.Dataset]:
     return {name: node for name, node in nodes.items() if isinstance(node, h5py.Dataset)}
 
 
+class _Patient(io.FileIO):
+    """A file that keeps its first failure to itself. HDF5 drops one that comes as it closes, or crashes on it."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        left = memoryview(data).cast("B")
+        count = len(left)
+        try:
+            while left and not self.failure:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self.failure = error
+        return count
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = self.failure or error
+            return 0
+
+
+@contextmanager
+def created(path: Path) -> Iterator[h5py.File]:
+    """A new HDF5 file to fill. If any of it could not be written, the block ends in that `OSError`."""
+    with _Patient(path, "w+") as raw:
+        try:
+            with h5py.File(raw, "w") as file:
+                yield file
+        finally:
+            if raw.failure:
+                raise raw.failure
+
+
 def write_tree(path: PathLike, kind: str, tree: Mapping[str, Any], overwrite: bool = False) -> None:
     """Write `tree`, whole or not at all."""
-    with whole(path, overwrite) as draft, h5py.File(draft, "w", locking=False) as file:
+    with whole(path, overwrite) as draft, created(draft) as file:
         store_tree(file, kind, tree)
 
 
 def store_tree(file: h5py.File, kind: str, tree: Mapping[str, Any]) -> None:
     """Put `tree` in a file that is open to write."""
     stamp(file, kind)
-    file["metadata"] = json.dumps(_write(file, "", tree), default=os.fspath)
+    text = json.dumps(_write(file, "", tree), default=os.fspath)
+    file["metadata"] = text
+    file.attrs[_CHECKSUM] = np.uint64(xxhash.xxh3_64_intdigest(text.encode()))
 
 
 def read_tree(file: h5py.File) -> dict[str, Any]:
     """What `write_tree` wrote."""
 
     @cache
-    def read(name: str, dtype: str | None) -> Any:
-        return _read(file[name], dtype)
+    def read(name: str, dtype: str | None, checksum: int | None) -> Any:
+        return _read(file[name], dtype, checksum)
 
     def resolve(node: dict[str, Any]) -> Any:
         if isinstance(node.get("$dataset"), str):
-            value = read(node["$dataset"], node.get("dtype"))
+            value = read(node["$dataset"], node.get("dtype"), node.get(_CHECKSUM))
         elif isinstance(node.get("$datasets"), list):
-            parts = [read(name, None) for name in dict.fromkeys(node["$datasets"])]
+            checksums = dict(zip_longest(node["$datasets"], node.get(_CHECKSUM, ())))
+            parts = [read(name, None, checksum) for name, checksum in checksums.items()]
             value = pd.concat(parts, axis=1) if parts else pd.DataFrame()
         else:
             return node
         return value.set_index(node["index"]) if "index" in node else value
 
     _check_size(file["metadata"])
-    return dict(json.loads(file["metadata"][()], object_hook=resolve))
+    text = file["metadata"][()]
+    if _CHECKSUM in file.attrs or file.attrs["gpupath_format"] > 1:
+        _verify(file["metadata"], xxhash.xxh3_64_intdigest(text), file.attrs[_CHECKSUM])
+    return dict(json.loads(text, object_hook=resolve))
 
 
 def _write(file: h5py.File, name: str, value: Any) -> Any:
@@ -127,9 +173,24 @@ def _write(file: h5py.File, name: str, value: Any) -> Any:
     array = to_host(value)
     if array.dtype == np.int32 and array.size >= _CHUNK_VALUES // 4:
         _write_labels(file, name, array)
-        return {"$dataset": name, "dtype": "int32"}
-    file[name] = _storable(array)
-    return {"$dataset": name}
+        return {"$dataset": name, "dtype": "int32", _CHECKSUM: _checksum(array)}
+    return {"$dataset": name, _CHECKSUM: _write_array(file, name, _storable(array))}
+
+
+def _write_array(file: h5py.File, name: str, array: np.ndarray) -> int:
+    file[name] = array
+    return _checksum(array)
+
+
+def _checksum(array: np.ndarray) -> int:
+    digest = xxhash.xxh3_64(repr(array.shape).encode())
+    digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    return digest.intdigest()
+
+
+def _verify(dataset: h5py.Dataset, found: int, written: int) -> None:
+    if found != written:
+        raise Error(f"{dataset.file.filename} is damaged: {dataset.name} is no longer what was written.")
 
 
 def _link_name(key: str) -> str:
@@ -164,9 +225,10 @@ def _write_table(file: h5py.File, name: str, table: pd.DataFrame) -> dict[str, A
         used += cost
         parts[-1][str(title)] = _storable((column.infer_objects() if column.dtype == object else column).to_numpy())
     names = [name] if len(parts) == 1 else [f"{name}/{number}" for number in range(len(parts))]
-    for part_name, columns in zip(names, parts, strict=True):
-        file[part_name] = _as_records(columns, len(table))
-    return ({"$dataset": name} if len(parts) == 1 else {"$datasets": names}) | index
+    sums = [_write_array(file, each, _as_records(part, len(table))) for each, part in zip(names, parts, strict=True)]
+    return (
+        {"$dataset": name, _CHECKSUM: sums[0]} if len(parts) == 1 else {"$datasets": names, _CHECKSUM: sums}
+    ) | index
 
 
 def _as_records(columns: Mapping[str, np.ndarray], count: int) -> np.ndarray:
@@ -201,13 +263,15 @@ def _check_size(dataset: h5py.Dataset, growth: int = 1) -> None:
     require_memory(growth * declared, f"Reading {where}")
 
 
-def _read(dataset: h5py.Dataset, dtype: str | None) -> Any:
+def _read(dataset: h5py.Dataset, dtype: str | None, checksum: int | None) -> Any:
     if dtype not in (None, "int32"):
         raise ValueError(f"{dataset.name} has an unknown type")
     _check_size(dataset, 1 if dataset.dtype.kind in "biuf" and not dtype else 5)
-    data = dataset[...]
+    data = dataset[...].astype(dtype, copy=False) if dtype else dataset[...]
+    if checksum is not None:
+        _verify(dataset, _checksum(data), checksum)
     if data.dtype.names is None:
-        return _decoded(data).astype(dtype, copy=False) if dtype else _decoded(data)
+        return _decoded(data)
     columns = {name: np.empty(len(data), data.dtype[name]) for name in data.dtype.names}
     for rows in _cached_rows(data):
         some = data[rows]

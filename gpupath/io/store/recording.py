@@ -109,8 +109,14 @@ class Recording:
 
     def checksum(self) -> str:
         """XXH3 of the frames' bytes. That of a complete recording was taken as they arrived."""
-        if self.complete:
-            return self._checksum
+        return self._checksum if self.complete else self._checksum_on_disk()
+
+    def verify(self) -> None:
+        """Refuse a complete recording whose frames are not those that arrived."""
+        if self.complete and self._checksum_on_disk() != self._checksum:
+            raise Error(f"{self.path} is damaged: its frames are no longer those that were recorded.")
+
+    def _checksum_on_disk(self) -> str:
         digest = xxhash.xxh3_128()
         for index in range(self.count):
             digest.update(self.frame(index).data)
@@ -151,6 +157,7 @@ class Recorder:
         self._digest.update(frame.data)
         if index + 1 == header.shape[0]:
             self._write("checksum", np.array(self._digest.hexdigest(), _CHECKSUM))
+            self._write("readings_checksum", np.array(xxhash.xxh3_128_hexdigest(self._readings.data), _CHECKSUM))
         self._write("count", np.array(index + 1, _COUNT))
         self.count += 1
 
@@ -212,7 +219,11 @@ def _recording(path: Path, file: h5py.File) -> Recording:
     tree["standards"] = {name: Standard(**parts) for name, parts in tree["standards"].items()}
     header = Header(shape=frames.shape, dtype=frames.dtype.str, **tree)
     reason, checksum = (file[name][()].decode(errors="replace") for name in ("reason", "checksum"))
-    return Recording(path, header, count, reason, frames.id.get_offset(), file["readings"][:count], checksum)
+    readings = file["readings"][:count]
+    sealed = count == len(frames) and "readings_checksum" in file  # format 1 has none
+    if sealed and file["readings_checksum"][()] != xxhash.xxh3_128_hexdigest(readings.data).encode():
+        raise ValueError("its readings are no longer those that were recorded")
+    return Recording(path, header, count, reason, frames.id.get_offset(), readings, checksum)
 
 
 def _lay_out(path: Path, header: Header) -> dict[str, int]:
@@ -224,20 +235,18 @@ def _lay_out(path: Path, header: Header) -> dict[str, int]:
     with whole(path) as draft:
         if (free := shutil.disk_usage(draft.parent).free) < header.nbytes:
             raise Error(f"The disk is full: {path} needs {header.nbytes:,} bytes, and {free:,} are free.")
-        try:
-            with h5py.File(draft, "w", locking=False) as file:
-                hdf5.store_tree(file, "recording", tree)
-                file["count"] = np.zeros((), _COUNT)
-                file["checksum"] = np.zeros((), _CHECKSUM)
-                file["reason"] = np.zeros((), _REASON)
-                file["readings"] = np.full((header.shape[0], len(header.readings)), np.nan, _READING)
-                early = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
-                early.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
-                file.create_dataset("frames", header.shape, header.dtype, dcpl=early, fill_time="never")
-                names = ("count", "checksum", "reason", "readings", "frames")
-                offsets = {name: file[name].id.get_offset() for name in names}
-        except RuntimeError as error:  # how h5py reports a failure on closing
-            raise OSError(str(error)) from error
+        with hdf5.created(draft) as file:
+            hdf5.store_tree(file, "recording", tree)
+            file["count"] = np.zeros((), _COUNT)
+            file["checksum"] = np.zeros((), _CHECKSUM)
+            file["readings_checksum"] = np.zeros((), _CHECKSUM)
+            file["reason"] = np.zeros((), _REASON)
+            file["readings"] = np.full((header.shape[0], len(header.readings)), np.nan, _READING)
+            early = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+            early.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+            file.create_dataset("frames", header.shape, header.dtype, dcpl=early, fill_time="never")
+            names = ("count", "checksum", "readings_checksum", "reason", "readings", "frames")
+            offsets = {name: file[name].id.get_offset() for name in names}
         if hasattr(os, "posix_fallocate"):
             with draft.open("r+b") as raw:
                 os.posix_fallocate(raw.fileno(), offsets["frames"], header.nbytes)

@@ -22,6 +22,8 @@ from gpupath.io.tables.numerals import Ambiguous, is_number, number, with_points
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 200
 """How far down a header is looked for."""
+_FENCE = re.compile(r"(`{3,}|~{3,})\w*")
+"""What stands around a table that was pasted from Markdown."""
 _CELL_BYTES = 24
 _FORMULA = tuple("=+-@\t\r")
 
@@ -60,6 +62,9 @@ def split_cells(text: str, path: PathLike, required: Collection[str], optional: 
     lines = _rows(text, path, separator, skipped)
     _, header = next(lines)
     names = [column_name(cell) for cell in header]
+    # Columns that the caller does not read keep their signs where only those tell them apart, as in CD4+ and CD4-.
+    alike = {name for name, count in Counter(names).items() if name and count > 1} - {*required, *optional}
+    names = [plain(cell) if name in alike else name for name, cell in zip(names, header, strict=True)]
     _check_names(names, path, required, optional)
     require_memory(_CELL_BYTES * len(names) * text.count("\n"), f"Reading {path}")
 
@@ -71,7 +76,7 @@ def split_cells(text: str, path: PathLike, required: Collection[str], optional: 
                     f"{path}, line {line} has {len(row)} cells, and the header has {width}. "
                     f"Put quotes around a cell that holds {separator!r}."
                 )
-            if any(row) and row != header:
+            if any(row) and row != header and (any(row[1:]) or not _FENCE.fullmatch(row[0])):
                 yield line, row if len(row) == width else (row + [""] * width)[:width]
 
     return Cells(names, separator, rows())
@@ -82,13 +87,18 @@ def column_name(cell: str) -> str:
     return re.sub(r"[\W_]+", "_", cell.casefold().replace("μ", "u")).strip("_")
 
 
+def plain(name: str) -> str:
+    """A name without what does not tell it from another: letter case, spacing and the way that accents are coded."""
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
+
+
 def spellings(names: Iterable[str | None]) -> dict[str, str]:
     """For each name, the commonest of the spellings that differ from it only in letter case or spacing."""
     commonest: dict[str, str] = {}
     chosen = {}
     for name, _ in Counter(filter(None, names)).most_common():
         tidy = " ".join(unicodedata.normalize("NFC", name).split())
-        chosen[name] = commonest.setdefault(unicodedata.normalize("NFKC", tidy).casefold(), tidy)
+        chosen[name] = commonest.setdefault(plain(name), tidy)
     return chosen
 
 
@@ -107,9 +117,9 @@ def numbers(table: pd.DataFrame, column: str, path: PathLike, blanks: bool = Fal
             row = min(text.count("\n", 0, error.position), len(cells) - 1)
             raise Error(f"{path}, line {table.index[row]}: {error}.") from None
     values = []
-    for line, cell, plain in zip(table.index, cells, text.split("\n"), strict=False):
+    for line, cell, pointed in zip(table.index, cells, text.split("\n"), strict=False):
         try:
-            values.append(number(plain))
+            values.append(number(pointed))
             if not (blanks or math.isfinite(values[-1])):
                 raise ValueError(cell)
         except ValueError:

@@ -11,6 +11,7 @@ from gpupath.errors import Error
 from gpupath.io.annotations import Outlines, read_outlines
 from gpupath.io.manifest import Row
 from gpupath.io.outlines import Outline
+from gpupath.records.signature import Signature
 from gpupath.slide.objects import label_image
 from gpupath.slide.results import Result, masks_of
 from gpupath.slide.settings import CLASSES
@@ -24,8 +25,8 @@ class Examples:
     """A study, measured."""
 
     table: pd.DataFrame
-    """A row a known object: `specimen`, `subject`, `name`, `suitable`, `found`, and the columns of its result."""
-    checksums: list[str | None]
+    """A row a known object: `slide`, `specimen`, `subject`, `name`, `suitable`, `found`, and its result's columns."""
+    signatures: list[Signature]
     simulated: bool
 
     @property
@@ -53,16 +54,16 @@ def read_marks(rows: Sequence[Row]) -> list[Outlines]:
 
 
 def gather(rows: Sequence[Row], marks: Sequence[Outlines], results: Iterable[Result]) -> Examples:
-    tables, checksums, simulated = [], [], False
-    for row, marked, result in zip(rows, marks, results, strict=True):
+    tables, signatures, simulated = [], [], False
+    for number, (row, marked, result) in enumerate(zip(rows, marks, results, strict=True)):
         table = label_objects(result, marked)
         if (table["found"] & table["id"].duplicated()).any():
             y, x = table.loc[table["found"] & table["id"].duplicated(), ["y_px", "x_px"]].iloc[0]
             raise Error(f"{row.annotations} marks the object at x {x:.0f}, y {y:.0f} as suitable and as unsuitable.")
-        tables.append(table.assign(specimen=row.name, subject=row.subject))
-        checksums.append(result.checksum)
+        tables.append(table.assign(specimen=row.name, subject=row.subject, slide=number))
+        signatures.append(result.signature)
         simulated |= result.simulated
-    return Examples(pd.concat(tables, ignore_index=True), checksums, simulated)
+    return Examples(pd.concat(tables, ignore_index=True), signatures, simulated)
 
 
 def match(result: Result, outlines: Sequence[Outline]) -> np.ndarray:

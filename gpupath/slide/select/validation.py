@@ -38,7 +38,9 @@ def score(protocol: str, table: pd.DataFrame, probability: np.ndarray, unusual: 
     figures = validation.score(
         protocol, CLASSES, labels, subjects, np.column_stack([probability, 1 - probability]), unusual
     )
-    figures.predictions["name"] = table["name"].to_numpy(str)
+    figures.predictions = figures.predictions.join(
+        table.filter(["specimen", "name", "y_px", "x_px"]).reset_index(drop=True)
+    )
     return figures
 
 

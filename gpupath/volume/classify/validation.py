@@ -14,6 +14,7 @@ from gpupath.learn.classifier import Classifier
 from gpupath.learn.folds import Fold, require_subjects
 from gpupath.learn.validation import cross_validate
 from gpupath.records import Validation, Verdict
+from gpupath.records.signature import Signature
 from gpupath.volume.classify.classifier import WeightedLinearSvm, judge
 from gpupath.volume.measure.features import FEATURES, counted, dimensions_of, measure_sections, statistics
 from gpupath.volume.results import Result
@@ -29,7 +30,7 @@ class Measured:
     nuclei: dict[int, pd.DataFrame]
     statistics: dict[int, dict[str, float]]
     reasons: tuple[str, ...]
-    checksum: str | None
+    signature: Signature
     simulated: bool
 
     @classmethod
@@ -42,7 +43,7 @@ class Measured:
             {key: table.loc[counted(table), list(FEATURES[key])] for key, table in tables.items()},
             {key: statistics(table) for key, table in tables.items()},
             result.verdict.reasons,
-            result.checksum,
+            result.signature,
             result.simulated,
         )
 
