@@ -34,7 +34,7 @@ def sweep(slide_map, on=CPU):
         lambda at: slide_map.region(at[0], min(at[0] + BLOCK, height), at[1], min(at[1] + BLOCK, width), on).shape,
         boxes,
     )
-    return slide_map.checksum, slide_map.doubts
+    return slide_map.checksum, slide_map.rejections
 
 
 def against(what, ours, library):

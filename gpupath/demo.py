@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from gpupath import PIPELINES, pipeline
 from gpupath.io.manifest import read_manifest
-from gpupath.pipeline.study import row_options
+from gpupath.pipeline.rows import row_options
 from gpupath.records import Model, Result
 
 

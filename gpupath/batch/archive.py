@@ -18,7 +18,9 @@ from gpupath.errors import Error
 from gpupath.io.files import PathLike
 from gpupath.io.store.atomic import check_writable
 from gpupath.io.store.sources import refuse_source
+from gpupath.keywords import takes
 from gpupath.pipeline import ModelLike
+from gpupath.pipeline.rows import Grouping
 from gpupath.records import INDETERMINATE
 
 if TYPE_CHECKING:
@@ -30,6 +32,7 @@ _LISTED = 200
 """Of each kind, the rows that a summary keeps. The CSV files have them all."""
 
 
+@takes(grouping=Grouping)
 def run(
     pipeline: str,
     source: sources.Source,
@@ -41,7 +44,6 @@ def run(
     workers: int | None = None,
     dashboard: int | None = None,
     compare: PathLike | None = None,
-    row_subjects: bool = False,
     time_limit_s: float = TIME_LIMIT_S,
     **options: Any,
 ) -> Summary:
@@ -59,7 +61,6 @@ def run(
         workers: how many to start on this machine. By default, one for each GPU or else for each core.
         dashboard: a port on 127.0.0.1 for Dask's dashboard.
         compare: an earlier run's folder, which may be `out`. The verdicts that differ go into changes.csv.
-        row_subjects: for the accuracy, take each row that names no subject as a subject of its own.
         time_limit_s: a specimen fails if its worker gives no answer for this long.
         options: those of the pipeline's `Settings` and `Facts`.
     """
@@ -67,8 +68,9 @@ def run(
     cluster.check(scheduler, workers, dashboard)
     if not time_limit_s > 0:
         raise Error(f"time_limit_s is {time_limit_s}: it must be more than 0.")
+    grouping = Grouping.parse({name: options.pop(name, None) for name in Grouping.model_fields})
     planner = Planner(pipeline, model, options, out)
-    rows = sources.rows_of(source, planner.steps, out)
+    rows = sources.rows_of(source, planner.steps, out, grouping)
     _check_folder(out, [source if isinstance(source, str | os.PathLike) and Path(source).is_file() else None])
     with ExitStack() as stack:
         earlier = None if compare is None else stack.enter_context(tables.earlier_run(Path(compare)))
@@ -94,7 +96,7 @@ def run(
                     if not receipt.error:
                         summary.hardware[receipt.hardware] += 1
                 summary.working_s = time.perf_counter() - began
-        _sum_up(summary, book, earlier, row_subjects)
+        _sum_up(summary, book, earlier, grouping.row_subjects)
         summary.seconds = time.perf_counter() - start
         write_summary(summary, out / PAGE)
     return summary
@@ -132,7 +134,7 @@ def _sum_up(summary: Summary, book: ledger.Ledger, earlier: tables.Earlier | Non
             else:
                 summary.verdicts[tables.verdict_of(entry)] += 1
             if receipt.label == INDETERMINATE:
-                listed(summary.doubts, (entry.name, receipt.reasons))
+                listed(summary.rejections, (entry.name, receipt.reasons))
             if accuracy:
                 accuracy.add(entry)
             if earlier and add_change and (change := earlier.compare(entry)):

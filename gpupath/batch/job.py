@@ -20,7 +20,7 @@ from gpupath.io.store.atomic import new_draft
 from gpupath.options import split
 from gpupath.pipeline import ModelLike, provenance
 from gpupath.pipeline.analysis import open_model, settings_for
-from gpupath.pipeline.study import row_options
+from gpupath.pipeline.rows import row_options
 from gpupath.records import Model
 
 RESULTS = "results"

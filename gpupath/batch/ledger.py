@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from gpupath.batch.job import RESULTS, Planner, Receipt, Task, stamp
 from gpupath.errors import Error
 from gpupath.io.manifest import Row
-from gpupath.pipeline.study import with_recorded_subject
+from gpupath.pipeline.rows import with_recorded_subject
 
 STATE = ".batch"
 """The folder, inside a run's, that holds the lock and the ledger."""

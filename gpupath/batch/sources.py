@@ -13,6 +13,7 @@ from gpupath.errors import Error
 from gpupath.io.files import PathLike
 from gpupath.io.manifest import Row, iter_manifest
 from gpupath.pipeline import Pipeline
+from gpupath.pipeline.rows import Grouping
 
 Source: TypeAlias = PathLike | Sequence[PathLike]
 
@@ -27,7 +28,7 @@ def locate(source: Source) -> Source:
     return source
 
 
-def rows_of(source: Source, steps: Pipeline, out: Path) -> Iterator[Row]:
+def rows_of(source: Source, steps: Pipeline, out: Path, grouping: Grouping) -> Iterator[Row]:
     """A row for each specimen. In a folder, each file and each folder is one, but for `out` and for notes."""
     folder = Path()
     if not isinstance(source, str | os.PathLike):
@@ -37,7 +38,7 @@ def rows_of(source: Source, steps: Pipeline, out: Path) -> Iterator[Row]:
     elif not path.exists():
         names = _specimens(sorted(glob.glob(str(path), recursive=True)), folder, steps, out)  # noqa: PTH207
     elif path.suffix.lower() in _MANIFESTS:
-        return iter_manifest(path, steps.PerSpecimen.model_fields)
+        return iter_manifest(path, steps.PerSpecimen.model_fields, grouping.columns)
     else:
         names = [str(path)]
     if not names:

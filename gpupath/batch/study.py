@@ -19,7 +19,7 @@ from gpupath.io.files import PathLike
 from gpupath.io.manifest import Row
 from gpupath.io.store.atomic import check_writable
 from gpupath.pipeline import Measure, load
-from gpupath.pipeline.study import naming
+from gpupath.pipeline.rows import naming
 from gpupath.records import Model, Result
 
 _MEASURED = "measured"

@@ -15,6 +15,7 @@ from gpupath.cli.output import warn
 _COMMANDS = {
     "demo": "Simulate, train and classify with all three pipelines.",
     "doctor": "Check devices, libraries and kernels, and say how to mend what is missing.",
+    "inspect": "Say what a file holds, and how it would be read.",
     "report": "Write one self-contained HTML page for a result or a model.",
     "export": "Write a result as .csv, .geojson, .ome.tif or .pos.",
     "label": "Review and label a result in napari.",

@@ -11,7 +11,7 @@ from gpupath.cli.options import Command, DeviceOption, JsonOption, ModelOption, 
 from gpupath.cli.output import say, warn
 from gpupath.errors import Error
 from gpupath.pipeline import Measure, Pipeline
-from gpupath.pipeline.study import Grouping
+from gpupath.pipeline.rows import Grouping
 
 SchedulerOption = Annotated[str | None, Parameter(help="The address or scheduler file of a Dask cluster to run on.")]
 WorkersOption = Annotated[
@@ -22,7 +22,7 @@ _SHOWN_FAILURES = 5
 
 
 def batch_command(steps: Pipeline) -> Command:
-    @with_options(accuracy=Grouping, specimen=steps.PerSpecimen, analysis=steps.Settings)
+    @with_options(study=Grouping, specimen=steps.PerSpecimen, analysis=steps.Settings)
     def batch(
         source: Annotated[list[str], Parameter(help="A manifest (.csv), a folder, a quoted pattern, or files.")],
         /,

@@ -15,7 +15,7 @@ from gpupath.io.manifest import PATH_COLUMNS
 from gpupath.io.store.atomic import check_writable
 from gpupath.io.store.sources import files_behind, refuse_source
 from gpupath.pipeline import Pipeline
-from gpupath.pipeline.study import Grouping, study_sources
+from gpupath.pipeline.rows import Grouping, study_sources
 
 Manifest = Annotated[Path, Parameter(help="A CSV with a specimen a row: path, label, subject, ...")]
 

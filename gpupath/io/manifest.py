@@ -2,14 +2,13 @@
 
 import re
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 
 from gpupath.errors import Error
 from gpupath.io.files import PathLike, read_text
-from gpupath.io.tables.delimited import Cells, spellings, split_cells
+from gpupath.io.tables.delimited import Cells, column_name, spellings, split_cells
 
 PATH_COLUMNS = ("annotations", "nuclei", "blank", "positions", "standards")
 """Besides `path`, the columns that name a file, relative to the manifest."""
@@ -31,17 +30,27 @@ class Row:
     """The other cells that are not empty. A pipeline takes its acquisition facts from these."""
 
 
-def read_manifest(path: PathLike, facts: Collection[str] = ()) -> list[Row]:
+def read_manifest(path: PathLike, facts: Collection[str] = (), columns: Mapping[str, str] | None = None) -> list[Row]:
     """The manifest's rows. Labels or subjects that differ only in letter case or spacing are one.
 
     `facts` are the further columns that the caller reads, so that a misspelt one is an error and is not passed over.
+    `columns` gives the table's own names for `label` and `subject`.
     """
-    return list(iter_manifest(path, facts))
+    return list(iter_manifest(path, facts, columns))
 
 
-def iter_manifest(path: PathLike, facts: Collection[str] = ()) -> Iterator[Row]:
+def iter_manifest(
+    path: PathLike, facts: Collection[str] = (), columns: Mapping[str, str] | None = None
+) -> Iterator[Row]:
     """The rows of `read_manifest`, made one at a time. The whole file is checked before this returns."""
-    split = partial(split_cells, read_text(path), path, ["path"], ["label", "subject", "annotations", *facts])
+    text = read_text(path)
+    renamed = {column_name(own): usual for usual, own in (columns or {}).items() if own != usual}
+
+    def split() -> Cells:
+        cells = split_cells(text, path, ["path", *renamed], ["label", "subject", "annotations", *facts])
+        displaced = {usual: f"other_{usual}" for usual in renamed.values()}
+        return cells._replace(names=[(displaced | renamed).get(name, name) for name in cells.names])
+
     labels, subjects = _survey(path, split())
     names, _, rows = split()
     folder = Path(path).absolute().parent

@@ -36,7 +36,7 @@ class Summary:
     simulated: int = 0
     failures: list[tuple[str, str]] = field(default_factory=list)
     """Paths and causes."""
-    doubts: list[tuple[str, str]] = field(default_factory=list)
+    rejections: list[tuple[str, str]] = field(default_factory=list)
     """Paths, and the reasons why they are indeterminate."""
     validation: Validation | None = None
     left_out: Counter[str] = field(default_factory=Counter)
@@ -82,8 +82,10 @@ def write_summary(summary: Summary, path: PathLike) -> Path:
         sections.append(_listing(summary, "Failures", summary.failures, "cause", summary.failed))
     if summary.compared_with:
         sections.append(_changes(summary))
-    if summary.doubts:
-        sections.append(_listing(summary, "Indeterminate", summary.doubts, "reasons", summary.verdicts[INDETERMINATE]))
+    if summary.rejections:
+        sections.append(
+            _listing(summary, "Indeterminate", summary.rejections, "reasons", summary.verdicts[INDETERMINATE])
+        )
     if summary.validation or summary.left_out:
         sections.append(_accuracy(summary))
     chapter = Chapter(f"{summary.pipeline} batch", banner, [*sections, _run(summary)])

@@ -4,7 +4,7 @@
 
 import collections.abc
 import gpupath.io.manifest
-import gpupath.pipeline.study
+import gpupath.pipeline.rows
 import gpupath.records.model
 import gpupath.records.validation
 import gpupath.slide.results
@@ -150,7 +150,7 @@ def evaluate(
     *,
     facts: gpupath.slide.settings.Facts | None = None,
     choices: gpupath.slide.settings.Choices | None = None,
-    grouping: gpupath.pipeline.study.Grouping | None = None,
+    grouping: gpupath.pipeline.rows.Grouping | None = None,
     pixel_um: float | None = None,
     positions: pathlib.Path | str | None = None,
     blank: pathlib.Path | str | None = None,
@@ -169,6 +169,8 @@ def evaluate(
     best: int = 30,
     min_cells: int = 10,
     row_subjects: bool = False,
+    label_column: str = "label",
+    subject_column: str = "subject",
 ) -> gpupath.records.validation.Validation:
     """Test a model on the outlined objects of new subjects. One that is not detected counts as wrong.
 
@@ -376,6 +378,8 @@ def train(
     best: int = 30,
     min_cells: int = 10,
     row_subjects: bool = False,
+    label_column: str = "label",
+    subject_column: str = "subject",
     max_features: int = 10,
     folds: int = 5,
     comparisons: bool = True,

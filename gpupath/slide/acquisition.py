@@ -83,7 +83,7 @@ class Plan(acquisition.CameraPlan):
             simulated=header.simulated,
             path=recording.path,
             checksum=recording.checksum,
-            doubts=recording.doubts,
+            rejections=recording.rejections,
         )
         return from_tiles(tiles, PerSpecimen.parse(self.model_dump(include=_FACTS) | facts))
 

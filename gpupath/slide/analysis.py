@@ -63,7 +63,7 @@ def analyze(source: Any, model: ModelLike | None = None, device: str = "auto", *
         arrays, gallery = pictures.finish(objects["id"].to_numpy())
         by_id = masks[np.argsort(objects["id"].to_numpy())]
         objects = _ranked(objects, facts.best)
-        verdict = _verdict(objects, selector is not None, facts.min_cells, slide_map.doubts)
+        verdict = _verdict(objects, selector is not None, facts.min_cells, slide_map.rejections)
     height, width = slide_map.shape
     return run.result(
         Result,
@@ -128,8 +128,8 @@ def _ranked(objects: pd.DataFrame, best: int) -> pd.DataFrame:
     return objects
 
 
-def _verdict(objects: pd.DataFrame, classified: bool, min_cells: int, doubts: list[str]) -> Verdict:
-    reasons = list(doubts)
+def _verdict(objects: pd.DataFrame, classified: bool, min_cells: int, rejections: list[str]) -> Verdict:
+    reasons = list(rejections)
     suitable = int(_fit_to_visit(objects).sum())
     if objects.empty:
         reasons.append("no objects were found")

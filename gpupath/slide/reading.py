@@ -120,7 +120,7 @@ def _from_folder(path: Path, facts: Facts, blank: Array | None) -> SlideMap:
         cache = cache_of(tiles)
         centres = _centres(positions.yx, cache, facts, pixel_um) if positions.in_pixels else positions.yx
         facts = facts.model_copy(update={"xy_stage": facts.xy_stage or positions.xy_stage})
-        return stitch(replace(tiles, positions_um=centres), cache, facts, pixel_um)
+        return stitch(replace(tiles, positions_um=centres, on_stage=not positions.in_pixels), cache, facts, pixel_um)
     if named := folders.indices_in_names(files):
         return _from_grid(tiles, facts, pixel_um, *named)
     if not facts.grid and len(files) > 1:
@@ -166,4 +166,4 @@ def _from_grid(
             yield changes, corners(facts.model_copy(update=changes))
 
     centres = _centres(corners(facts) @ facts.convention.matrix.T, cache, facts, pixel_um)
-    return stitch(replace(tiles, positions_um=centres), cache, facts, pixel_um, layouts())
+    return stitch(replace(tiles, positions_um=centres, on_stage=False), cache, facts, pixel_um, layouts())

@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_va
 
 from gpupath.kernels.resample import CELL
 from gpupath.options import NUMBERS, Options
-from gpupath.pipeline.study import Grouping
+from gpupath.pipeline.rows import Grouping
 from gpupath.slide.scan import TILE_SHAPE, Convention
 
 NAME = "slide"

@@ -18,13 +18,8 @@ from gpupath.options import split
 from gpupath.pipeline import Measure, ModelLike
 from gpupath.pipeline.analysis import open_model
 from gpupath.pipeline.copies import Cohort, refuse_copies, refuse_trained_subjects
-from gpupath.pipeline.study import (
-    Grouping,
-    evaluation_protocol,
-    in_process,
-    new_model,
-    study_rows,
-)
+from gpupath.pipeline.rows import Grouping, study_rows
+from gpupath.pipeline.study import evaluation_protocol, in_process, new_model
 from gpupath.records import Model, Validation
 from gpupath.slide.measure.features import FEATURES
 from gpupath.slide.select.examples import gather, read_marks
@@ -44,7 +39,7 @@ def train(
     given_settings, facts, given_training = split(options, Settings, PerSpecimen, Training)
     settings, training = Settings.parse(given_settings), Training.parse(given_training)
     on = choose(device).device
-    rows = study_rows(NAME, study, ["annotations"], training.row_subjects)
+    rows = study_rows(NAME, study, ["annotations"], training)
     marks, subjects = read_marks(rows), [str(row.subject) for row in rows]
     examples = gather(rows, marks, (measure or in_process(NAME, device))(rows, None, given_settings | facts))
     # One slide may be listed with several sets of outlines, so it is each object that counts once.
@@ -99,7 +94,7 @@ def evaluate(
     """
     facts, grouping = split(options, PerSpecimen, Grouping)
     model = open_model(model, NAME)
-    rows = study_rows(NAME, study, ["annotations"], Grouping.parse(grouping).row_subjects)
+    rows = study_rows(NAME, study, ["annotations"], Grouping.parse(grouping))
     subjects = [str(row.subject) for row in rows]
     refuse_trained_subjects(model, subjects)
     examples = gather(rows, read_marks(rows), (measure or in_process(NAME, device))(rows, model, facts))

@@ -4,12 +4,13 @@ from gpupath.spectra.acquisition import Plan
 from gpupath.spectra.analysis import analyze
 from gpupath.spectra.check import self_check
 from gpupath.spectra.exports import EXPORTS
+from gpupath.spectra.facts import Facts
 from gpupath.spectra.measurement import Measurement
 from gpupath.spectra.reading import companions, read
 from gpupath.spectra.results import Result
 from gpupath.spectra.selection.searching import search
 from gpupath.spectra.selection.summaries import summarise
-from gpupath.spectra.settings import NAME, Facts, Search, Settings, Simulation, Training
+from gpupath.spectra.settings import NAME, Search, Settings, Simulation, Training
 from gpupath.spectra.simulation.rig import rehearsal, scene
 from gpupath.spectra.simulation.study import simulate
 from gpupath.spectra.site_file import write_site

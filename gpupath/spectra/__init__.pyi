@@ -4,9 +4,10 @@
 
 import collections.abc
 import gpupath.io.manifest
-import gpupath.pipeline.study
+import gpupath.pipeline.rows
 import gpupath.records.model
 import gpupath.records.validation
+import gpupath.spectra.facts
 import gpupath.spectra.measurement
 import gpupath.spectra.results
 import gpupath.spectra.selection.summaries
@@ -18,7 +19,7 @@ import pathlib
 import typing
 from gpupath.spectra.exports import EXPORTS
 from gpupath.spectra.settings import NAME
-from gpupath.spectra.settings import Facts
+from gpupath.spectra.facts import Facts
 from gpupath.spectra.measurement import Measurement
 from gpupath.spectra.acquisition import Plan
 from gpupath.spectra.results import Result
@@ -72,7 +73,7 @@ def analyze(
     channels: collections.abc.Sequence[float | str] | None = None,
     emission_nm: typing.Any = None,
     settings: gpupath.spectra.settings.Settings | None = None,
-    facts: gpupath.spectra.settings.Facts | None = None,
+    facts: gpupath.spectra.facts.Facts | None = None,
     rayleigh_nm: float = 15.0,
     raman_nm: float = 8.0,
     scale_to_peak: bool = True,
@@ -108,8 +109,8 @@ def evaluate(
     ]
     | None = None,
     *,
-    facts: gpupath.spectra.settings.Facts | None = None,
-    grouping: gpupath.pipeline.study.Grouping | None = None,
+    facts: gpupath.spectra.facts.Facts | None = None,
+    grouping: gpupath.pipeline.rows.Grouping | None = None,
     rows: typing.Optional[typing.Literal["emission", "excitation"]] = None,
     unit: str | None = None,
     separations_mm: str | None = None,
@@ -119,13 +120,15 @@ def evaluate(
     power_mw: collections.abc.Sequence[float] | None = None,
     saturation_counts: float | None = None,
     row_subjects: bool = False,
+    label_column: str = "label",
+    subject_column: str = "subject",
 ) -> gpupath.records.validation.Validation:
     """Test a model on subjects that it has not seen. Options are `Facts` and `row_subjects`."""
 
 def read(
     path: str | os.PathLike[str],
     *,
-    facts: gpupath.spectra.settings.Facts | None = None,
+    facts: gpupath.spectra.facts.Facts | None = None,
     rows: typing.Optional[typing.Literal["emission", "excitation"]] = None,
     unit: str | None = None,
     separations_mm: str | None = None,
@@ -153,7 +156,8 @@ def read_study(
     | None = None,
     *,
     settings: gpupath.spectra.settings.Settings | None = None,
-    facts: gpupath.spectra.settings.Facts | None = None,
+    facts: gpupath.spectra.facts.Facts | None = None,
+    grouping: gpupath.pipeline.rows.Grouping | None = None,
     rayleigh_nm: float = 15.0,
     raman_nm: float = 8.0,
     scale_to_peak: bool = True,
@@ -168,6 +172,8 @@ def read_study(
     exposure_s: collections.abc.Sequence[float] | None = None,
     power_mw: collections.abc.Sequence[float] | None = None,
     saturation_counts: float | None = None,
+    label_column: str = "label",
+    subject_column: str = "subject",
 ) -> gpupath.spectra.study.Study:
     """Read, calibrate and check the sites of a manifest. Options are `Settings` and `Facts`."""
 
@@ -185,7 +191,7 @@ def search(
     | None = None,
     *,
     settings: gpupath.spectra.settings.Settings | None = None,
-    facts: gpupath.spectra.settings.Facts | None = None,
+    facts: gpupath.spectra.facts.Facts | None = None,
     search: gpupath.spectra.settings.Search | None = None,
     rayleigh_nm: float = 15.0,
     raman_nm: float = 8.0,
@@ -202,6 +208,8 @@ def search(
     power_mw: collections.abc.Sequence[float] | None = None,
     saturation_counts: float | None = None,
     row_subjects: bool = False,
+    label_column: str = "label",
+    subject_column: str = "subject",
     channels: collections.abc.Sequence[str] | None = None,
     max_channels: int = 3,
     variance_levels: collections.abc.Sequence[float] = (0.65, 0.75, 0.85, 0.95),
@@ -248,7 +256,7 @@ def summarise(
     | None = None,
     *,
     settings: gpupath.spectra.settings.Settings | None = None,
-    facts: gpupath.spectra.settings.Facts | None = None,
+    facts: gpupath.spectra.facts.Facts | None = None,
     search: gpupath.spectra.settings.Search | None = None,
     rayleigh_nm: float = 15.0,
     raman_nm: float = 8.0,
@@ -265,6 +273,8 @@ def summarise(
     power_mw: collections.abc.Sequence[float] | None = None,
     saturation_counts: float | None = None,
     row_subjects: bool = False,
+    label_column: str = "label",
+    subject_column: str = "subject",
     channels: collections.abc.Sequence[str] | None = None,
     max_channels: int = 3,
     variance_levels: collections.abc.Sequence[float] = (0.65, 0.75, 0.85, 0.95),
@@ -290,7 +300,7 @@ def train(
     | None = None,
     *,
     settings: gpupath.spectra.settings.Settings | None = None,
-    facts: gpupath.spectra.settings.Facts | None = None,
+    facts: gpupath.spectra.facts.Facts | None = None,
     training: gpupath.spectra.settings.Training | None = None,
     rayleigh_nm: float = 15.0,
     raman_nm: float = 8.0,
@@ -307,6 +317,8 @@ def train(
     power_mw: collections.abc.Sequence[float] | None = None,
     saturation_counts: float | None = None,
     row_subjects: bool = False,
+    label_column: str = "label",
+    subject_column: str = "subject",
     channels: collections.abc.Sequence[str] | None = None,
     max_channels: int = 3,
     variance_levels: collections.abc.Sequence[float] = (0.65, 0.75, 0.85, 0.95),

@@ -99,7 +99,11 @@ class Plan(acquisition.Plan):
             name: self.reader(name, header, started)(frames, readings)
             for name, (frames, readings, started) in header.standards.items()
         }
-        facts = {"standards": standards | response_of(header), "doubts": recording.doubts, "path": recording.path}
+        facts = {
+            "standards": standards | response_of(header),
+            "rejections": recording.rejections,
+            "path": recording.path,
+        }
         return self.reader(SPECIMEN, header, header.started, **facts)(recording.frames(), recording.readings())
 
     def sequence(self, target: str) -> list[Exposure]:

@@ -17,11 +17,12 @@ from gpupath.records import Model, Verdict
 from gpupath.spectra.calibrate.calibration import calibrate, mismatch
 from gpupath.spectra.calibrate.quality import reasons_against
 from gpupath.spectra.classify.classifier import Classifier
+from gpupath.spectra.facts import Facts
 from gpupath.spectra.measurement import Channel, Measurement, name_of, names
 from gpupath.spectra.reading import read, with_facts
 from gpupath.spectra.results import Result
 from gpupath.spectra.selection.searching import in_order
-from gpupath.spectra.settings import NAME, Facts, Settings
+from gpupath.spectra.settings import NAME, Settings
 
 _PAIR_COLUMNS = ["negative", "positive", "probability", "channels"]
 _NAMED_CHANNELS = 6
@@ -60,7 +61,7 @@ def analyze(
             reasons += mismatch(calibrated.applied, run.model.parameters["calibration"], classifier.layout.channels)
             pairwise = classifier.pairwise(x)
             shares = classifier.probabilities(pairwise)
-            (reasons,) = classifier.doubts(x, shares, [reasons], run.settings, run.model.feature_names)
+            (reasons,) = classifier.rejections(x, shares, [reasons], run.settings, run.model.feature_names)
             verdict = Verdict.of(dict(zip(classifier.classes, shares[0], strict=True)), reasons)
             pairs = _pairs(classifier, pairwise[0])
             tables = {"comparison": _comparison(run.model, classifier, site, x)}

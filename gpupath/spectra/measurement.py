@@ -45,7 +45,7 @@ class Measurement:
     """Any of `STANDARDS`. `response` has one channel: a calibrated lamp's counts over its certified spectrum."""
     repeat: np.ndarray | None = None
     """The first channel, measured again after the last. It shows whether the probe has moved."""
-    doubts: tuple[str, ...] = ()
+    rejections: tuple[str, ...] = ()
     """What went wrong in the acquisition. Each becomes a reason to withhold the verdict."""
     simulated: bool = False
     path: Path | None = None

@@ -9,8 +9,8 @@ from gpupath.io.files import PathLike
 from gpupath.io.store.recording import is_recording
 from gpupath.keywords import takes
 from gpupath.spectra.acquisition import Plan
+from gpupath.spectra.facts import Facts, named_numbers
 from gpupath.spectra.measurement import STANDARDS, Measurement
-from gpupath.spectra.settings import Facts, named_numbers
 from gpupath.spectra.site_file import read_measurement
 
 

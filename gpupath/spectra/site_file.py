@@ -64,7 +64,7 @@ def _facts(measurement: Measurement) -> dict[str, Any]:
         "power_mw": None if power_mw is None else power_mw.tolist(),
         "saturation_counts": measurement.saturation_counts,
         "taken": taken and taken.isoformat(),
-        "doubts": measurement.doubts,
+        "doubts": measurement.rejections,
         "simulated": measurement.simulated,
     }
 
@@ -72,7 +72,7 @@ def _facts(measurement: Measurement) -> dict[str, Any]:
 def _measurement(facts: dict[str, Any], axis: np.ndarray, intensity: np.ndarray) -> Measurement:
     parsed: dict[str, Any] = {
         "taken": facts["taken"] and datetime.fromisoformat(facts["taken"]),
-        "doubts": tuple(facts["doubts"]),
+        "rejections": tuple(facts.pop("doubts")),
     }
     return Measurement(emission_nm=axis, intensity=intensity, **facts | parsed)
 

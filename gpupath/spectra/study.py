@@ -17,7 +17,8 @@ from gpupath.learn.folds import require_subjects
 from gpupath.options import split
 from gpupath.pipeline import Measure, provenance
 from gpupath.pipeline.copies import Cohort
-from gpupath.pipeline.study import in_process, study_rows
+from gpupath.pipeline.rows import Grouping, study_rows
+from gpupath.pipeline.study import in_process
 from gpupath.records import INDETERMINATE
 from gpupath.records.signature import Signature, sketch
 from gpupath.spectra.calibrate import scatter
@@ -25,6 +26,7 @@ from gpupath.spectra.calibrate.calibration import calibrate, mismatch
 from gpupath.spectra.calibrate.quality import reasons_against
 from gpupath.spectra.classify.combinations import require_feasible
 from gpupath.spectra.classify.layout import Layout
+from gpupath.spectra.facts import Facts
 from gpupath.spectra.measurement import (
     Channel,
     Measurement,
@@ -37,7 +39,7 @@ from gpupath.spectra.measurement import (
     resample,
 )
 from gpupath.spectra.results import Result
-from gpupath.spectra.settings import NAME, Facts, Selection, Settings
+from gpupath.spectra.settings import NAME, Selection, Settings
 
 _COVERED = 0.8
 """A point is a feature if this share of the sites that have its channel have it."""
@@ -108,14 +110,15 @@ def _texts(name: str, values: Any, count: int) -> np.ndarray:
     return np.array([usual[text] for text in texts], str)
 
 
-@takes(settings=Settings, facts=Facts)
+@takes(settings=Settings, facts=Facts, grouping=Grouping)
 def read_study(
     manifest: PathLike | Sequence[Row], row_subjects: bool = False, measure: Measure | None = None, **options: Any
 ) -> Study:
     """Read, calibrate and check the sites of a manifest. Options are `Settings` and `Facts`."""
-    settings = Settings.parse(split(options, Settings, Facts)[0])
-    rows = study_rows(NAME, manifest, ["label"], row_subjects)
-    results = (measure or in_process(NAME, "cpu"))(rows, None, options)
+    given, facts, grouping = split(options | {"row_subjects": row_subjects}, Settings, Facts, Grouping)
+    settings = Settings.parse(given)
+    rows = study_rows(NAME, manifest, ["label"], Grouping.parse(grouping))
+    results = (measure or in_process(NAME, "cpu"))(rows, None, given | facts)
     return replace(_from_results(rows, results), checked_with=settings)
 
 
@@ -141,17 +144,19 @@ def _from_results(rows: Sequence[Row], results: Iterable[Result]) -> Study:
 
 
 def checked(
-    study: StudyLike, settings: Settings, facts: Mapping[str, Any], row_subjects: bool, measure: Measure | None = None
+    study: StudyLike, settings: Settings, facts: Mapping[str, Any], grouping: Grouping, measure: Measure | None = None
 ) -> tuple[Study, np.ndarray, Sequence[Origin]]:
     """Any form of study as arrays, with the subject and the origin of each site."""
     if not isinstance(study, Study):
-        study = read_study(study, row_subjects, measure, **settings.model_dump(), **facts)
+        study = read_study(
+            study_rows(NAME, study, ["label"], grouping), measure=measure, **settings.model_dump(), **facts
+        )
     elif facts:
         raise Error(f"{', '.join(facts)} describes files, and a Study has been read already. Leave it out.")
     for name in _CHECKS if study.checked_with else ():
         if (used := getattr(study.checked_with, name)) != getattr(settings, name):
             raise Error(f"The study was read with {name}={used!r}. Give the same settings to read_study.")
-    if study.subjects is None and not row_subjects:
+    if study.subjects is None and not grouping.row_subjects:
         raise Error("The study has no subjects. Give them, or row_subjects=True if every site is another subject.")
     origins = study.origins
     if origins is None:
@@ -212,10 +217,8 @@ def sites_of(
     source: StudyLike, settings: Settings, facts: Mapping[str, Any], options: Selection, measure: Measure | None = None
 ) -> Sites:
     """The features of a study, after checking that enough of its sites are usable to validate on."""
-    require_feasible(
-        len(options.channels or _first_channels(source, facts, options.row_subjects)), options.max_channels
-    )
-    study, subjects, origins = checked(source, settings, facts, options.row_subjects, measure)
+    require_feasible(len(options.channels or _first_channels(source, facts, options)), options.max_channels)
+    study, subjects, origins = checked(source, settings, facts, options, measure)
     layout = _layout(study, settings, options.channels)
     x = layout.features(study.channels, study.emission_nm, study.unit, study.intensity)
     applied = list(Counter(origin.applied for origin in origins).most_common(1)[0][0])
@@ -250,11 +253,11 @@ def sites_of(
     return sites
 
 
-def _first_channels(source: StudyLike, facts: Mapping[str, Any], row_subjects: bool) -> Sequence[Channel]:
+def _first_channels(source: StudyLike, facts: Mapping[str, Any], grouping: Grouping) -> Sequence[Channel]:
     """Enough to refuse a search before a whole archive has been read."""
     if isinstance(source, Study):
         return source.channels
-    return read_study(study_rows(NAME, source, ["label"], row_subjects)[:1], **facts).channels
+    return read_study(study_rows(NAME, source, ["label"], grouping)[:1], **facts).channels
 
 
 def _layout(study: Study, settings: Settings, wanted: Sequence[str] | None) -> Layout:

@@ -16,15 +16,17 @@ from gpupath.options import split
 from gpupath.pipeline import Measure, ModelLike
 from gpupath.pipeline.analysis import open_model
 from gpupath.pipeline.copies import refuse_copies, refuse_trained_subjects
-from gpupath.pipeline.study import Grouping, evaluation_protocol, name_cases, new_model
+from gpupath.pipeline.rows import Grouping
+from gpupath.pipeline.study import evaluation_protocol, name_cases, new_model
 from gpupath.records import Model, Validation
 from gpupath.spectra.calibrate.calibration import mismatch
 from gpupath.spectra.classify.classifier import Classifier
 from gpupath.spectra.classify.fitting import Fit
 from gpupath.spectra.classify.layout import Layout
+from gpupath.spectra.facts import Facts, named_numbers
 from gpupath.spectra.measurement import names
 from gpupath.spectra.selection.searching import in_order
-from gpupath.spectra.settings import NAME, Facts, Settings, Training, named_numbers
+from gpupath.spectra.settings import NAME, Settings, Training
 from gpupath.spectra.study import Sites, StudyLike, checked, sites_of
 
 PAPER = "The paper's protocol (optimistic)"
@@ -83,7 +85,7 @@ def evaluate(
     choose(device)
     model = open_model(model, NAME)
     settings, classifier = Settings.parse(model.settings), Classifier.from_tree(model.parameters["classifier"])
-    new, subjects, origins = checked(study, settings, facts, Grouping.parse(grouping).row_subjects, measure)
+    new, subjects, origins = checked(study, settings, facts, Grouping.parse(grouping), measure)
     refuse_trained_subjects(model, subjects.tolist())
     refuse_copies(model, [each.name for each in origins], [each.signature for each in origins])
     x = classifier.layout.features(new.channels, new.emission_nm, new.unit, new.intensity)
@@ -120,7 +122,7 @@ def _calls(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each site's probabilities, and whether `analyze` would withhold its class."""
     shares = classifier.probabilities(classifier.pairwise(x))
-    found = classifier.doubts(x, shares, faults, settings, classifier.layout.feature_names)
+    found = classifier.rejections(x, shares, faults, settings, classifier.layout.feature_names)
     return shares, np.array([bool(reasons) for reasons in found])
 
 

@@ -5,7 +5,7 @@
 import collections.abc
 import gpupath.io.images.stacks
 import gpupath.io.manifest
-import gpupath.pipeline.study
+import gpupath.pipeline.rows
 import gpupath.records.model
 import gpupath.records.validation
 import gpupath.volume.nuclei
@@ -120,7 +120,7 @@ def evaluate(
     | None = None,
     *,
     facts: gpupath.volume.settings.Facts | None = None,
-    grouping: gpupath.pipeline.study.Grouping | None = None,
+    grouping: gpupath.pipeline.rows.Grouping | None = None,
     spacing_um: collections.abc.Sequence[float] | None = None,
     channel: int | str | None = None,
     series: int | str | None = None,
@@ -129,6 +129,8 @@ def evaluate(
     bit_depth: int | None = None,
     nuclei: pathlib.Path | str | None = None,
     row_subjects: bool = False,
+    label_column: str = "label",
+    subject_column: str = "subject",
 ) -> gpupath.records.validation.Validation:
     """Test a model on subjects that it was not trained on. Options are those of `Facts`, and `row_subjects`."""
 
@@ -249,6 +251,8 @@ def train(
     bit_depth: int | None = None,
     nuclei: pathlib.Path | str | None = None,
     row_subjects: bool = False,
+    label_column: str = "label",
+    subject_column: str = "subject",
     max_pairings: int = 400,
     folds: int = 5,
 ) -> gpupath.records.model.Model:

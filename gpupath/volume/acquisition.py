@@ -33,7 +33,7 @@ class Plan(acquisition.CameraPlan):
             recording.header.simulated,
             recording.path,
             recording.checksum(),
-            recording.doubts,
+            recording.rejections,
         )
 
     @property

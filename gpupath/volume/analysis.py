@@ -88,7 +88,7 @@ def analyze(
             features = statistics(table)
             saturated = quality.saturated_share(arrays["image"], stack.bit_depth)
     with run.stage("classify"):
-        reasons = [*stack.doubts, *quality.reasons(table, features, saturated, run.settings)]
+        reasons = [*stack.rejections, *quality.reasons(table, features, saturated, run.settings)]
         verdict = judge(classifier, features, reasons, run.settings.margin) if classifier else Verdict.of({}, reasons)
 
     facts = {
@@ -97,7 +97,7 @@ def analyze(
         "spacing_um": list(stack.spacing_um),
         "bit_depth": stack.bit_depth,
         "saturated_share": saturated,
-        "doubts": list(stack.doubts),
+        "doubts": list(stack.rejections),
         "nuclei": "found"
         if nuclei is None
         else str(Path(nuclei).absolute())

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field, PositiveFloat
 
 from gpupath.options import NUMBERS, Options
-from gpupath.pipeline.study import Grouping
+from gpupath.pipeline.rows import Grouping
 from gpupath.volume.nuclei import NucleusSettings
 
 NAME = "volume"

@@ -16,7 +16,7 @@ class Specimen(Stack):
 
     checksum: str | None = None
     """Of the image, where it has been taken already."""
-    doubts: tuple[str, ...] = ()
+    rejections: tuple[str, ...] = ()
     """Reasons to give no class that the pixels do not show, such as a recording that was cut short."""
 
     def sample(self) -> np.ndarray | None:

@@ -11,7 +11,7 @@ from gpupath.errors import Error
 from gpupath.io.annotations import Outlines, Points, read_annotations
 from gpupath.io.manifest import Row
 from gpupath.pipeline import provenance
-from gpupath.pipeline.study import naming, row_options
+from gpupath.pipeline.rows import naming, row_options
 from gpupath.records.signature import Signature, sketch
 from gpupath.volume.nuclei import segment
 from gpupath.volume.reading import specimen_of

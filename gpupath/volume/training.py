@@ -22,15 +22,8 @@ from gpupath.options import split
 from gpupath.pipeline import Measure, ModelLike
 from gpupath.pipeline.analysis import open_model
 from gpupath.pipeline.copies import Cohort, refuse_copies, refuse_trained_subjects
-from gpupath.pipeline.study import (
-    Grouping,
-    evaluation_protocol,
-    in_process,
-    listed_rows,
-    name_cases,
-    new_model,
-    study_rows,
-)
+from gpupath.pipeline.rows import Grouping, listed_rows, study_rows
+from gpupath.pipeline.study import evaluation_protocol, in_process, name_cases, new_model
 from gpupath.records import Model, Validation
 from gpupath.volume.classify.classifier import judge, require_features
 from gpupath.volume.classify.validation import (
@@ -65,7 +58,7 @@ def train(
     given_settings, facts, given_training = split(options, Settings, Facts, Training)
     settings, training, on = Settings.parse(given_settings), Training.parse(given_training), choose(device).device
     _check_general(facts)
-    rows = _training_rows(study, training.row_subjects)
+    rows = _training_rows(study, training)
     labelled = [row for row in rows if row.label]
     labels, subjects = labels_and_subjects(labelled)
     if labelled:
@@ -135,12 +128,12 @@ def evaluate(
     model = open_model(model, NAME)
     if not model.classes:
         raise Error("This model is a nucleus selector alone: it names no classes, so there is nothing to evaluate.")
-    rows = study_rows(NAME, study, ["label"], Grouping.parse(grouping).row_subjects)
+    rows = study_rows(NAME, study, ["label"], Grouping.parse(grouping))
     labels, subjects = labels_and_subjects(rows)
     class_indices(labels, model.classes)
     refuse_trained_subjects(model, subjects.tolist())
 
-    # Measured without the classifiers, so that each of the two then raises its own doubts.
+    # Measured without the classifiers, so that each of the two then raises its own rejections.
     results = (measure or in_process(NAME, device))(rows, replace(model, classes=[]), facts)
     stacks = [Measured.of(row, result) for row, result in zip(rows, results, strict=True)]
     refuse_copies(model, [row.name for row in rows], [each.signature for each in stacks])
@@ -172,13 +165,13 @@ def _check_general(facts: Mapping[str, Any]) -> None:
         raise Error("One label image cannot serve every stack. Name each stack's in the manifest's column `nuclei`.")
 
 
-def _training_rows(study: PathLike | Sequence[Row], row_subjects: bool) -> list[Row]:
+def _training_rows(study: PathLike | Sequence[Row], grouping: Grouping) -> list[Row]:
     """The rows, each of which teaches something. A selector alone is not validated, and so needs no subjects."""
-    rows = listed_rows(NAME, study)
+    rows = listed_rows(NAME, study, grouping)
     for row in rows:
         if not (row.label or row.annotations):
             raise Error(f"{row.name} has nothing in the manifest's columns `label` and `annotations`.")
-    return study_rows(NAME, rows, [], row_subjects or not any(row.label for row in rows))
+    return study_rows(NAME, rows, [], grouping if any(row.label for row in rows) else Grouping(row_subjects=True))
 
 
 def _origin(sources: Sequence[Measured | Lesson]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from gpupath.batch import study
 from gpupath.batch.job import Planner
 from gpupath.cli import main
 from gpupath.io.manifest import Row, read_manifest
-from gpupath.pipeline.study import row_options
+from gpupath.pipeline.rows import row_options
 
 
 def values(results):

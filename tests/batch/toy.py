@@ -16,14 +16,14 @@ from threadpoolctl import threadpool_info
 import gpupath
 from gpupath.device import threads
 from gpupath.options import Options
-from gpupath.pipeline import acquisition, study
+from gpupath.pipeline import acquisition, rows, study
 from gpupath.pipeline.analysis import Analysis
 from gpupath.records import Result, Verdict
 from gpupath.records.signature import Signature
 
 NAME = "toy"
 UNUSED_IN_TRAINING = ("image",)
-Plan, Training = acquisition.Plan, study.Grouping
+Plan, Training = acquisition.Plan, rows.Grouping
 
 
 class Settings(Options):

@@ -44,7 +44,7 @@ def test_a_recording_reads_back_and_needs_only_h5py(tmp_path, rng, shape, dtype)
     blank = Standard(frames[:1], {"time_s": np.zeros(1)}, 12.5)
     path = record(tmp_path / "a.raw.h5", frames[:, ::-1], standards={"blank": blank}, subject="007")
     recording = read_recording(path)
-    assert recording.complete and not recording.doubts and len(recording.checksum()) == 32
+    assert recording.complete and not recording.rejections and len(recording.checksum()) == 32
     assert (recording.header.plan, recording.header.subject) == ({"planes": 3}, "007")
     np.testing.assert_array_equal(recording.frames(), frames[:, ::-1])
     np.testing.assert_array_equal(recording.frame(2), frames[2, ::-1])
@@ -56,7 +56,9 @@ def test_a_recording_reads_back_and_needs_only_h5py(tmp_path, rng, shape, dtype)
 
 def test_nine_frames_of_ten_are_incomplete(tmp_path):
     recording = read_recording(record(tmp_path / "a.raw.h5", np.ones((10, 4), np.uint8), 9))
-    assert recording.doubts == ("incomplete: 9 of 10 frames were recorded",) and recording.reason == "The link failed."
+    assert (
+        recording.rejections == ("incomplete: 9 of 10 frames were recorded",) and recording.reason == "The link failed."
+    )
     assert recording.frames().shape == (9, 4)
     assert recording.checksum() == read_recording(record(tmp_path / "b.raw.h5", np.ones((9, 4), np.uint8))).checksum()
     with pytest.raises(IndexError):

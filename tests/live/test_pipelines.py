@@ -136,7 +136,7 @@ def test_a_live_scan_covers_its_rectangle_and_is_registered(studies):
     plan = read_recording(outcomes[0].recording).header.plan
     first, last = slide_map.to_stage(0, 0), slide_map.to_stage(*slide_map.shape)
     assert np.less_equal(first, plan["corner_um"]).all() and np.greater_equal(last, plan["opposite_um"]).all()
-    assert slide_map.tiles.registered.any() and not slide_map.doubts
+    assert slide_map.tiles.registered.any() and not slide_map.rejections
 
 
 @pytest.mark.parametrize("name", ["volume", "slide"])

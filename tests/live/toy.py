@@ -86,17 +86,17 @@ def analyze(source, model=None, device="auto", **options):
     run = Analysis(NAME, Settings, Facts, model, device, options)
     if source is None:
         return None
-    frames, doubts = [], ()
+    frames, rejections = [], ()
     if isinstance(source, Path) and source.suffix != ".h5":
         frames = [np.loadtxt(each) for each in (sorted(source.iterdir()) if source.is_dir() else [source])]
     else:
         recording = Plan.open(source)[1] if isinstance(source, Path) else source
-        doubts = recording.doubts
+        rejections = recording.rejections
         for index in range(recording.count):
             frames.append(run.device.upload(recording.frame(index)))
             on_frame(index)
     objects = pd.DataFrame({"total": [int(frame.sum()) * run.settings.gain for frame in frames]})
-    verdict = Verdict.of({"odd" if objects.total.sum() % 2 else "even": 1.0}, doubts)
+    verdict = Verdict.of({"odd" if objects.total.sum() % 2 else "even": 1.0}, rejections)
     return run.result(
         Result, verdict, objects, path=None, checksum=None, simulated=True, facts={}, arrays={"last": frames[-1]}
     )

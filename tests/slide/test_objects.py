@@ -147,7 +147,7 @@ def test_analyze_measures_what_the_two_functions_do():
 
 
 def test_there_are_100_features_and_each_is_documented():
-    page = (Path(__file__).parents[2] / "docs" / "slide.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "methods" / "slide.md").read_text(encoding="utf-8")
     assert len(set(slide.FEATURES)) == len(slide.FEATURES) == 100
     assert set(PAPER_FEATURES) < set(slide.FEATURES) <= set(re.findall(r"`(\w+)`", page))
 

@@ -40,7 +40,7 @@ def test_shading_and_dust_on_bare_glass_match_nothing(noise):
     tiles = cut(stage, np.full_like(field(), 240), light, noise)
     table = register_tiles(tiles, stage)
     assert set(table["status"]) == {"empty"} and (places(table) == stage).all()
-    assert read(Tiles(tiles, stage), pixel_um=1).doubts == []
+    assert read(Tiles(tiles, stage), pixel_um=1).rejections == []
 
 
 def test_one_tile_and_tiles_that_abut_keep_their_positions():
@@ -74,9 +74,9 @@ def test_wrong_axes_are_reported_with_their_cause(option, overlap):
     stage = corners(overlap)
     stated = {"flip_y": stage * (-1, 1), "flip_x": stage * (1, -1), "swap_axes": stage[:, ::-1]}[option]
     tiles = Tiles(cut(stage, light=vignette(), noise=2), stated)
-    (doubt,) = read(tiles, pixel_um=1).doubts
+    (doubt,) = read(tiles, pixel_um=1).rejections
     assert doubt.endswith(f"({option}=True)") and doubt.count("=") == 1
-    assert read(tiles, pixel_um=1, **{option: True}).doubts == []
+    assert read(tiles, pixel_um=1, **{option: True}).rejections == []
     if overlap:
         with pytest.raises(Error, match=option):
             register_tiles(tiles.images, stated)
@@ -86,13 +86,13 @@ def test_wrong_axes_are_reported_with_their_cause(option, overlap):
 @pytest.mark.parametrize("option", ["serpentine", "columns_first"])
 def test_a_wrong_order_is_reported_with_its_cause(option, overlap, stated):
     tiles = cut(corners(overlap, **{option: True}), noise=2)
-    (doubt,) = read(tiles, pixel_um=1, grid=(3, 3), overlap=stated).doubts
+    (doubt,) = read(tiles, pixel_um=1, grid=(3, 3), overlap=stated).rejections
     assert doubt.endswith(f"({option}=True)") and doubt.count("=") == 1
-    assert read(tiles, pixel_um=1, grid=(3, 3), overlap=stated, **{option: True}).doubts == []
+    assert read(tiles, pixel_um=1, grid=(3, 3), overlap=stated, **{option: True}).rejections == []
 
 
 def test_an_overlap_that_was_not_stated_is_reported():
-    (doubt,) = read(Tiles(cut(corners(0.3), noise=2), corners(0)), pixel_um=1).doubts
+    (doubt,) = read(Tiles(cut(corners(0.3), noise=2), corners(0)), pixel_um=1).rejections
     assert "overlap by about 30%" in doubt
 
 
@@ -102,13 +102,13 @@ def test_a_tile_from_elsewhere_is_named():
     tiles[4] = tiles[4][::-1, ::-1]
     slide_map = read(Tiles(tiles, stage), pixel_um=1)
     assert slide_map.tiles["status"].tolist() == ["registered"] * 4 + ["unmatched"] + ["registered"] * 4
-    assert "(tile 4)" in slide_map.doubts[0]
+    assert "(tile 4)" in slide_map.rejections[0]
 
 
 def test_a_tile_far_out_of_place_is_named():
     stage = corners(0.2)
     tiles, stage[2] = cut(stage), (3000, 3000)
-    assert "touch no other" in (doubt := read(Tiles(tiles, stage), pixel_um=1).doubts[0]) and "(tile 2)" in doubt
+    assert "touch no other" in (doubt := read(Tiles(tiles, stage), pixel_um=1).rejections[0]) and "(tile 2)" in doubt
     stage[2] = 10**6
     with pytest.raises(Error, match="tile 2"):
         read(Tiles(tiles, stage), pixel_um=1)
@@ -126,8 +126,8 @@ def test_a_flip_is_reported_though_it_lays_only_bare_glass_together(option):
     inside = tuple(map(slice, stage[0] + 75, stage[3] + TILE - 75))
     image[inside] = field()[inside]
     tiles, stated = cut(stage, image, noise=2), stage * {"flip_y": (-1, 1), "flip_x": (1, -1)}[option]
-    (doubt,) = read(Tiles(tiles, stated), pixel_um=1).doubts
+    (doubt,) = read(Tiles(tiles, stated), pixel_um=1).rejections
     assert doubt.endswith(f"({option}=True)") and doubt.count("=") == 1
-    assert read(Tiles(tiles, stage), pixel_um=1).doubts == []
+    assert read(Tiles(tiles, stage), pixel_um=1).rejections == []
     with pytest.raises(Error, match=option):
         register_tiles(tiles, stated)

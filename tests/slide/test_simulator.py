@@ -21,7 +21,7 @@ def test_a_study_reads_with_no_options_and_its_outlines_lie_on_its_objects(tmp_p
     assert [row.subject for row in rows] == ["sim5-slide00", "sim5-slide01"]
     for row in rows:
         slide_map, outlines = read(row.path), read_outlines(row.annotations).outlines
-        assert slide_map.simulated and slide_map.pixel_um == 1 and not slide_map.doubts
+        assert slide_map.simulated and slide_map.pixel_um == 1 and not slide_map.rejections
         assert len(outlines) == 30 and {outline.label for outline in outlines} == {"suitable", "unsuitable"}
         marked = np.zeros(slide_map.shape, bool)
         for outline in outlines:

@@ -85,7 +85,7 @@ def test_nan_is_refused_with_its_count():
 @pytest.mark.parametrize(("value", "expected"), [(0, 0), (7, WHITE)])
 def test_constant_tiles_give_a_constant_map(value, expected):
     slide_map = read(np.full((4, 90, 90), value, np.uint8), pixel_um=1, grid=(2, 2))
-    assert (whole(slide_map) == expected).all() and slide_map.doubts == []
+    assert (whole(slide_map) == expected).all() and slide_map.rejections == []
 
 
 @pytest.mark.parametrize("flip_y", [False, True])
@@ -129,7 +129,7 @@ def test_threads_decode_each_tile_once_and_wait_only_for_their_own():
         rows = [pool.submit(slide_map.region, y, y + 40, 0, 600) for y in range(320, 480, 40)]
         source.arrived.set()
     np.testing.assert_array_equal(np.vstack([early, *(row.result() for row in rows)]), whole(slide_map))
-    assert slide_map.checksum and not slide_map.doubts and set(source.reads.values()) == {1}
+    assert slide_map.checksum and not slide_map.rejections and set(source.reads.values()) == {1}
 
 
 def test_the_cache_forgets_and_the_pixels_do_not_change(monkeypatch):

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 import gpupath
 from gpupath import Error, spectra
 from gpupath.spectra import Measurement
+from gpupath.spectra.facts import named_numbers
 from gpupath.spectra.measurement import resample
-from gpupath.spectra.settings import named_numbers
 from gpupath.spectra.simulation.probe import Visit
 
 
@@ -38,7 +38,7 @@ def verdict(site, model):
 
 
 def test_a_site_file_keeps_everything(tmp_path):
-    site = replace(Visit().site().measurement, doubts=("incomplete",))
+    site = replace(Visit().site().measurement, rejections=("incomplete",))
     spectra.write_site(tmp_path / "site.h5", site)
     back = spectra.read(tmp_path / "site.h5")
     for written, found in [(site, back), *zip(site.standards.values(), back.standards.values(), strict=True)]:

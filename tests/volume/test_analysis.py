@@ -109,7 +109,7 @@ def test_nuclei_in_one_plane_are_indeterminate():
 
 
 def test_an_incomplete_recording_stays_indeterminate_after_revision(tissue):
-    first = analyze(Specimen(tissue.image, SPACING, doubts=("incomplete: 32 of 40 planes",)), nuclei=tissue.nuclei)
+    first = analyze(Specimen(tissue.image, SPACING, rejections=("incomplete: 32 of 40 planes",)), nuclei=tissue.nuclei)
     assert (
         first.verdict.reasons == volume.revise(first, tissue.nuclei).verdict.reasons == ("incomplete: 32 of 40 planes",)
     )

@@ -66,7 +66,7 @@ def test_noise_gives_chance_and_little_confidence(rng):
     assert 0.35 < accuracy < 0.62 and confidence < 0.15
 
 
-def test_doubts(classifier):
+def test_rejections(classifier):
     assert verdict(classifier, volume_um3_mean=5).label == "b"
     assert verdict(classifier).reasons[0].startswith("too close to call")
     assert "volume_um3_mean lies" in verdict(classifier, volume_um3_mean=40).reasons[0]

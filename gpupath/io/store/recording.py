@@ -89,7 +89,7 @@ class Recording:
         return self.count == self.header.shape[0]
 
     @property
-    def doubts(self) -> tuple[str, ...]:
+    def rejections(self) -> tuple[str, ...]:
         """Reasons to withhold a verdict."""
         return () if self.complete else (f"incomplete: {self.count} of {self.header.shape[0]} frames were recorded",)
 

@@ -1,4 +1,4 @@
-"""The 100 features of an object. docs/slide.md defines each.
+"""The 100 features of an object. docs/methods/slide.md defines each.
 
 A family is the features that come from the same sums. Only the families of the wanted features are computed.
 """

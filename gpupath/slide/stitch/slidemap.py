@@ -38,7 +38,7 @@ class SlideMap:
     """For each box, the piece that it shows, and the y and x in that piece at which it starts."""
     gain: np.ndarray
     find_checksum: Callable[[], str | None]
-    find_doubts: Callable[[], Sequence[str]]
+    find_rejections: Callable[[], Sequence[str]]
     _gains: dict[Device, Array] = field(default_factory=dict)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -56,9 +56,9 @@ class SlideMap:
         return self.find_checksum()
 
     @cached_property
-    def doubts(self) -> list[str]:
+    def rejections(self) -> list[str]:
         """Reasons not to trust the map, such as a failed stitch and its likely cause."""
-        return list(self.find_doubts())
+        return list(self.find_rejections())
 
     def region(self, y0: int, y1: int, x0: int, x1: int, device: Device = CPU) -> Array:
         """Corrected pixels on `device`, as uint8 (y, x, channels). Glass, and all that was not imaged, is `WHITE`."""

@@ -63,7 +63,7 @@ def stitch(
         sources=sources,
         gain=gain,
         find_checksum=tiles.checksum or (lambda: _checksum(cache, tiles.positions_um)),
-        find_doubts=lambda: [*tiles.doubts, *_doubts(cache, nominal, others, table)],
+        find_rejections=lambda: [*tiles.rejections, *_rejections(cache, nominal, others, table)],
     )
 
 
@@ -92,7 +92,7 @@ def from_image(picture: LargeImage, path: Path | None, facts: Facts, pixel_um: f
         sources=np.arange(len(boxes))[:, None] * (1, 0, 0),
         gain=gain if blank is not None else np.tile(gain[:, :1], (1, cache.shape[1], 1)),
         find_checksum=lambda: _checksum(cache, boxes),
-        find_doubts=tuple,
+        find_rejections=tuple,
     )
 
 
@@ -157,7 +157,7 @@ def _check_layout(cache: TileCache, corners: np.ndarray) -> None:
         )
 
 
-def _doubts(
+def _rejections(
     cache: TileCache,
     nominal: np.ndarray,
     layouts: Iterable[conventions.Layout],
@@ -170,13 +170,15 @@ def _doubts(
         overlap = conventions.measure_overlap(cache, nominal)
         hint = f"they overlap by about {overlap.mean():.0%}" if overlap.any() else "check their order"
         return [f"the stitch failed: neighbouring tiles do not fit together ({hint}; check overlap and pixel_um)"]
-    doubts = []
+    rejections = []
     for status, meaning in (("unmatched", "match none of their neighbours"), ("apart", "touch no other")):
         names = table["name"][table["status"] == status].tolist()
         if names and (status == "unmatched" or 4 * len(names) <= len(table)):
             listed = ", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)
-            doubts.append(f"the stitch failed: some tiles {meaning}, so their positions are probably wrong ({listed})")
-    return doubts
+            rejections.append(
+                f"the stitch failed: some tiles {meaning}, so their positions are probably wrong ({listed})"
+            )
+    return rejections
 
 
 def from_tiles(tiles: Tiles, facts: Facts) -> SlideMap:

@@ -41,8 +41,10 @@ class Tiles:
     path: Path | None = None
     checksum: Callable[[], str] | None = None
     """For a source that hashes its own tiles."""
-    doubts: Sequence[str] = ()
+    rejections: Sequence[str] = ()
     """What went wrong in the acquisition. Read only once every tile has been used."""
+    on_stage: bool = True
+    """The positions are the stage's own, and not just places in a grid or a picture."""
 
 
 def is_image(shape: tuple[int, ...]) -> bool:

@@ -30,7 +30,7 @@ class Calibrated(NamedTuple):
     applied: list[str]
     ages_h: dict[str, float | None]
     """Of the standards that expire; None where a time is unknown."""
-    doubts: list[str]
+    rejections: list[str]
 
 
 def calibrate(site: Measurement, settings: Settings) -> Calibrated:
@@ -49,23 +49,23 @@ def calibrate(site: Measurement, settings: Settings) -> Calibrated:
         "rhodamine": "rhodamine" in standards and fluorescent.any(),
     }
     applied = [name for name, possible in steps.items() if possible]
-    doubts = []
+    rejections = []
     if steps["power"] and (unread := fluorescent & ~(_known(site, "power_mw") > 0)).any():
-        doubts.append(f"no power reading: channel {_listed(site, unread)}")
+        rejections.append(f"no power reading: channel {_listed(site, unread)}")
     if steps["response"]:
         intensity[fluorescent] /= _response(site)
     if steps["microspheres"]:
         rows, reflectance = _reflectance(site, net)
         intensity[rows] = reflectance
     if steps["rhodamine"]:
-        doubts += _rhodamine_doubts(site, zones)
+        rejections += _rhodamine_rejections(site, zones)
     ages = {name: _age_h(site, standards[name]) for name in ("blank", "microspheres", "rhodamine") if steps[name]}
     for name, age in ages.items():
         if age is not None and age > settings.standards_hours:
-            doubts.append(
+            rejections.append(
                 f"stale standard: {name} taken {age:.1f} h from the site, limit {settings.standards_hours:g} h"
             )
-    return Calibrated(intensity, net, zones, applied, ages, doubts)
+    return Calibrated(intensity, net, zones, applied, ages, rejections)
 
 
 def _known(measurement: Measurement, name: str) -> np.ndarray:
@@ -134,7 +134,7 @@ def _reflectance(site: Measurement, net: np.ndarray) -> tuple[np.ndarray, np.nda
     return rows, net[rows] / _usable(reference) * np.nanprod(doses, axis=0)[:, None]
 
 
-def _rhodamine_doubts(site: Measurement, zones: np.ndarray) -> list[str]:
+def _rhodamine_rejections(site: Measurement, zones: np.ndarray) -> list[str]:
     """The positive control must peak where rhodamine does, and as high at one excitation as at the others."""
     control = site.standards["rhodamine"]
     low, high = _RHODAMINE_PEAK_NM

@@ -154,4 +154,4 @@ def step_reason(step: float, channel: Channel) -> str:
 
 def reasons_against(site: Measurement, calibrated: Calibrated, checks: bool) -> list[str]:
     """All that is wrong with a site, whatever the model."""
-    return [*site.doubts, *calibrated.doubts, *(flags(site, calibrated) if checks else [])]
+    return [*site.rejections, *calibrated.rejections, *(flags(site, calibrated) if checks else [])]

@@ -122,7 +122,7 @@ class Classifier:
         weighted = probability.couple(pairwise, len(self.classes)) * self.priors
         return weighted / weighted.sum(axis=1, keepdims=True)
 
-    def doubts(
+    def rejections(
         self,
         x: np.ndarray,
         shares: np.ndarray,

@@ -16,7 +16,8 @@ from gpupath.learn.validation import class_indices
 from gpupath.options import split
 from gpupath.pipeline import Measure
 from gpupath.spectra.classify.combinations import Channels, require_feasible, up_to
-from gpupath.spectra.settings import Facts, Search, Settings
+from gpupath.spectra.facts import Facts
+from gpupath.spectra.settings import Search, Settings
 from gpupath.spectra.study import Sites, StudyLike, sites_of
 
 _PAPER_CLASSES = ("SN", "CN", "LGSIL", "HGSIL")

@@ -14,9 +14,10 @@ from gpupath.io.tables.delimited import write_table
 from gpupath.keywords import takes
 from gpupath.pipeline import Measure
 from gpupath.spectra.classify.combinations import best_set, up_to
+from gpupath.spectra.facts import Facts
 from gpupath.spectra.measurement import name_of, names
 from gpupath.spectra.selection.searching import PairSearch, joined, prepare
-from gpupath.spectra.settings import Facts, Search, Settings
+from gpupath.spectra.settings import Search, Settings
 from gpupath.spectra.study import Sites, StudyLike
 
 _LOO = ["loo_sensitivity", "loo_specificity"]
