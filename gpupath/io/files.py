@@ -9,10 +9,11 @@ from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
 from types import ModuleType
-from typing import TypeAlias
+from typing import NoReturn, TypeAlias
 
 from gpupath.device import CPU
 from gpupath.errors import Error
+from gpupath.io.formats import identify, refuse_other, refuse_unread
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -20,8 +21,16 @@ PathLike: TypeAlias = str | os.PathLike[str]
 MAX_PARSED_BYTES = 2**30
 """Of a file that is parsed whole: a table, spectra, annotations or settings."""
 
+_TEXT_PROBE = 256
+_NOT_TEXT = re.compile(r"[\x01-\x08]|(?:[^\0]\0){3}")
+"""What starts a binary file, or UTF-16. Zero bytes alone do not tell: AvaSoft pads its text headers with them."""
+
 _PARSED_GROWTH = 16
 """Bytes of memory that a byte of such a file may come to."""
+
+_RAW_BYTES = re.compile(r"""\bb(['"]).*?(?:(?<!\\)\1|$)|\S*(?:\\x[0-9a-f]{2}|[^ -~\w])\S*""")
+"""What a library's message quotes from the file: a bytes literal, or a word that is not text."""
+_UNSUPPORTED = re.compile(r"not (?:yet )?(?:supported|implemented)|unsupported (?:compress|codec)", re.IGNORECASE)
 
 
 def read_bytes(path: PathLike) -> bytes:
@@ -31,9 +40,29 @@ def read_bytes(path: PathLike) -> bytes:
 
 
 def read_text(path: PathLike, errors: str = "strict") -> str:
-    """The text of a UTF-8 file."""
+    """The text of a UTF-8 file. One in another format, or in UTF-16, is an error that says so."""
     with _reading(path):
-        return Path(path).read_text(encoding="utf-8-sig", errors=errors)
+        try:
+            text = Path(path).read_text(encoding="utf-8-sig", errors=errors)
+        except UnicodeDecodeError:
+            _refuse_as_text(path)
+        if _NOT_TEXT.search(text, 0, _TEXT_PROBE):
+            _refuse_as_text(path)
+        return text
+
+
+def _refuse_as_text(path: PathLike) -> NoReturn:
+    refuse_unread(path)
+    if found := identify(path):
+        raise Error(f"{path} is {found.name}, and a text file is needed here.")
+    with Path(path).open("rb") as file:
+        head = file.read(_TEXT_PROBE)
+    advice = "Save it as UTF-8 (in a spreadsheet, as 'CSV UTF-8')."
+    if re.match(rb"\xff\xfe|\xfe\xff|(?:[^\0]\0){8}|(?:\0[^\0]){8}", head):
+        raise Error(f"{path} is UTF-16 text, not UTF-8. {advice}")
+    if b"\0" in head:
+        raise Error(f"{path} is not text, nor in a binary format that gpupath knows. Export it as text (CSV).")
+    raise Error(f"{path} is not UTF-8 text. {advice}")
 
 
 @contextmanager
@@ -46,8 +75,6 @@ def _reading(path: PathLike) -> Iterator[None]:
             raise Error(f"{path} has {status.st_size:,} bytes. The limit for such a file is {MAX_PARSED_BYTES:,}.")
         require_memory(_PARSED_GROWTH * status.st_size, f"Reading {path}")
         yield
-    except UnicodeDecodeError as error:
-        raise Error(f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, as 'CSV UTF-8').") from error
     except (OSError, ValueError) as error:
         raise Error(f"{path} cannot be read: {getattr(error, 'strerror', error)}.") from error
 
@@ -60,18 +87,28 @@ def require_memory(needed_bytes: int, what: str) -> None:
 
 @contextmanager
 def parsing(path: PathLike, kind: str) -> Iterator[None]:
-    """Put around a library that parses a user's file: on a damaged one, it may raise anything."""
+    """Put around a library that parses a user's file, which may raise anything. The error gives the true cause.
+
+    That is another format, a part of this format that the library lacks, or else damage.
+    """
     try:
         yield
     except Error:
         raise
-    except PermissionError as error:
-        raise Error(f"{path} cannot be read: {error.strerror}.") from error
+    except (PermissionError, FileNotFoundError, IsADirectoryError) as error:
+        raise Error(f"{error.filename or path} cannot be read: {error.strerror or error}.") from error
+    except MemoryError as error:
+        raise Error(f"There is not enough memory to read {path}.") from error
     except Exception as error:
-        cause = f"{type(error).__name__}: {error}"[:200].rstrip(".: ")
-        raise Error(
-            f"{path} cannot be read as {kind}: it is damaged, cut short or of another kind ({cause})."
-        ) from error
+        refuse_other(path, kind)
+        cause = _RAW_BYTES.sub("...", " ".join(f"{type(error).__name__}: {error}"[:200].split())).rstrip(".: ")
+        if isinstance(error, NotImplementedError | ImportError) or _UNSUPPORTED.search(cause):
+            raise Error(
+                f"{path} cannot be read as {kind}: it uses a part of its format that is not supported ({cause}). "
+                "Export it again: an image as uncompressed OME-TIFF, a spectrum as text."
+            ) from error
+        doubt = "damaged or cut short" if identify(path) else "damaged, cut short or of another kind"
+        raise Error(f"{path} cannot be read as {kind}: it is {doubt} ({cause}).") from error
 
 
 def optional(module: str, package: str, path: PathLike) -> ModuleType:

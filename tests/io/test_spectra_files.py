@@ -138,7 +138,7 @@ def test_a_square_matrix_needs_an_instrument_or_the_user(read):
         (WIDE[:-4], "line 4 has 2 cells"),
         (WIDE.replace("405", "400"), "more than one value at 400"),
         (WIDE.replace("340", "330"), "channel 330.0 more than once"),
-        (WIDE.encode("utf-16"), "no table of numbers"),
+        (WIDE.encode("utf-16"), "is UTF-16 text"),
         (JCAMP.format("1 1 2 3"), "declares 10 points, and holds 3"),
         (JCAMP.format("1AJT\n3D%Z"), "check value"),
         ("", "no table of numbers"),
