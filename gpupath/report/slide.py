@@ -32,8 +32,8 @@ def result_sections(result: Result) -> list[Section]:
     titles = {name: f"The {name} objects." for name in ("best", "least certain", "worst")}
     if not classified:
         titles = {"best": "The most convex objects.", "worst": "The least convex objects."}
-    if len(result.tables["gallery"]):
-        sections.append(Section("Objects", [_gallery(result, name, title) for name, title in titles.items()]))
+    if shown_in := [name for name in titles if (result.tables["gallery"]["gallery"] == name).any()]:
+        sections.append(Section("Objects", [_gallery(result, name, titles[name]) for name in shown_in]))
     if objects["selected"].any():
         cells = objects[objects["selected"]].sort_values("visit")
         shown = cells[["visit", "id", "rank", "probability", "stage_x_um", "stage_y_um", "area_um2"]]

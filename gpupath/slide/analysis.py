@@ -16,11 +16,9 @@ from gpupath.slide.measure.features import FEATURES
 from gpupath.slide.objects import measure, numbers
 from gpupath.slide.reading import read
 from gpupath.slide.results import Result
+from gpupath.slide.select import ranking
 from gpupath.slide.select.selector import Selector, labels_of
-from gpupath.slide.select.travel import travel_order
 from gpupath.slide.settings import NAME, Choices, Facts, PerSpecimen, Settings
-
-ADEQUATE = "adequate"
 
 
 @takes(settings=Settings, facts=Facts, choices=Choices)
@@ -37,7 +35,7 @@ def analyze(source: Any, model: ModelLike | None = None, device: str = "auto", *
     facts = PerSpecimen.parse(slide_map.facts | choices)
 
     sweep = Sweep(slide_map, run.settings, run.device)
-    window, pictures = sweep.window, Gallery(sweep.window)
+    window, pictures = sweep.window, Gallery(sweep.window, facts.best)
     measured: list[Masks] = []
     too_large: list[Masks] = []
     tables = []
@@ -52,7 +50,9 @@ def analyze(source: Any, model: ModelLike | None = None, device: str = "auto", *
         with run.stage("classify"):
             scores = selector.probability(table) if selector else table["solidity"].to_numpy()
             inside = np.flatnonzero(~_at_border(window, band.objects))
-            pictures.add(band.rows, sum(map(len, measured)) + inside, band.objects.centres[inside], scores[inside])
+            eligible = (scores >= 0.5) & ~selector.unfamiliar(table) if selector else np.zeros(len(table), bool)
+            counted = sum(map(len, measured)) + inside
+            pictures.add(band.rows, counted, band.objects.centres[inside], scores[inside], eligible[inside])
         tables.append(table.assign(probability=scores if selector else np.nan))
         measured.append(band.objects)
         too_large.append(band.too_large)
@@ -62,7 +62,7 @@ def analyze(source: Any, model: ModelLike | None = None, device: str = "auto", *
         objects = _describe(window, masks, pd.concat(tables, ignore_index=True), selector)
         arrays, gallery = pictures.finish(objects["id"].to_numpy())
         by_id = masks[np.argsort(objects["id"].to_numpy())]
-        objects = _ranked(objects, facts.best)
+        objects = ranking.ranked(objects, facts.best)
         verdict = _verdict(objects, selector is not None, facts.min_cells, slide_map.rejections)
     height, width = slide_map.shape
     return run.result(
@@ -79,7 +79,7 @@ def analyze(source: Any, model: ModelLike | None = None, device: str = "auto", *
             "width_px": width,
             "merged_px": window.factor,
             "overview_px": window.factor * pictures.overview_step,
-            "suitable_cells": int(_fit_to_visit(objects).sum()),
+            "suitable_cells": int(ranking.fit_to_visit(objects).sum()),
         },
         tables={"tiles": slide_map.tiles, "gallery": gallery},
         arrays={**arrays, "runs": by_id.runs, "offsets": by_id.offsets},
@@ -112,42 +112,12 @@ def _describe(window: Window, masks: Masks, table: pd.DataFrame, selector: Selec
     return pd.concat([pd.DataFrame(columns), table], axis=1)
 
 
-def _fit_to_visit(objects: pd.DataFrame) -> pd.Series:
-    return (objects["probability"] >= 0.5) & ~objects["at_border"] & ~objects["unusual"]
-
-
-def _ranked(objects: pd.DataFrame, best: int) -> pd.DataFrame:
-    """The likeliest first, with the order in which to visit the best."""
-    objects = objects.sort_values(["probability", "id"], ascending=[False, True], ignore_index=True)
-    chosen = np.flatnonzero(_fit_to_visit(objects))[:best]
-    visit = np.zeros(len(objects), int)
-    visit[chosen[travel_order(objects[["stage_y_um", "stage_x_um"]].to_numpy()[chosen])]] = range(1, len(chosen) + 1)
-    objects.insert(1, "rank", np.arange(1, len(objects) + 1))
-    objects.insert(4, "selected", visit > 0)
-    objects.insert(5, "visit", visit)
-    return objects
-
-
 def _verdict(objects: pd.DataFrame, classified: bool, min_cells: int, rejections: list[str]) -> Verdict:
     reasons = list(rejections)
-    suitable = int(_fit_to_visit(objects).sum())
     if objects.empty:
         reasons.append("no objects were found")
-    elif classified and suitable < min_cells:
-        reasons.append(f"too few suitable cells: {suitable} of {len(objects)} objects, and {min_cells} are needed")
-    if classified and (share := objects["unusual"].mean()) > 0.5:
-        reasons.append(f"unlike the training data: {share:.0%} of the objects have features far outside it")
     if not classified:
         return Verdict(INDETERMINATE if reasons else None, reasons=tuple(reasons))
-    candidates = objects.loc[~objects["at_border"] & ~objects["unusual"], "probability"].to_numpy()
-    return Verdict.of({ADEQUATE: _chance_of_at_least(min_cells, candidates)}, reasons)
-
-
-def _chance_of_at_least(count: int, probabilities: np.ndarray) -> float:
-    """That `count` or more of these independent events happen. The likeliest come first."""
-    fewer = np.ones(1)
-    for probability in probabilities:
-        fewer = np.convolve(fewer, [1 - probability, probability])[:count]
-        if fewer.sum() < 1e-12:
-            break
-    return float(np.clip(1 - fewer.sum(), 0, 1))
+    if (share := objects["unusual"].mean()) > 0.5:
+        reasons.append(f"unlike the training data: {share:.0%} of the objects have features far outside it")
+    return ranking.adequacy(objects, min_cells, reasons)

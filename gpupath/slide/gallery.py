@@ -1,5 +1,7 @@
 """The pictures that a result keeps in place of its slide-map: an overview, and crops of telling objects."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
@@ -8,52 +10,76 @@ from gpupath.kernels.resample import CELL
 from gpupath.slide.blocks import Window
 from gpupath.slide.detect import background
 
+CROP_UM = 128
+"""The side of an object's picture."""
 _OVERVIEW_PX = 1600
-_CROP_UM = 128
-_KEPT = 12
+_SHOWN = 12
 """Crops in each gallery."""
+_MOST_CANDIDATES = 120
+
+
+class _Entry(NamedTuple):
+    number: int
+    score: float
+    eligible: bool
 
 
 class Gallery:
-    """Gathers them on the device, while the window passes."""
+    """Gathers the pictures on the device, while the window passes.
 
-    def __init__(self, window: Window) -> None:
-        self._window = window
+    No object is in two of the galleries `best`, `worst` and `least certain`. The `best` cells that will be selected,
+    and `_SHOWN` that would take the place of vetoed ones, are kept too, as `candidate` if they are in none.
+    """
+
+    def __init__(self, window: Window, best: int) -> None:
+        self._window, self._candidates = window, min(best + _SHOWN, _MOST_CANDIDATES)
         self.overview_step = 1
         """The side of an overview's pixel, in the window's pixels."""
         while self.overview_step < CELL and max(window.height, window.width) > _OVERVIEW_PX * self.overview_step:
             self.overview_step *= 2
-        side = min(round(_CROP_UM / window.pixel_um), background.GLASS_REACH)
+        side = min(round(CROP_UM / window.pixel_um), background.GLASS_REACH)
         self._crop_shape = np.minimum(side, [window.height, window.width])
         self._strips: list[Array] = []
-        self._leaders: dict[str, list[tuple[float, int]]] = {"best": [], "worst": [], "least certain": []}
+        self._kept: dict[_Entry, str] = {}
         self._crops: dict[int, tuple[Array, int, int]] = {}
 
-    def add(self, rows: slice, objects: np.ndarray, centres: np.ndarray, scores: np.ndarray) -> None:
-        """Take in a band: its rows of the window, and its objects' numbers, centres and scores from 0 to 1."""
+    def add(
+        self, rows: slice, objects: np.ndarray, centres: np.ndarray, scores: np.ndarray, eligible: np.ndarray
+    ) -> None:
+        """Take in a row of blocks, and its objects' numbers, centres, scores from 0 to 1, and fitness to visit."""
         strip = self._window.colour[rows]
         self._strips.append(strip.copy() if self.overview_step == 1 else background.shrink(strip, self.overview_step))
-        for (name, leaders), keys in zip(self._leaders.items(), (-scores, scores, abs(scores - 0.5)), strict=True):
-            first = np.argsort(keys, kind="stable")[:_KEPT]
-            rivals = zip(keys[first].tolist(), objects[first].tolist(), strict=True)
-            self._leaders[name] = sorted([*leaders, *rivals])[:_KEPT]
-        wanted = {number for leaders in self._leaders.values() for _, number in leaders}
+        new = map(_Entry, objects.tolist(), np.nan_to_num(scores).tolist(), eligible.tolist())
+        self._kept = self._deal([*self._kept, *new])
         self._crops = {
             number: self._crops.get(number) or self._crop(centres[np.searchsorted(objects, number)])
-            for number in wanted
+            for number, _, _ in self._kept
         }
 
     def finish(self, ids: np.ndarray) -> tuple[dict[str, Array], pd.DataFrame]:
         """The arrays `overview` and `crops`, and for each crop its `gallery`, `id`, and corner `y_px` and `x_px`."""
         window, xp = self._window, self._window.device.xp
-        shown = [(name, number) for name, leaders in self._leaders.items() for _, number in leaders]
-        crops = xp.empty((len(shown), *self._crop_shape.tolist(), window.slide_map.channels), np.uint8)
+        crops = xp.empty((len(self._kept), *self._crop_shape.tolist(), window.slide_map.channels), np.uint8)
         rows = []
-        for index, (name, number) in enumerate(shown):
-            crops[index], y, x = self._crops[number]
-            rows.append((name, ids[number], y * window.factor, x * window.factor))
+        for index, (entry, name) in enumerate(self._kept.items()):
+            crops[index], y, x = self._crops[entry.number]
+            rows.append((name, ids[entry.number], y * window.factor, x * window.factor))
         table = pd.DataFrame(rows, columns=["gallery", "id", "y_px", "x_px"])
         return {"overview": xp.concatenate(self._strips), "crops": crops}, table
+
+    def _deal(self, entries: list[_Entry]) -> dict[_Entry, str]:
+        """The entries that are worth keeping, each with its gallery. With few, each gallery takes a third."""
+        entries.sort(key=lambda entry: (-entry.score, entry.number))
+        share = min(_SHOWN, -(-len(entries) // 3))
+        rest = entries[share:][::-1]
+        galleries = {
+            "best": entries[:share],
+            "worst": rest[:share],
+            "least certain": sorted(rest[share:], key=lambda entry: (abs(entry.score - 0.5), entry.number))[:share],
+        }
+        kept = {entry: name for name, shown in galleries.items() for entry in shown}
+        candidates = [entry for entry in entries if entry.eligible][: self._candidates]
+        return kept | {entry: "candidate" for entry in candidates if entry not in kept}
 
     def _crop(self, centre: np.ndarray) -> tuple[Array, int, int]:
         window, (height, width) = self._window, self._crop_shape.tolist()

@@ -1,19 +1,23 @@
 """A slide's result, and what is made from it: outlines, label images, the slide-map, and the position list."""
 
 from collections.abc import Iterable
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from gpupath import records
-from gpupath.device import CPU
+from gpupath.device import CPU, to_host
 from gpupath.errors import Error
 from gpupath.io.files import PathLike
 from gpupath.io.outlines import Outline
 from gpupath.io.tables.positions import write_position_list
 from gpupath.slide import reading
 from gpupath.slide.detect.masks import Masks
+from gpupath.slide.gallery import CROP_UM
 from gpupath.slide.objects import label_image
+from gpupath.slide.select import ranking
 from gpupath.slide.stitch.slidemap import SlideMap
 
 
@@ -26,6 +30,11 @@ class Result(records.Result):
     def cells(self) -> pd.DataFrame:
         """The rows of `objects` that were selected, in the order in which to visit them."""
         return self.objects[self.objects["selected"]].sort_values("visit")
+
+    @property
+    def next_best(self) -> pd.DataFrame:
+        """The suitable cells that were not selected, likeliest first. They take the place of vetoed ones."""
+        return self.objects[ranking.fit_to_visit(self.objects) & ~self.objects["selected"]]
 
     @property
     def tiles(self) -> pd.DataFrame:
@@ -41,6 +50,63 @@ class Result(records.Result):
     def pixel_um(self) -> float:
         """The size of the slide-map's pixels, in microns."""
         return self.facts["pixel_um"]
+
+    def vetoed(self, ids: Iterable[int]) -> Self:
+        """A copy in which these objects are not selected, and the next best cells take their place.
+
+        The order of the visits and the verdict follow. The column `vetoed` of `objects` records the vetoes, which add
+        to earlier ones. To take a veto back, start from the original result, which is not changed.
+
+        Args:
+            ids: Values of the column `id`.
+
+        Example:
+            >>> slide.write_positions(result.vetoed([17, 42]), "cells.pos")
+        """
+        objects = self.objects.copy()
+        objects["vetoed"] = objects["id"].isin(self._known(ids)) | objects.get("vetoed", False)
+        objects["visit"] = ranking.visits(objects, self.facts["best"])
+        objects["selected"] = objects["visit"] > 0
+        verdict = self.verdict
+        if self.provenance["model"]:
+            verdict = ranking.adequacy(objects, self.facts["min_cells"], verdict.reasons)
+        return replace(
+            self,
+            objects=objects,
+            verdict=replace(verdict, simulated_model=self.verdict.simulated_model),
+            features=self.features | {"suitable_cells": int(ranking.fit_to_visit(objects).sum())},
+        )
+
+    def crop(self, id: int) -> np.ndarray:
+        """A picture of an object, about 128 um square: uint8 (y, x, channel) on the host, with 1 or 3 channels.
+
+        The result holds those of the selected cells and of the next best. Any other is read from the slide's files,
+        or, if they are gone, cut from the overview, which is coarser.
+
+        Args:
+            id: A value of the column `id`.
+
+        Example:
+            >>> pictures = [result.crop(id) for id in result.cells["id"]]
+        """
+        (number,) = self._known([id])
+        if len(held := np.flatnonzero(self.tables["gallery"]["id"] == number)):
+            return to_host(self.arrays["crops"][int(held[0])])
+        centre = self.objects.loc[self.objects["id"] == number, ["y_px", "x_px"]].to_numpy()[0]
+        side = np.minimum(round(CROP_UM / self.pixel_um), self.shape)
+        first = np.clip(centre - side / 2, 0, self.shape - side).astype(int)
+        (y0, x0), (y1, x1) = first.tolist(), (first + side).tolist()
+        try:
+            return reopen(self).region(y0, y1, x0, x1)
+        except Error:
+            step = int(self.features["overview_px"])
+            return to_host(self.arrays["overview"][y0 // step : -(-y1 // step), x0 // step : -(-x1 // step)])
+
+    def _known(self, ids: Iterable[int]) -> list[int]:
+        ids = list(ids)
+        if unknown := set(ids) - set(self.objects["id"]):
+            raise Error(f"The slide has no object with the id {unknown.pop()!r}. Its ids are 1 to {len(self.objects)}.")
+        return ids
 
 
 def masks_of(result: Result) -> tuple[Masks, int]:

@@ -7,6 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 import gpupath
 from gpupath import Error, report, slide
@@ -15,7 +17,7 @@ from gpupath.io.manifest import read_manifest
 from gpupath.io.outlines import Outline
 from gpupath.learn import svm
 from gpupath.slide.measure import features
-from gpupath.slide.select import validation
+from gpupath.slide.select import ranking, validation
 from gpupath.slide.select.examples import match
 from gpupath.slide.select.selector import standardised
 from gpupath.slide.simulator import simulated_slide
@@ -119,6 +121,38 @@ def test_the_position_list_is_in_travel_order(result, tmp_path):
     assert [each["Label"]["scalar"] for each in positions] == [f"cell-{number}" for number in cells["id"]]
     written = [each["DevicePositions"]["array"][0]["Position_um"]["array"] for each in positions]
     np.testing.assert_allclose(written, cells[["stage_x_um", "stage_y_um"]], atol=0.01)
+
+
+def test_the_next_best_take_the_place_of_vetoed_cells(result):
+    gone, spare = result.cells["id"].tolist()[:2], result.next_best["id"].tolist()[:2]
+    after = result.vetoed(gone[:1]).vetoed(gone[1:])
+    assert set(after.cells["id"]) == set(result.cells["id"]) - set(gone) | set(spare)
+    assert after.cells["visit"].tolist() == list(range(1, 9))
+    assert set(gone) < set(result.cells["id"])
+    assert result.vetoed([]).verdict == result.verdict
+    few = result.vetoed(result.objects["id"][3:])
+    assert (few.verdict.label, few.verdict.probability, len(few.verdict.reasons)) == ("indeterminate", 0, 1)
+    assert few.vetoed(few.cells["id"][:1]).verdict.reasons[0].startswith("too few suitable cells: 2 of")
+    with pytest.raises(Error, match="no object with the id 999"):
+        result.vetoed([999])
+
+
+def test_every_object_has_a_picture_and_is_in_one_gallery_at_most(result):
+    gallery = result.tables["gallery"]
+    assert gallery["id"].is_unique
+    assert {*result.cells["id"], *result.next_best["id"][:12]} <= set(gallery["id"])
+    number, bare = gallery["id"][0], replace(result, tables={"gallery": gallery[:0]})
+    moved = replace(bare, provenance=result.provenance | {"input": "/nowhere"})
+    assert result.crop(number).shape == (128, 128, 3)
+    np.testing.assert_array_equal(bare.crop(number), result.crop(number))
+    assert moved.crop(number).mean() == pytest.approx(result.crop(number).mean(), abs=2)
+
+
+@given(st.lists(st.floats(0, 1), min_size=1, max_size=30), st.integers(1, 12))
+@example([0.7] * 10, 10)
+def test_the_label_follows_the_probability(probabilities, min_cells):
+    verdict = ranking.adequacy(pd.DataFrame({"probability": probabilities}), min_cells, [])
+    assert (verdict.label == "adequate") == (verdict.probability >= 0.5)
 
 
 def test_too_few_cells_and_unfamiliar_objects_are_indeterminate(rows, model):
