@@ -13,7 +13,7 @@ from gpupath.pipeline import Pipeline
 
 
 def live_command(steps: Pipeline) -> Command:
-    @with_options(analysis=steps.Settings)
+    @with_options(inputs=steps.Plan.Inputs, analysis=steps.Settings)
     def live(
         rig: Annotated[Path, Parameter(help="A rig file (.toml), or a .raw.h5 recording to replay.")],
         /,
@@ -36,7 +36,8 @@ def live_command(steps: Pipeline) -> Command:
         from gpupath.live import Session
         from gpupath.live.rig import Setup, read_rig
 
-        operated = count is None and isinstance(read_rig(rig, steps).source, Setup)
+        inputs = {name: options[name] for name in options.keys() & steps.Plan.Inputs.model_fields}
+        operated = count is None and isinstance(read_rig(rig, steps, inputs).source, Setup)
         if operated and not sys.stdin.isatty():
             raise Error("There is no terminal for an operator. Say how many specimens to acquire with --count N.")
         terminal = Terminal(as_json)

@@ -1,5 +1,6 @@
 """A rig's instruments, working together through a plan's steps."""
 
+import math
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack, closing
@@ -13,10 +14,10 @@ from gpupath.io.store.recording import Header, Standard
 from gpupath.live import interrupts
 from gpupath.live.drivers.simulated import SimulatedRig
 from gpupath.live.drivers.visa import SIMULATED, Visa
-from gpupath.live.instrument import Description, Instrument
+from gpupath.live.instrument import Description, Instrument, InstrumentError
 from gpupath.live.rig import Setup
 from gpupath.live.source import Frames
-from gpupath.pipeline.acquisition import SPECIMEN, Requirement, Step
+from gpupath.pipeline.acquisition import SPECIMEN, Course, Requirement, Shot, Step
 
 Operator = Callable[[str], object]
 """Shows an instruction, and returns when it has been carried out."""
@@ -33,7 +34,7 @@ class Bench:
         self._standards: dict[str, Standard] = {}
         self._number = 0
         self._at_standard = False
-        plan = setup.plan
+        self._plan = plan = setup.plan
         self._detector = _detector(setup.instruments, path)
         self.simulated = SimulatedRig(lambda number: setup.scene(number, shape), setup.behaviour)
         with ExitStack() as opened:
@@ -73,10 +74,30 @@ class Bench:
         if self._at_standard:
             self._ask("Go back to the specimen.")
             self._at_standard = False
-        return replace(self.header, standards=dict(self._standards), started=time.time())
+        self._begun = replace(self.header, standards=dict(self._standards), started=time.time())
+        return self._begun
 
     def frames(self, next_buffer: Callable[[], np.ndarray]) -> Frames:
-        return self._run(SPECIMEN, self._steps, next_buffer)
+        return self._run(SPECIMEN, self._checked(self._plan.course(self._begun)), next_buffer)
+
+    def _checked(self, course: Course) -> Course:
+        """The same steps, of which none that the instruments cannot or must not do gets through."""
+        shot = None
+        for taken in range(len(self._steps) + 1):
+            try:
+                step = course.send(shot)  # type: ignore[arg-type]
+                if taken == len(self._steps):
+                    raise Error(f"The scan wants more than the {taken} frames that it planned.")
+                for control, value in step.items():
+                    if control not in self._takers:
+                        raise Error(f"The scan sets {control}, which is in none of its planned steps.")
+                    for description in self._takers[control]:
+                        description.check(control, value)
+            except StopIteration:
+                return
+            except Error as error:
+                raise InstrumentError(str(error)) from error
+            shot = yield step
 
     def _open(self, name: str, folder: Path, opened: ExitStack) -> None:
         description = self._descriptions[name]
@@ -94,12 +115,15 @@ class Bench:
                     f"The standard {name!r} needs an operator, and this run has none. Run it in a terminal without "
                     "--count (in Python, give `operator`), or add an instrument that takes {target}."
                 )
-        _check_controls(self._descriptions, steps, path)
+        wanted = _values_by_control(steps)
+        self._takers = _check_controls(self._descriptions, wanted, self._plan.tags, path)
         readings = ("time_s", *(name for each in self._descriptions.values() for name in each.reading_names()))
         for name in (*needed, *readings):
             if readings.count(name) != 1:
                 raise Error(f'{path}: exactly one instrument must have readings = {{ {name} = "QUERY?" }}.')
-        return readings
+        numbers = [name for name, values in wanted.items() if not any(isinstance(value, str) for value in values)]
+        self._noted = [name for name in numbers if name not in (*_OF_EVERY_SCAN, *readings)]
+        return (*readings, *self._noted)
 
     def _ask(self, instruction: str) -> None:
         if self._operator:
@@ -112,16 +136,16 @@ class Bench:
             self._ask(requirement.instruction)
         started = time.time()
         frames = np.empty((len(requirement.steps), *self.header.shape[1:]), self.header.dtype)
-        rows = list(self._run(name, requirement.steps, iter(frames).__next__))
+        rows = list(self._run(name, (step for step in requirement.steps), iter(frames).__next__))
         return Standard(frames, {key: np.array([row[key] for row in rows]) for key in self.header.readings}, started)
 
-    def _run(self, target: str, steps: list[Step], next_buffer: Callable[[], np.ndarray]) -> Frames:
+    def _run(self, target: str, course: Course, next_buffer: Callable[[], np.ndarray]) -> Frames:
         detector, description = self._instruments[self._detector], self._descriptions[self._detector]
         former: Step = {}
-        start = None
+        start = shot = None
         try:
-            for each in steps:
-                step = {"number": self._number, "target": target, **each}
+            while (each := _next(course, shot)) is not None:
+                step = {**former, "number": self._number, "target": target, **each}
                 changed = {name for name, value in step.items() if former.get(name) != value}
                 former, buffer = step, next_buffer()
                 with interrupts.allowed():
@@ -134,7 +158,10 @@ class Bench:
                         detector.read_into(buffer)
                     readings = {key: v for one in self._instruments.values() for key, v in one.readings().items()}
                     detector.read_into(buffer)
-                yield {"time_s": time.perf_counter() - start, **readings}
+                noted = {name: float(step.get(name, math.nan)) for name in self._noted}
+                shot = Shot(buffer.view(), {"time_s": time.perf_counter() - start, **readings, **noted})
+                shot.frame.flags.writeable = False
+                yield shot.readings
         finally:
             self._darken()
 
@@ -162,26 +189,48 @@ def _detector(descriptions: Mapping[str, Description], path: Path) -> str:
     return names[0]
 
 
-def _check_controls(descriptions: Mapping[str, Description], steps: Iterable[Step], path: Path) -> None:
+def _next(course: Course, shot: Shot | None) -> Step | None:
+    try:
+        return course.send(shot)  # type: ignore[arg-type]
+    except StopIteration:
+        return None
+
+
+def _values_by_control(steps: Iterable[Step]) -> dict[str, dict[float | str, None]]:
+    """The distinct values of each control, in order."""
     wanted: dict[str, dict[float | str, None]] = {}
     for step in steps:
         for control, value in step.items():
             wanted.setdefault(control, {})[value] = None
-    taken = set(_OF_EVERY_SCAN)
+    return wanted
+
+
+def _check_controls(
+    descriptions: Mapping[str, Description],
+    wanted: Mapping[str, Iterable[float | str]],
+    tags: Collection[str],
+    path: Path,
+) -> dict[str, list[Description]]:
+    """Refuse values that no instrument takes, or that one must not be sent. Gives those that take each control."""
+    takers: dict[str, list[Description]] = {name: [] for name in (*_OF_EVERY_SCAN, *tags)}
     for name, description in descriptions.items():
         controls = description.controls(wanted)
-        taken |= controls
+        for control in controls:
+            takers.setdefault(control, []).append(description)
         stale_after = description.stale_after if "stale_after" in description.model_fields_set else ()
         try:
             for control in sorted({*controls, *stale_after} - wanted.keys()):
                 raise Error(f"The scan has no control {control!r}. {suggestion(control, wanted)}")
             stated = {*description.limits, *description.values}
             for control in sorted(stated - description.controls(stated)):
+                if control in wanted:
+                    raise Error(f'Nothing sends it {control}. Give it a command such as set = "SET {{{control}}}".')
                 raise Error(f"It takes no control {control!r}. {suggestion(control, controls or wanted)}")
             for control in sorted(controls):
                 for value in wanted[control]:
                     description.check(control, value)
         except Error as error:
             raise Error(f"{path}, [instruments.{name}]: {error}") from None
-    for control in sorted(wanted.keys() - taken):
+    for control in sorted(wanted.keys() - takers.keys()):
         raise Error(f'{path}: no instrument takes {control}. Give one a command such as set = "SET {{{control}}}".')
+    return takers

@@ -64,9 +64,15 @@ class Rig:
     """The frames that the ring holds."""
 
 
-def read_rig(path: PathLike, steps: Pipeline) -> Rig:
-    """Read a rig file for a pipeline. A recording stands for a rig that replays it."""
-    path = Path(path).absolute()
+def read_rig(path: PathLike, steps: Pipeline, inputs: Mapping[str, Any] | None = None) -> Rig:
+    """Read a rig file for a pipeline, whose plan takes `inputs`. A recording stands for a rig that replays it."""
+    rig = _read(Path(path).absolute(), steps, inputs or {})
+    if inputs and not isinstance(rig.source, Setup):
+        raise Error(f"{', '.join(inputs)} would steer instruments, and {path} has none. Leave it out.")
+    return rig
+
+
+def _read(path: Path, steps: Pipeline, inputs: Mapping[str, Any]) -> Rig:
     if is_recording(path):
         return Rig(path, Replaying(recordings=path.name))
     values = read_toml(path, verbatim=["channel"])
@@ -86,12 +92,13 @@ def read_rig(path: PathLike, steps: Pipeline) -> Rig:
             watching = _parse(Watching, tables.folder)
         with _within(path, "facts"):
             return Rig(path, watching, _facts(steps.PerSpecimen, tables.facts or {}, path.parent))
-    return Rig(path, _setup(path, tables, steps), buffers=tables.buffers)
+    return Rig(path, _setup(path, tables, steps, inputs), buffers=tables.buffers)
 
 
-def _setup(path: Path, tables: _Tables, steps: Pipeline) -> Setup:
+def _setup(path: Path, tables: _Tables, steps: Pipeline, inputs: Mapping[str, Any]) -> Setup:
     with _within(path, "scan"):
         plan = _parse(steps.Plan, tables.scan or {})
+    plan = plan.given(plan.Inputs.parse(inputs))
     instruments = {}
     for name, table in (tables.instruments or {}).items():
         with _within(path, f"instruments.{name}"):

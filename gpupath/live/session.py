@@ -60,11 +60,11 @@ class Session:
         **settings: Any,
     ) -> None:
         self._steps = steps = pipelines.get(pipeline)
-        self.rig = read_rig(rig, steps)
+        self._settings, inputs = split(settings, steps.Settings, steps.Plan.Inputs)
+        self.rig = read_rig(rig, steps, inputs)
         self.out = Path(out).absolute()
         self._number = _last_number(self.out, resume)
         self._model = None if model is None else open_model(model, pipeline)
-        (self._settings,) = split(settings, steps.Settings)
         settings_for(steps.Settings, self._settings, self._model)
         self.choice, self._device_name = choose(device), device
         self._on_outcome = on_outcome
@@ -123,7 +123,7 @@ class Session:
         behind = len(since), time.perf_counter() - min(since) if since else 0.0
         if arrival is None:
             return Status("", 0, 0, {}, *behind)
-        return Status(name, arrival.arrived, arrival.count, dict(arrival.flags), *behind)
+        return Status(name, arrival.arrived, arrival.header.shape[0], dict(arrival.flags), *behind)
 
     def close(self) -> None:
         """Let go of the instruments, and wait for the specimens that have no verdict yet. Ctrl-C leaves them out."""
@@ -184,7 +184,7 @@ class Session:
         recorder = Recorder(self.out / f"{name}{SUFFIX}", header)
         device = self.choice.device if plan.on_device else CPU
         held = header.nbytes <= device.free_bytes() // 8 and self._held.acquire(blocking=False)
-        arrival = Arrival(recorder, device if held else None, plan.ceiling(header.dtype))
+        arrival = Arrival(recorder, device if held else None, plan)
         self._arriving = name, arrival
         outcome = Outcome(name, header.subject, header.site, recorder.path)
         future = self._submit(outcome, partial(self._follow, plan, arrival), lambda: arrival.last_frame_at)
@@ -211,7 +211,7 @@ class Session:
         try:
             return self._analyze(plan.specimen(arrival))
         finally:
-            arrival.wait(arrival.count)
+            arrival.wait()
 
     def _submit(self, outcome: Outcome, analyze: Callable[[], Result], since: Callable[[], float]) -> Future[Outcome]:
         self._unanswered[outcome.name] = since
@@ -249,6 +249,7 @@ def _stream(source: Source, ring: Ring, arrival: Arrival) -> None:
                 ring.hand_over(partial(arrival.store, index, readings))
     finally:
         ring.drain()
+    arrival.finish()
 
 
 def _last_number(out: Path, resume: bool) -> int:

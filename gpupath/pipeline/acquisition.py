@@ -1,8 +1,32 @@
-"""What a pipeline tells `live`: the steps of a specimen, what its frames mean, and what simulated instruments see."""
+"""What a pipeline tells `live`: the steps of a specimen, what its frames mean, and what simulated instruments see.
+
+A plan whose steps are all known beforehand needs only `steps`, `ceiling` and `specimen`. One that chooses a step from
+the frames so far, or ends when it has enough, also has a `course`:
+
+    class Plan(CameraPlan):
+        tags = ("place",)
+
+        def steps(self, frame_shape):  # the longest that a specimen can be
+            sweep = [{"z_um": z_um} for z_um in self.depths_um]
+            return [{"place": n, "x_um": x, **z} for n, x in enumerate(self.places_um) for z in [*sweep, sweep[0]]]
+
+        def course(self, header):
+            for place, x_um in enumerate(self.places_um):
+                sharpness = {}
+                for z_um in self.depths_um:
+                    shot = yield {"place": place, "x_um": x_um, "z_um": z_um}
+                    sharpness[z_um] = shot.frame.var()
+                shot = yield {"z_um": max(sharpness, key=sharpness.get)}
+                if is_good(shot.frame):
+                    return  # the recording is complete, with fewer frames than `steps`
+
+Every control that is a number, and every tag, is recorded with each frame as a reading of the same name. So `specimen`
+learns what a frame shows from `recording.readings()`, or from `recording.follow()` while frames still come.
+"""
 
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeAlias
 
@@ -14,11 +38,11 @@ from pydantic import Field, PositiveFloat
 from gpupath.errors import Error
 from gpupath.io.files import PathLike
 from gpupath.io.store.atomic import whole
-from gpupath.io.store.recording import Recording, read_recording
+from gpupath.io.store.recording import Header, Recording, read_recording
 from gpupath.options import Options
 
 Step: TypeAlias = Mapping[str, float | str]
-"""The value of each control for one frame, such as `{"z_um": 12.0}`."""
+"""The value of each control for one frame, such as `{"z_um": 12.0}`. A control that is left out stays as it was."""
 
 Scene: TypeAlias = Callable[[Step], tuple[np.ndarray, Mapping[str, float]]]
 """A simulated specimen: the frame and the readings that instruments give at a step, whose `target` is `specimen` or
@@ -26,6 +50,18 @@ the name of a standard."""
 
 SPECIMEN = "specimen"
 MOST_FRAMES = 100_000
+
+
+class Shot(NamedTuple):
+    """What a step gave."""
+
+    frame: np.ndarray
+    """On the host and read-only. Its memory is used again after the next step, so copy what is to be kept."""
+    readings: Mapping[str, float]
+
+
+Course: TypeAlias = Generator[Step, Shot, None]
+"""Yields a specimen's steps one by one, and is sent what each gave."""
 
 
 class Requirement(NamedTuple):
@@ -46,10 +82,41 @@ class Plan(Options):
     """2 for images, 1 for spectra."""
     on_device: ClassVar[bool] = True
     """Whether `specimen` takes frames that are on the device already."""
+    tags: ClassVar[tuple[str, ...]] = ()
+    """Keys of a step that go to no instrument: numbers that are only recorded, such as the cell that a frame shows."""
+    Inputs: ClassVar[type[Options]] = Options
+    """What a run is given besides its rig file. Each field is an option of `live` and a keyword of `Session`."""
+
+    def given(self, inputs: Any) -> Self:
+        """The plan for a run with these `Inputs`. It is asked once, before any instrument is opened.
+
+        Copy what is needed of them into the plan's own fields, as `self.model_copy(update=...)` does. The plan is
+        stored in each recording, which then needs no other file, and it is the plan that simulated instruments get.
+        """
+        return self
 
     @abstractmethod
     def steps(self, frame_shape: tuple[int, ...]) -> list[Step]:
-        """A step for each frame, in order."""
+        """A step for each frame, in order. With a `course` of its own, those of the longest specimen.
+
+        They name every control, are checked against the instruments' limits before anything moves, and their number
+        is the room that a recording takes.
+        """
+
+    def course(self, header: Header) -> Course:
+        """The steps that one specimen really takes, which by default are `steps`.
+
+        `header` has the frames' shape and type, and the standards. This runs between frames on the acquiring thread,
+        with the light on, so it should be quick. It may end early, and the specimen is then complete. A step outside
+        an instrument's limits is never sent: it fails the specimen, as does an `Error` that is raised here.
+        """
+        for step in self.steps(header.shape[1:]):  # noqa: UP028 (a list cannot be sent anything)
+            yield step
+
+    @property
+    def adaptive(self) -> bool:
+        """Whether it has a `course` of its own, so that a specimen's length is known only at its end."""
+        return type(self).course is not Plan.course
 
     def standards(self) -> dict[str, Requirement]:
         """The standards to measure, by name."""
@@ -69,7 +136,10 @@ class Plan(Options):
 
     @abstractmethod
     def specimen(self, recording: Recording) -> Any:
-        """What `analyze` takes. Live, it is called before the first frame, and frames wait until they have arrived."""
+        """What `analyze` takes. Live, it is called before the first frame, and frames wait until they have arrived.
+
+        For an `adaptive` plan, `count`, `complete` and `rejections` wait for the specimen's end too.
+        """
 
     @classmethod
     def suits(cls, frame_shape: tuple[int, ...]) -> bool:

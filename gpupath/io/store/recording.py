@@ -5,9 +5,11 @@ with contiguous datasets, and from then on only their bytes change: a frame, its
 """
 
 import math
+import mmap
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -46,7 +48,7 @@ class Header:
     plan: dict[str, Any]
     """The rig's `scan` table."""
     shape: tuple[int, ...]
-    """The number of frames planned, then the shape of one."""
+    """The most frames that it can hold, then the shape of one."""
     dtype: str
     readings: tuple[str, ...] = ("time_s",)
     """The numbers that come with each frame. `time_s` counts from the start of the specimen."""
@@ -86,7 +88,8 @@ class Recording:
 
     @property
     def complete(self) -> bool:
-        return self.count == self.header.shape[0]
+        """Whether it has every frame that its plan asked for, which may be fewer than it has room for."""
+        return self.count == self.header.shape[0] or bool(self._checksum)
 
     @property
     def rejections(self) -> tuple[str, ...]:
@@ -106,6 +109,11 @@ class Recording:
     def readings(self) -> dict[str, np.ndarray]:
         """Each reading, a value a frame."""
         return dict(zip(self.header.readings, self._readings[: self.count].T, strict=True))
+
+    def follow(self) -> Iterator[dict[str, float]]:
+        """Each frame's readings in turn. Live, each comes as soon as its frame can be had."""
+        for row in self._readings[: self.count].tolist():
+            yield dict(zip(self.header.readings, row, strict=True))
 
     def checksum(self) -> str:
         """XXH3 of the frames' bytes. That of a complete recording was taken as they arrived."""
@@ -140,13 +148,14 @@ class Recorder:
         self.count = 0
         self._readings = np.full((header.shape[0], len(header.readings)), np.nan, _READING)
         self._digest = xxhash.xxh3_128()
+        self._checksum = ""
         self._offsets = _lay_out(self.path, header)
         self._file = self.path.open("r+b", buffering=0)
 
     def append(self, index: int, frame: np.ndarray, readings: Mapping[str, float]) -> None:
         """Record the next frame. Once this returns, the frame outlives the process."""
         header = self.header
-        if index != self.count or index >= header.shape[0]:
+        if index != self.count or self._checksum:
             raise Error(f"{self.path} holds {self.count} of {header.shape[0]} frames, and cannot take frame {index}.")
         if frame.shape != header.shape[1:] or frame.dtype != header.dtype:
             raise Error(f"{self.path} takes {header.dtype} {header.shape[1:]}, not {frame.dtype} {frame.shape}.")
@@ -156,15 +165,33 @@ class Recorder:
         self._write("readings", self._readings[index], index)
         self._digest.update(frame.data)
         if index + 1 == header.shape[0]:
-            self._write("checksum", np.array(self._digest.hexdigest(), _CHECKSUM))
-            self._write("readings_checksum", np.array(xxhash.xxh3_128_hexdigest(self._readings.data), _CHECKSUM))
+            self._seal(index + 1)
         self._write("count", np.array(index + 1, _COUNT))
         self.count += 1
 
+    def finish(self) -> None:
+        """The plan wants no more frames: the recording is complete, and gives back the room that it did not use."""
+        if self._checksum:
+            return
+        self._seal(self.count)
+        self._write("ended_early", np.array(1, _COUNT))
+        start, stop = (
+            self._offsets["frames"] + n * self.header.frame_bytes for n in (self.count, self.header.shape[0])
+        )
+        start += -start % mmap.ALLOCATIONGRANULARITY
+        size = (stop - start) // mmap.PAGESIZE * mmap.PAGESIZE
+        if size > 0 and hasattr(mmap, "MADV_REMOVE"):  # punches a hole, on the file systems that can have one
+            with suppress(OSError), mmap.mmap(self._file.fileno(), size, offset=start) as unused:
+                unused.madvise(mmap.MADV_REMOVE)
+
+    def readings_of(self, index: int) -> dict[str, float]:
+        """The readings of one recorded frame."""
+        return dict(zip(self.header.readings, self._readings[index].tolist(), strict=True))
+
     def recording(self) -> Recording:
         """The frames so far, without opening the file again."""
-        offset, checksum = self._offsets["frames"], self._digest.hexdigest()
-        return Recording(self.path, self.header, self.count, "", offset, self._readings, checksum)
+        offset = self._offsets["frames"]
+        return Recording(self.path, self.header, self.count, "", offset, self._readings, self._checksum)
 
     def close(self, reason: str = "") -> None:
         """Put everything on the disk itself. `reason` says why frames are missing."""
@@ -175,6 +202,11 @@ class Recorder:
                 os.fsync(self._file.fileno())
             except OSError as error:
                 raise self._unwritten(error) from error
+
+    def _seal(self, count: int) -> None:
+        self._write("checksum", np.array(self._digest.hexdigest(), _CHECKSUM))
+        self._write("readings_checksum", np.array(xxhash.xxh3_128_hexdigest(self._readings[:count].data), _CHECKSUM))
+        self._checksum = self._digest.hexdigest()
 
     def _write(self, dataset: str, values: np.ndarray, index: int = 0) -> None:
         data = values.reshape(-1).view(np.uint8)
@@ -206,7 +238,8 @@ def read_recording(path: PathLike) -> Recording:
 
 def _recording(path: Path, file: h5py.File) -> Recording:
     tree, frames = hdf5.read_tree(file), file["frames"]
-    count = int(file["count"][()])  # first, as a run may be adding frames
+    ended_early = "ended_early" in file and bool(file["ended_early"][()])
+    count = int(file["count"][()])  # these two first, as a run may be adding frames
     if frames.dtype.kind not in "uif" or frames.ndim < 2 or frames.id.get_offset() is None:
         raise ValueError("the frames are not one contiguous array of numbers")
     if not frames.dtype.isnative:
@@ -220,10 +253,11 @@ def _recording(path: Path, file: h5py.File) -> Recording:
     header = Header(shape=frames.shape, dtype=frames.dtype.str, **tree)
     reason, checksum = (file[name][()].decode(errors="replace") for name in ("reason", "checksum"))
     readings = file["readings"][:count]
-    sealed = count == len(frames) and "readings_checksum" in file  # format 1 has none
+    complete = ended_early or count == len(frames)
+    sealed = complete and "readings_checksum" in file  # format 1 has none
     if sealed and file["readings_checksum"][()] != xxhash.xxh3_128_hexdigest(readings.data).encode():
         raise ValueError("its readings are no longer those that were recorded")
-    return Recording(path, header, count, reason, frames.id.get_offset(), readings, checksum)
+    return Recording(path, header, count, reason, frames.id.get_offset(), readings, checksum if complete else "")
 
 
 def _lay_out(path: Path, header: Header) -> dict[str, int]:
@@ -238,6 +272,7 @@ def _lay_out(path: Path, header: Header) -> dict[str, int]:
         with hdf5.created(draft) as file:
             hdf5.store_tree(file, "recording", tree)
             file["count"] = np.zeros((), _COUNT)
+            file["ended_early"] = np.zeros((), _COUNT)
             file["checksum"] = np.zeros((), _CHECKSUM)
             file["readings_checksum"] = np.zeros((), _CHECKSUM)
             file["reason"] = np.zeros((), _REASON)
@@ -245,7 +280,7 @@ def _lay_out(path: Path, header: Header) -> dict[str, int]:
             early = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
             early.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
             file.create_dataset("frames", header.shape, header.dtype, dcpl=early, fill_time="never")
-            names = ("count", "checksum", "readings_checksum", "reason", "readings", "frames")
+            names = ("count", "ended_early", "checksum", "readings_checksum", "reason", "readings", "frames")
             offsets = {name: file[name].id.get_offset() for name in names}
         if hasattr(os, "posix_fallocate"):
             with draft.open("r+b") as raw:
