@@ -57,3 +57,12 @@ def leave_pair_out(labels: np.ndarray, subjects: np.ndarray, most: int) -> list[
 
 def _holding_out(test: np.ndarray) -> Fold:
     return Fold(np.flatnonzero(~test), np.flatnonzero(test))
+
+
+def thinned(fold: Fold, labels: np.ndarray, subjects: np.ndarray, share: float, least: int = 3) -> Fold:
+    """The fold with only this share of each class's training subjects, and at least `least` of them."""
+    rng, kept = np.random.default_rng(len(fold.test)), []
+    for name in np.unique(labels[fold.train]):
+        own = rng.permutation(np.unique(subjects[fold.train][labels[fold.train] == name]))
+        kept.append(own[: max(round(share * len(own)), least)])
+    return Fold(fold.train[np.isin(subjects[fold.train], np.concatenate(kept))], fold.test)

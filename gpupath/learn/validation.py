@@ -31,7 +31,9 @@ def cross_validate(
     answers = [predict(fold) for fold in progress.track(folds, "Validating")]
     probabilities, indeterminate = (np.concatenate(part) for part in zip(*answers, strict=True))
     cases = np.concatenate([fold.test for fold in folds])
-    return score(protocol, classes.tolist(), labels[cases], subjects[cases], probabilities, indeterminate, cases)
+    figures = score(protocol, classes.tolist(), labels[cases], subjects[cases], probabilities, indeterminate, cases)
+    figures.predictions["fold"] = np.repeat(np.arange(len(folds)) + 1, [len(fold.test) for fold in folds])
+    return figures
 
 
 def score(
@@ -42,15 +44,22 @@ def score(
     probabilities: np.ndarray,
     indeterminate: np.ndarray,
     cases: np.ndarray | None = None,
+    called: np.ndarray | None = None,
 ) -> Validation:
-    """The figures for a set of calls. A case whose probabilities are NaN got no call, and counts as wrong."""
+    """The figures for a set of calls. A case whose probabilities are NaN got no call, and counts as wrong.
+
+    `called` is the index of each call's class; by default the likeliest.
+    """
     truth = class_indices(labels, classes)
     cases = np.arange(len(truth)) if cases is None else cases
     missed = np.isnan(probabilities).any(axis=1)
-    called = np.where(missed, len(classes), probabilities.argmax(axis=1))
+    called = np.where(missed, len(classes), probabilities.argmax(axis=1) if called is None else called)
     right, indeterminate = called == truth, np.asarray(indeterminate, bool) | missed
     confusion = np.zeros((len(classes), len(classes) + 1), np.int64)
-    np.add.at(confusion, (truth, called), 1)
+    _, firsts, case_of = np.unique(cases, return_index=True, return_inverse=True)
+    votes = np.zeros((len(firsts), len(classes) + 1), np.int32)
+    np.add.at(votes, (case_of, called), 1)
+    np.add.at(confusion, (truth[firsts], votes.argmax(axis=1)), 1)
     present = np.unique(truth)
     recall = {str(classes[k]): float(right[truth == k].mean()) for k in present}
     worst_if_missed = np.where(missed[:, None], np.arange(len(classes)) != truth[:, None], probabilities)
@@ -77,6 +86,11 @@ def score(
         determinate_accuracy=float("nan") if indeterminate.all() else float(right[~indeterminate].mean()),
         predictions=predictions,
     )
+
+
+def probabilities_of(validation: Validation) -> np.ndarray:
+    """(call, class)."""
+    return validation.predictions[[f"p_{name}" for name in validation.classes]].to_numpy(float)
 
 
 def class_indices(labels: Sequence[str] | np.ndarray, classes: Sequence[str]) -> np.ndarray:

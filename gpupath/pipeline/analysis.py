@@ -4,7 +4,6 @@ import os
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -102,7 +101,7 @@ class Analysis(Generic[S]):
         model = self.model
         return kind(
             pipeline=self.pipeline,
-            verdict=replace(verdict, simulated_model=bool(model and model.simulated)),
+            verdict=model.decide(verdict) if model else verdict,
             objects=objects,
             features=dict(features or {}),
             tables=dict(tables or {}),
@@ -130,4 +129,5 @@ def _describe(model: Model) -> dict[str, Any]:
         "simulated": model.simulated,
         "created": model.provenance["created"],
         "balanced_accuracy": model.validation and model.validation.balanced_accuracy,
+        "subject_decision": dict(vars(model.subject_decision)),
     }

@@ -33,6 +33,7 @@ def unnamed_validation(validation: Validation) -> Validation:
     return replace(
         validation,
         predictions=calls.drop(columns=set(_NAMING_COLUMNS) - {"subject"}, errors="ignore").assign(**numbers),
+        by_subject=validation.by_subject and unnamed_validation(validation.by_subject),
         others={name: unnamed_validation(other) for name, other in validation.others.items()},
         tables={name: unnamed(table) for name, table in validation.tables.items()},
     )

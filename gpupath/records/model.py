@@ -19,9 +19,11 @@ from gpupath.io.store import hdf5
 from gpupath.io.store.sources import refuse_source
 from gpupath.io.tables.delimited import plain, write_table
 from gpupath.records.anonymity import subject_digest, unnamed, unnamed_validation
+from gpupath.records.decision import Decision, SubjectDecision
 from gpupath.records.notebook import card, simulated_note
 from gpupath.records.storage import UNSTORED, to_tree
 from gpupath.records.validation import Validation
+from gpupath.records.verdict import Verdict
 
 
 @dataclass(eq=False, repr=False)
@@ -57,8 +59,33 @@ class Model:
             return array.shape
 
         parts = [self.pipeline, self.classes, self.feature_names, self.parameters, self.settings]
+        parts += (
+            [] if self.threshold is None else [str(self.validation and self.validation.positive), str(self.threshold)]
+        )
         digest.update(json.dumps(parts, sort_keys=True, default=add_array).encode())
         return digest.hexdigest()
+
+    @property
+    def threshold(self) -> float | None:
+        """The probability from which the positive class is called. With None, the likeliest class is."""
+        return self.validation.threshold if self.validation else None
+
+    def decide(self, verdict: Verdict) -> Verdict:
+        """A verdict at this model's operating point, withheld or cautioned if the model did no better than chance."""
+        return replace(Decision.of(self.validation)(verdict), simulated_model=self.simulated)
+
+    def subject_verdict(self, verdicts: Iterable[Verdict]) -> Verdict:
+        """One verdict from those of a subject's sites or stacks: by their mean probabilities, less the faulty ones.
+
+        Example:
+            >>> model.subject_verdict(spectra.analyze(site, model).verdict for site in sites)
+        """
+        return self.subject_decision.of_all(list(verdicts))
+
+    @cached_property
+    def subject_decision(self) -> SubjectDecision:
+        """The rule of `subject_verdict`."""
+        return SubjectDecision.for_subjects(self.validation, self.settings.get("margin", 0))
 
     def was_trained_on(self, subject: str) -> bool:
         """Whether a subject of this name was among those that it learned from."""

@@ -5,7 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from gpupath.records.storage import ADDED
+
 INDETERMINATE = "indeterminate"
+TOO_CLOSE = "too close to call"
+"""How the one reason begins that finds no fault with the specimen."""
 
 
 @dataclass(frozen=True)
@@ -15,12 +19,14 @@ class Verdict:
     label: str | None = None
     """A class; `indeterminate` if there are reasons; None if there was no model and nothing is wrong."""
     probability: float | None = None
-    """Of the likeliest class, also where the verdict is indeterminate."""
+    """Of the class that was called or, where the verdict is indeterminate, that would have been."""
     reasons: tuple[str, ...] = ()
     """Why no class is given."""
     probabilities: dict[str, float] = field(default_factory=dict, hash=False)
     simulated_model: bool = False
     """The model was trained on simulated data."""
+    cautions: tuple[str, ...] = field(default=(), metadata=ADDED)
+    """What a reader of the class must know about the model."""
 
     @classmethod
     def of(cls, probabilities: Mapping[str, float], reasons: Sequence[str] = ()) -> Verdict:
@@ -36,4 +42,5 @@ class Verdict:
             text = "measured; a class needs a model trained on labels"
         else:
             text = self.label + ("" if self.probability is None else f" (probability {self.probability:.2f})")
-        return text + " [model trained on simulated data]" * self.simulated_model
+        cautions = [*self.cautions, *["model trained on simulated data"] * self.simulated_model]
+        return text + "".join(f" [{caution}]" for caution in cautions)
