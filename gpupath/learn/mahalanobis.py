@@ -24,6 +24,23 @@ class Mahalanobis(NamedTuple):
         return np.arcsinh(to_negative - to_positive)
 
 
+class OnComponents(NamedTuple):
+    """`Mahalanobis` on some principal components of some of the features."""
+
+    columns: np.ndarray
+    centre: np.ndarray
+    axes: np.ndarray
+    """(component, column)."""
+    means: np.ndarray
+    whiteners: np.ndarray
+
+    def components(self, x: np.ndarray) -> np.ndarray:
+        return (x[:, self.columns] - self.centre) @ self.axes.T
+
+    def score(self, x: np.ndarray) -> np.ndarray:
+        return Mahalanobis(self.means, self.whiteners).score(self.components(x))
+
+
 def fit(x: np.ndarray, positive: np.ndarray, pooled: bool) -> Mahalanobis:
     """With each class's own covariance, or with that of both."""
     members = np.array([~positive, positive], float)

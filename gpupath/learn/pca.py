@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpupath.device import CPU, Device
-from gpupath.learn.backend import estimator
+from gpupath.learn.backend import confirm, estimator
 
 
 class Pca(NamedTuple):
@@ -19,9 +19,12 @@ class Pca(NamedTuple):
 
 def fit(x: np.ndarray, components: np.ndarray, device: Device = CPU) -> Pca:
     """The principal components of `x` (case, feature) with these indices."""
-    if not len(components):
-        return Pca(x.mean(axis=0), np.zeros((0, x.shape[1])))
+    mean = x.mean(axis=0)
+    if not len(components) or x.shape[1] == 1:  # cuML refuses one feature
+        return Pca(mean, np.ones((len(components), x.shape[1])))
     fitted = estimator(device, "decomposition", "PCA")(n_components=int(components.max()) + 1, svd_solver="full").fit(x)
-    axes = np.asarray(fitted.components_)[components]
+    axes = np.asarray(fitted.components_)
+    confirm(device, x, Pca(mean, axes).scores, fitted.transform)
+    axes = axes[components]
     largest = axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)]
-    return Pca(x.mean(axis=0), axes * np.sign(largest)[:, None])
+    return Pca(mean, axes * np.sign(largest)[:, None])

@@ -1,10 +1,13 @@
 """From scores to probabilities: a sigmoid for each pair of classes, and the pairs coupled into one answer."""
 
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
 
 _FLOOR = 1e-7
+_LEAST_SLOPE = 0.05
+"""The log odds of a typical score that did no better than chance: enough to break the tie, and too close to call."""
 
 
 def pairs(class_count: int) -> list[tuple[int, int]]:
@@ -51,6 +54,20 @@ def fit_sigmoid(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
         if np.abs(step).max() < 1e-6:
             break
     return line / [scale, 1] if line[0] > 0 else np.zeros(2)
+
+
+def shrunk(sigmoids: np.ndarray, scores: Sequence[np.ndarray], subjects: np.ndarray) -> np.ndarray:
+    """The sigmoids (pair, 2) that were fitted to these `scores`, given the number of `subjects` in each class.
+
+    They are only as sure as that number makes them, however many cases there are. So offsets shrink towards zero,
+    and slopes towards the mean of all pairs, by the variance that it leaves.
+    """
+    slopes, offsets = sigmoids.T
+    variances = (1 / subjects)[np.array(pairs(len(subjects)))].sum(axis=1)
+    offsets = offsets * (1 - variances / np.maximum(offsets**2, variances))
+    slopes = slopes + np.minimum(2 * variances, 1) * (slopes.mean() - slopes)
+    least = [_LEAST_SLOPE / (np.abs(own).mean() or 1) for own in scores]
+    return np.column_stack([np.maximum(slopes, least), offsets])
 
 
 def couple(pairwise: np.ndarray, class_count: int) -> np.ndarray:

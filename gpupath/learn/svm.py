@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from gpupath.device import CPU, Device
-from gpupath.learn.backend import estimator
+from gpupath.learn.backend import confirm, estimator
 from gpupath.learn.folds import Fold
 from gpupath.learn.probability import balanced_weights
 
@@ -52,7 +52,16 @@ def fit(x: np.ndarray, positive: np.ndarray, candidate: Candidate, device: Devic
     support, weights = x[machine.support_], np.ravel(machine.dual_coef_)
     if kernel == "linear":
         support, weights = (weights @ support)[None], np.ones(1)
-    return Svm(kernel, gamma, support, weights, float(np.ravel(machine.intercept_)[0]))
+    kept = Svm(kernel, gamma, support, weights, float(np.ravel(machine.intercept_)[0]))
+    confirm(device, x, kept.score, machine.decision_function)
+    return kept
+
+
+def held_out_scores(x: np.ndarray, positive: np.ndarray, fold: Fold, cost: float) -> np.ndarray:
+    """The scores of a fold's test cases by a linear machine, on the host. Its products are taken once, by BLAS."""
+    known = x[fold.train]
+    machine = _fitted(CPU, known @ known.T, positive[fold.train], kernel="precomputed", C=cost)
+    return x[fold.test] @ (machine.dual_coef_[0] @ known[machine.support_]) + machine.intercept_[0]
 
 
 def tune(

@@ -11,7 +11,7 @@ from gpupath.learn.probability import pairs
 from gpupath.records import Model
 from gpupath.records.anonymity import unnamed
 from gpupath.report.page import Picture, Section, Table, colour, figure
-from gpupath.spectra.classify.classifier import Classifier
+from gpupath.spectra.classify.classifier import SiteClassifier
 from gpupath.spectra.measurement import Channel, excitations, name_of, names
 from gpupath.spectra.results import Result
 from gpupath.spectra.selection.searching import in_order
@@ -36,7 +36,7 @@ def result_sections(result: Result) -> list[Section]:
 
 def model_sections(model: Model) -> list[Section]:
     assert model.validation is not None
-    classifier, tables = Classifier.from_tree(model.parameters["classifier"]), model.validation.tables
+    classifier, tables = SiteClassifier.from_tree(model.parameters["classifier"]), model.validation.tables
     layout, classes = classifier.layout, in_order(model.classes)
     paper = model.validation.others[PAPER].tables["pairs"]
     by_pair = tables["pairs"].merge(paper, on=["negative", "positive"], suffixes=("", ", paper's protocol"))
@@ -51,16 +51,9 @@ def model_sections(model: Model) -> list[Section]:
     method: list[str | Picture | Table] = [
         f"{classifier.method}, reading {len(layout.channel_of):,} points of the channels {names(layout.channels)}."
     ]
-    if classifier.rules:
-        rules = [
-            (
-                model.classes[i],
-                model.classes[j],
-                names(layout.channels[row] for row in rule.channels),
-                len(rule.pca.axes),
-            )
-            for (i, j), rule in zip(pairs(len(classes)), classifier.rules, strict=True)
-        ]
+    if classifier.form == "components":
+        parts = zip(pairs(len(classes)), classifier.channels_by_pair(), classifier.estimator.machines_, strict=True)
+        rules = [(model.classes[i], model.classes[j], names(used), len(rule.axes)) for (i, j), used, rule in parts]
         method.append(Table(pd.DataFrame(rules, columns=["class", "against", "channels", "components"])))
     method += [
         Picture(plot, "The mean of each class in training, with one standard deviation. Gaps are masked scatter."),

@@ -16,7 +16,7 @@ from gpupath.pipeline.analysis import Analysis
 from gpupath.records import Model, Verdict
 from gpupath.spectra.calibrate.calibration import calibrate, mismatch
 from gpupath.spectra.calibrate.quality import reasons_against
-from gpupath.spectra.classify.classifier import Classifier
+from gpupath.spectra.classify.classifier import SiteClassifier
 from gpupath.spectra.facts import Facts
 from gpupath.spectra.measurement import Channel, Measurement, name_of, names
 from gpupath.spectra.reading import read, with_facts
@@ -56,7 +56,7 @@ def analyze(
         verdict, pairs, tables = Verdict.of({}, reasons), _no_pairs().copy(), {}
     else:
         with run.stage("classify"):
-            classifier = Classifier.from_tree(run.model.parameters["classifier"])
+            classifier = SiteClassifier.from_tree(run.model.parameters["classifier"])
             x = classifier.layout.features(site.channels, site.emission_nm, site.unit, calibrated.intensity[None])
             reasons += mismatch(calibrated.applied, run.model.parameters["calibration"], classifier.layout.channels)
             pairwise = classifier.pairwise(x)
@@ -103,21 +103,20 @@ def _no_pairs() -> pd.DataFrame:
     return pd.DataFrame(columns=_PAIR_COLUMNS, dtype=str).astype({"probability": float})
 
 
-def _pairs(classifier: Classifier, pairwise: np.ndarray) -> pd.DataFrame:
+def _pairs(classifier: SiteClassifier, pairwise: np.ndarray) -> pd.DataFrame:
     """For each pair of classes, the probability that the site is the positive one if it is either."""
     classes, order, rows = classifier.classes, in_order(classifier.classes), []
-    known = classifier.layout.channels
-    every = names(known) if len(known) <= _NAMED_CHANNELS else f"all {len(known)}"
+    channels = classifier.channels_by_pair()
     for index, pair in enumerate(probability.pairs(len(classes))):
         negative, positive = sorted((classes[side] for side in pair), key=order.index)
         share = pairwise[index] if positive == classes[pair[1]] else 1 - pairwise[index]
-        used = names(known[row] for row in classifier.rules[index].channels) if classifier.rules else every
+        used = names(channels[index]) if len(channels[index]) <= _NAMED_CHANNELS else f"all {len(channels[index])}"
         rows.append((negative, positive, share, used))
     rows.sort(key=lambda row: (order.index(row[0]), order.index(row[1])))
     return pd.DataFrame(dict(zip(_PAIR_COLUMNS, map(np.array, zip(*rows, strict=True)), strict=True)), copy=False)
 
 
-def _comparison(model: Model, classifier: Classifier, site: Measurement, x: np.ndarray) -> pd.DataFrame:
+def _comparison(model: Model, classifier: SiteClassifier, site: Measurement, x: np.ndarray) -> pd.DataFrame:
     """The site's scaled features beside each class's mean. `channel` counts the site's channels from 0."""
     layout = classifier.layout
     places = np.array([site.channels.index(channel) for channel in layout.channels])

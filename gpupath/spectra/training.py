@@ -20,7 +20,7 @@ from gpupath.pipeline.rows import Grouping
 from gpupath.pipeline.study import evaluation_protocol, name_cases, new_model
 from gpupath.records import Model, Validation
 from gpupath.spectra.calibrate.calibration import mismatch
-from gpupath.spectra.classify.classifier import Classifier
+from gpupath.spectra.classify.classifier import SiteClassifier
 from gpupath.spectra.classify.fitting import Fit
 from gpupath.spectra.classify.layout import Layout
 from gpupath.spectra.facts import Facts, named_numbers
@@ -84,7 +84,7 @@ def evaluate(
     grouping, facts = split(options, Grouping, Facts)
     choose(device)
     model = open_model(model, NAME)
-    settings, classifier = Settings.parse(model.settings), Classifier.from_tree(model.parameters["classifier"])
+    settings, classifier = Settings.parse(model.settings), SiteClassifier.from_tree(model.parameters["classifier"])
     new, subjects, origins = checked(study, settings, facts, Grouping.parse(grouping), measure)
     refuse_trained_subjects(model, subjects.tolist())
     refuse_copies(model, [each.name for each in origins], [each.signature for each in origins])
@@ -112,13 +112,13 @@ def _fit(sites: Sites, cases: np.ndarray, training: Training, device: Device) ->
     return Fit(sites.layout, sites.x[cases], sites.labels[cases], sites.subjects[cases], training, device).narrowed()
 
 
-def _columns(layout: Layout, classifier: Classifier) -> np.ndarray:
+def _columns(layout: Layout, classifier: SiteClassifier) -> np.ndarray:
     """Where the features that a classifier reads are among those of a wider layout."""
     return layout.only([layout.channels.index(channel) for channel in classifier.layout.channels])[1]
 
 
 def _calls(
-    classifier: Classifier, x: np.ndarray, settings: Settings, faults: Sequence[Sequence[str]]
+    classifier: SiteClassifier, x: np.ndarray, settings: Settings, faults: Sequence[Sequence[str]]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each site's probabilities, and whether `analyze` would withhold its class."""
     shares = classifier.probabilities(classifier.pairwise(x))
@@ -156,10 +156,11 @@ def _nested(sites: Sites, settings: Settings, training: Training, priors: np.nda
 def _as_in_the_paper(fit: Fit) -> Validation:
     """Channels and components chosen on all sites, and then one site left out at a time."""
     scores = []
-    for pair, rule in zip(fit.pairs, fit.rules(CPU), strict=True):
-        components = rule.components(fit.layout, fit.scaled)
-        scores.append(rule.distances.score(components))
-        scores[-1][pair.cases] = left_out_scores(components[pair.cases], pair.positive, fit.pooled)
+    estimator = fit.estimator("components", CPU)
+    for (pair, _), rule in zip(estimator.held_out, estimator.machines_, strict=True):
+        components = rule.components(fit.scaled[pair.cases])
+        scores.append(rule.score(fit.scaled))
+        scores[-1][pair.cases] = left_out_scores(components, pair.positive, fit.paper.pooled)
     pairwise = probability.sigmoid(np.column_stack(scores))
     figures = validation.score(
         "PCA + Mahalanobis, chosen on all unflagged sites; then one site left out, its subject's others kept",

@@ -9,7 +9,7 @@ import gpupath
 from gpupath import Error, report, spectra
 from gpupath.cli import main
 from gpupath.spectra import Measurement, training
-from gpupath.spectra.classify.classifier import Classifier
+from gpupath.spectra.classify.classifier import SiteClassifier
 from gpupath.spectra.simulation import probe
 from gpupath.spectra.simulation.probe import Visit
 
@@ -47,7 +47,7 @@ def test_every_site_is_called_once_and_faulty_ones_are_not_learned_from(manifest
 
 @pytest.mark.parametrize("options", [{}, {"classifier": "mahalanobis", "best_channels": 2}])
 def test_a_fold_is_predicted_exactly_as_by_a_model_that_never_saw_it(bands, options):
-    study = bands((20, 20), effect=1)
+    study = bands((20, 20), effect=2)
     calls = train(study, **options).validation.predictions.query("fold == 2")
     rest = np.setdiff1d(np.arange(40), calls["case"])
     blind = train(
@@ -84,7 +84,7 @@ def test_mahalanobis_is_taken_where_no_line_parts_the_classes(rng):
     phases = rng.normal(np.pi * (labels / 2 + rng.integers(0, 2, 80)), 0.2)
     intensity = np.sin(axis + phases[:, None]) + rng.normal(0, 0.02, (80, 30))
     model = train(spectra.Study(intensity[:, None], ("a",), axis, labels, np.arange(80)))
-    assert Classifier.from_tree(model.parameters["classifier"]).method == "PCA + Mahalanobis"
+    assert SiteClassifier.from_tree(model.parameters["classifier"]).method == "PCA + Mahalanobis"
     assert model.validation.balanced_accuracy > 0.9
 
 

@@ -7,11 +7,11 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from gpupath.learn import probability, rejection
-from gpupath.learn.classifier import standardisation
-from gpupath.learn.mahalanobis import Mahalanobis
-from gpupath.learn.pca import Pca
-from gpupath.learn.svm import Svm
+from gpupath.learn.classifier import Classifier
+from gpupath.learn.mahalanobis import OnComponents
+from gpupath.learn.scaling import Envelope, standardisation
 from gpupath.spectra.calibrate.quality import SLIP_STEP, step_reason
+from gpupath.spectra.classify import format1
 from gpupath.spectra.classify.layout import Layout
 from gpupath.spectra.measurement import Channel
 from gpupath.spectra.settings import Settings
@@ -27,39 +27,6 @@ _SLIP_SURPRISE = 6.0
 def in_form(form: Form, layout: Layout, x: np.ndarray) -> np.ndarray:
     """The features as a classifier of this form takes them."""
     return x if form == "intensities" else layout.shapes(x) if form == "shapes" else layout.scaled(x)
-
-
-class Rule(NamedTuple):
-    """The paper's classifier for one pair."""
-
-    channels: list[int]
-    pca: Pca
-    distances: Mahalanobis
-
-    def components(self, layout: Layout, scaled: np.ndarray) -> np.ndarray:
-        starts = layout.starts
-        return self.pca.scores(np.hstack([scaled[:, starts[row] : starts[row + 1]] for row in self.channels]))
-
-
-class Envelope(NamedTuple):
-    """The mean, the deviation and the range of each feature in training."""
-
-    mean: np.ndarray
-    scale: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-
-    @classmethod
-    def of(cls, x: np.ndarray) -> Self:
-        return cls(*standardisation(x), np.fmin.reduce(x), np.fmax.reduce(x))
-
-    def standardised(self, x: np.ndarray) -> np.ndarray:
-        """A feature that is missing counts as its mean."""
-        return np.where(np.isnan(x), 0, (x - self.mean) / self.scale)
-
-    def excess(self, x: np.ndarray) -> np.ndarray:
-        """How far each feature lies outside its range, in standard deviations."""
-        return np.fmax(np.maximum(self.low - x, x - self.high) / self.scale, 0)
 
 
 class Profile(NamedTuple):
@@ -87,35 +54,34 @@ class Profile(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Classifier:
-    classes: list[str]
+class SiteClassifier:
+    """The shared estimator, with what it needs to read a site and to know when it should not."""
+
     layout: Layout
+    form: Form
+    estimator: Classifier
     envelope: Envelope
     """Of the scaled features."""
     profile: Profile
-    form: Form
-    rules: Sequence[Rule]
-    """One a pair, or none if the SVM was taken."""
-    machines: Sequence[Svm]
-    standard: Envelope | None
-    """Of the SVM's features."""
-    sigmoids: np.ndarray
     priors: np.ndarray
+
+    @property
+    def classes(self) -> list[str]:
+        return self.estimator.classes_.tolist()
 
     @property
     def method(self) -> str:
         return "PCA + Mahalanobis" if self.form == "components" else f"SVM on {self.form}"
 
+    def channels_by_pair(self) -> list[list[Channel]]:
+        """The channels that each pair of classes is told apart by."""
+        every, channel_of = self.layout.channels, self.layout.channel_of
+        rows = [channel_of[m.columns] if isinstance(m, OnComponents) else channel_of for m in self.estimator.machines_]
+        return [[every[row] for row in np.unique(own)] for own in rows]
+
     def pairwise(self, x: np.ndarray) -> np.ndarray:
         """(site, pair): the probability of each pair's second class against its first, under equal priors."""
-        features = in_form(self.form, self.layout, x)
-        if self.standard is None:
-            features = np.where(np.isnan(features), self.envelope.mean, features)
-            scores = [rule.distances.score(rule.components(self.layout, features)) for rule in self.rules]
-        else:
-            z = self.standard.standardised(features)
-            scores = [machine.score(z) for machine in self.machines]
-        return probability.sigmoid(np.column_stack(scores) * self.sigmoids[:, 0] + self.sigmoids[:, 1])
+        return self.estimator.predict_pairs(in_form(self.form, self.layout, x))
 
     def probabilities(self, pairwise: np.ndarray) -> np.ndarray:
         """(site, class)."""
@@ -144,26 +110,16 @@ class Classifier:
 
     def to_tree(self) -> dict[str, Any]:
         """Plain values and arrays, for a model's `parameters`."""
-        return {
-            **vars(self),
-            "layout": self.layout.to_tree(),
-            "envelope": np.array(self.envelope),
-            "profile": self.profile._asdict(),
-            "standard": self.standard and np.array(self.standard),
-            "rules": [
-                {"channels": r.channels, "pca": r.pca._asdict(), "distances": r.distances._asdict()} for r in self.rules
-            ],
-            "machines": [machine._asdict() for machine in self.machines],
-        }
+        trees = {name: getattr(self, name).to_tree() for name in ("layout", "estimator", "envelope")}
+        return vars(self) | trees | {"profile": self.profile._asdict()}
 
     @classmethod
     def from_tree(cls, tree: Mapping[str, Any]) -> Self:
+        tree = tree if "estimator" in tree else format1.converted(tree)
         parts = {
             "layout": Layout.from_tree(tree["layout"]),
-            "envelope": Envelope(*tree["envelope"]),
+            "estimator": Classifier.from_tree(tree["estimator"]),
+            "envelope": Envelope.from_tree(tree["envelope"]),
             "profile": Profile(**tree["profile"]),
-            "standard": None if tree["standard"] is None else Envelope(*tree["standard"]),
-            "rules": [Rule(r["channels"], Pca(**r["pca"]), Mahalanobis(**r["distances"])) for r in tree["rules"]],
-            "machines": [Svm(**machine) for machine in tree["machines"]],
         }
         return cls(**{**tree, **parts})
