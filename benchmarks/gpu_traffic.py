@@ -15,7 +15,6 @@ from common import arguments, record
 from gpu_workloads import workloads
 
 from gpupath import device, kernels
-from gpupath.kernels.filters import box_extreme
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from gpuless import standin
@@ -25,12 +24,7 @@ class Counting(standin.StandIn):
     def _run(self, kernel: kernels.Kernel, args: Any, values: Any) -> None:
         standin.traffic.launches += 1
         args, values = standin.unwrap((args, values))
-        if kernel is box_extreme:  # whose twin is far too slow
-            image, height, width, largest, repeat, out = args
-            extreme = device.CPU.ops.maximum_filter if largest else device.CPU.ops.minimum_filter
-            out[...] = extreme(image, (height, width), mode="nearest" if repeat else "constant")
-        else:
-            device.CPU._run(kernel, args, values)
+        device.CPU._run(kernel, args, values)
 
 
 def print_usage(architecture: str) -> None:

@@ -14,8 +14,11 @@ from gpupath.device import CPU, Device
 from gpupath.learn.backend import fitted_by
 
 _CORE = ("numpy", "scipy", "numba", "scikit-image", "scikit-learn", "h5py", "tifffile", "pandas", "dask", "pyvisa")
+_FILTERS = {"cpu": "OpenCV", "cucim": "cuCIM", "cupy": "CuPy, since cuCIM is not installed"}
+_RAPIDS = ("cucim", "cuml", "dask_cuda") if platform.system() == "Linux" else ()
+"""They are built for Linux alone, and a GPU works without them."""
 _EXTRAS = {
-    "cuda13": ("an NVIDIA GPU (cuda12 for an older driver)", ("cupy", "cucim", "cuml", "dask_cuda")),
+    "cuda13": ("an NVIDIA GPU (cuda12 for an older driver)", ("cupy", *_RAPIDS)),
     "formats": ("vendors' files", ("czifile", "liffile", "nd2", "oiffile", "openslide", "spc_io", "zarr")),
     "micromanager": ("Micro-Manager cameras and stages", ("pymmcore_plus",)),
     "viewer": ("`gpupath label`", ("napari",)),
@@ -43,6 +46,7 @@ def _device(name: str) -> Device:
     print(f"\nDevice\n  {chosen.describe()}, {chosen.free_bytes() / 1e9:.1f} GB free; because: {reason}")
     if chosen is CPU and name == "auto":
         print("  For a GPU, `nvidia-smi` must list one, and the CUDA extra must match the CUDA version that it shows.")
+    print(f"  Edges and morphology are by {_FILTERS[chosen.ops.provider]}")
     print(f"  Models are fitted by {fitted_by(chosen)}")
     return chosen
 

@@ -31,14 +31,13 @@ _OUT_OF_MEMORY = ("cudaErrorMemoryAllocation", "CUDA_ERROR_OUT_OF_MEMORY", "CUBL
 
 def open_gpu() -> "Cuda":
     """The current GPU, after a kernel has compiled there and given the right answer."""
-    for module, library in (("cupy", "CuPy"), ("cucim", "cuCIM")):
-        if find_spec(module) is None:
-            raise DeviceError(f"{library} is not installed (the extras cuda12 and cuda13 bring it)")
+    if find_spec("cupy") is None:
+        raise DeviceError("CuPy is not installed (the extras cuda12 and cuda13 bring it)")
     try:
         import cupy
 
         cupy.cuda.runtime.getDeviceCount()
-        gpu = Cuda(cupy, Operations("cuda"))
+        gpu = Cuda(cupy, Operations("cucim" if find_spec("cucim") else "cupy"))
         gpu.self_test()
     except Exception as error:  # drivers, compilers and caches each fail in their own way
         first_line = str(error).strip().partition("\n")[0]

@@ -1,4 +1,4 @@
-"""The kernels of `kernels.filters` behind SciPy's signatures, for 2-D images on a GPU."""
+"""cuCIM's edge detection and morphology behind SciPy's signatures, for 2-D integer images on a GPU."""
 
 from typing import Literal
 
@@ -6,35 +6,32 @@ import numpy as np
 
 from gpupath import device
 from gpupath.device import Array
-from gpupath.kernels import filters
 
 Size = int | tuple[int, int]
 Mode = Literal["nearest", "constant"]
 
+_SOBEL_SUM = 4
+"""cuCIM divides Sobel's weights by their sum, and SciPy does not. Quarters are exact in float32."""
+
 
 def maximum_filter(input: Array, size: Size, *, mode: Mode) -> Array:
-    """`scipy.ndimage.maximum_filter`."""
-    return _extreme(input, size, True, mode)
+    """`scipy.ndimage.maximum_filter` with odd sides: a dilation by a rectangle."""
+    return _morphology("dilation", input, size, mode)
 
 
 def minimum_filter(input: Array, size: Size, *, mode: Mode) -> Array:
-    """`scipy.ndimage.minimum_filter`."""
-    return _extreme(input, size, False, mode)
+    """`scipy.ndimage.minimum_filter` with odd sides: an erosion by a rectangle."""
+    return _morphology("erosion", input, size, mode)
 
 
-def sobel(input: Array, axis: int, *, output: type[np.int16], mode: Literal["nearest"]) -> Array:
-    """`scipy.ndimage.sobel`, from uint8 or int16."""
-    on = device.of(input)
-    out = on.xp.empty(input.shape, output)
-    on.launch(filters.sobel, on.xp.ascontiguousarray(input), axis, out)
-    return out
+def sobel(input: Array, axis: int, *, output: type[np.int16], mode: Mode) -> Array:
+    """`scipy.ndimage.sobel`. The image goes in as floats, because cuCIM would scale integers to the range 0 to 1."""
+    filters = device.of(input).library("cucim.skimage.filters")
+    return filters.sobel(input * np.float32(_SOBEL_SUM), axis=axis, mode=mode).astype(output)
 
 
-def _extreme(image: Array, size: Size, largest: bool, mode: Mode) -> Array:
-    sides = size if isinstance(size, tuple) else (size, size)
-    if max(sides) > filters.WIDEST or not all(side % 2 for side in sides):
-        raise ValueError(f"a box's sides must be odd and at most {filters.WIDEST}, not {sides}")
+def _morphology(name: str, image: Array, size: Size, mode: Mode) -> Array:
+    """A footprint given as its shape is filtered an axis at a time; an array would cost a wait for the device."""
     on = device.of(image)
-    out = on.xp.empty(image.shape, image.dtype)
-    on.launch(filters.box_extreme, on.xp.ascontiguousarray(image), *sides, int(largest), int(mode == "nearest"), out)
-    return out
+    operation = getattr(on.library("cucim.skimage.morphology"), name)
+    return operation(on.xp.ascontiguousarray(image), size if isinstance(size, tuple) else (size, size), mode=mode)

@@ -1,31 +1,31 @@
 """The library operations that steps may call, as `device.ops.NAME`, and who provides each."""
 
 from importlib import import_module
-from typing import Any
+from typing import Any, Literal
 
-_FILTERS = {"cpu": "gpupath.device.opencv", "cuda": "gpupath.device.filters"}
-_WIDEST_PX = {"cpu": 1280, "cuda": 32768}
+_FILTERS = {"cpu": "gpupath.device.opencv", "cucim": "gpupath.device.filters", "cupy": "cupyx.scipy.ndimage"}
 
 PROVIDERS: dict[str, dict[str, str]] = {
     "maximum_filter": _FILTERS,
     "minimum_filter": _FILTERS,
-    "rgb2lab": {"cpu": "skimage.color", "cuda": "cucim.skimage.color"},
+    "rgb2lab": {"cpu": "skimage.color", "cucim": "cucim.skimage.color", "cupy": "gpupath.device.colour"},
     "sobel": _FILTERS,
-    "take": {**_FILTERS, "cuda": "cupy"},
+    "take": {**_FILTERS, "cucim": "cupy", "cupy": "cupy"},
 }
+"""The module of each operation: on the CPU, on a GPU with cuCIM, and on a GPU with CuPy alone, as on Windows."""
 
 
 class Operations:
-    """One device's half of `PROVIDERS`. A library is imported when its first operation is used."""
+    """One column of `PROVIDERS`. A library is imported when its first operation is used."""
 
-    def __init__(self, device: str) -> None:
-        self._device = device
-        self.widest_px = _WIDEST_PX[device]
+    def __init__(self, provider: Literal["cpu", "cucim", "cupy"]) -> None:
+        self.provider = provider
+        self.widest_px = 1280 if provider == "cpu" else 32768
         """How wide a strip of a large image to work on at once: to stay in a core's cache, or to need few launches."""
 
     def __getattr__(self, name: str) -> Any:
         if name not in PROVIDERS:
             raise AttributeError(f"{name!r} is not on the device's list of operations")
-        function = getattr(import_module(PROVIDERS[name][self._device]), name)
+        function = getattr(import_module(PROVIDERS[name][self.provider]), name)
         setattr(self, name, function)
         return function

@@ -9,7 +9,7 @@ from gpupath.keywords import takes
 from gpupath.pipeline import ModelLike
 from gpupath.pipeline.analysis import Analysis
 from gpupath.records import INDETERMINATE, Verdict
-from gpupath.slide.blocks import Sweep, Window
+from gpupath.slide.blocks import BlockDetector, RowBuffer
 from gpupath.slide.detect.masks import Masks
 from gpupath.slide.gallery import Gallery
 from gpupath.slide.measure.features import FEATURES
@@ -34,32 +34,32 @@ def analyze(source: Any, model: ModelLike | None = None, device: str = "auto", *
     choices = {name: value for name, value in run.given_facts.items() if name in ("best", "min_cells", "xy_stage")}
     facts = PerSpecimen.parse(slide_map.facts | choices)
 
-    sweep = Sweep(slide_map, run.settings, run.device)
-    window, pictures = sweep.window, Gallery(sweep.window, facts.best)
+    detector = BlockDetector(slide_map, run.settings, run.device)
+    buffer, pictures = detector.buffer, Gallery(detector.buffer, facts.best)
     measured: list[Masks] = []
     too_large: list[Masks] = []
     tables = []
-    for top in sweep.tops():
+    for top in detector.tops():
         with run.stage("read"):
-            sweep.read(top)
+            detector.read(top)
         with run.stage("detect"):
-            band = sweep.detect(top)
+            block_row = detector.detect(top)
         with run.stage("measure"):
             names = selector.features if selector else FEATURES
-            table = pd.DataFrame(measure(window, band.objects, names), columns=names)
+            table = pd.DataFrame(measure(buffer, block_row.objects, names), columns=names)
         with run.stage("classify"):
             scores = selector.probability(table) if selector else table["solidity"].to_numpy()
-            inside = np.flatnonzero(~_at_border(window, band.objects))
+            inside = np.flatnonzero(~_at_border(buffer, block_row.objects))
             eligible = (scores >= 0.5) & ~selector.unfamiliar(table) if selector else np.zeros(len(table), bool)
             counted = sum(map(len, measured)) + inside
-            pictures.add(band.rows, counted, band.objects.centres[inside], scores[inside], eligible[inside])
+            pictures.add(block_row.rows, counted, block_row.objects.centres[inside], scores[inside], eligible[inside])
         tables.append(table.assign(probability=scores if selector else np.nan))
-        measured.append(band.objects)
-        too_large.append(band.too_large)
+        measured.append(block_row.objects)
+        too_large.append(block_row.too_large)
 
     with run.stage("rank"):
         masks = Masks.joined([*measured, *too_large])
-        objects = _describe(window, masks, pd.concat(tables, ignore_index=True), selector)
+        objects = _describe(buffer, masks, pd.concat(tables, ignore_index=True), selector)
         arrays, gallery = pictures.finish(objects["id"].to_numpy())
         by_id = masks[np.argsort(objects["id"].to_numpy())]
         objects = ranking.ranked(objects, facts.best)
@@ -77,8 +77,8 @@ def analyze(source: Any, model: ModelLike | None = None, device: str = "auto", *
         features={
             "height_px": height,
             "width_px": width,
-            "merged_px": window.factor,
-            "overview_px": window.factor * pictures.overview_step,
+            "merged_px": buffer.factor,
+            "overview_px": buffer.factor * pictures.overview_step,
             "suitable_cells": int(ranking.fit_to_visit(objects).sum()),
         },
         tables={"tiles": slide_map.tiles, "gallery": gallery},
@@ -86,17 +86,17 @@ def analyze(source: Any, model: ModelLike | None = None, device: str = "auto", *
     )
 
 
-def _at_border(window: Window, masks: Masks) -> np.ndarray:
-    return ~window.slide_map.covered(*(masks.boxes * window.factor + (-2, 2, -2, 2)).T)
+def _at_border(buffer: RowBuffer, masks: Masks) -> np.ndarray:
+    return ~buffer.slide_map.covered(*(masks.boxes * buffer.factor + (-2, 2, -2, 2)).T)
 
 
-def _describe(window: Window, masks: Masks, table: pd.DataFrame, selector: Selector | None) -> pd.DataFrame:
+def _describe(buffer: RowBuffer, masks: Masks, table: pd.DataFrame, selector: Selector | None) -> pd.DataFrame:
     """A row an object. `table` has the features of the first objects; the rest are too large to have any."""
     too_large = np.arange(len(masks)) >= len(table)
-    table = table.reindex(range(len(masks))).assign(area_um2=masks.areas * window.pixel_um**2)
+    table = table.reindex(range(len(masks))).assign(area_um2=masks.areas * buffer.pixel_um**2)
     probability = table.pop("probability").to_numpy()
-    y, x = (masks.centres.T + 0.5) * window.factor - 0.5
-    stage_y, stage_x = window.slide_map.to_stage(y, x)
+    y, x = (masks.centres.T + 0.5) * buffer.factor - 0.5
+    stage_y, stage_x = buffer.slide_map.to_stage(y, x)
     columns = {
         "id": numbers(masks),
         "probability": np.where(too_large, 0.0, probability) if selector else probability,
@@ -105,7 +105,7 @@ def _describe(window: Window, masks: Masks, table: pd.DataFrame, selector: Selec
         "stage_y_um": stage_y,
         "y_px": y,
         "x_px": x,
-        "at_border": _at_border(window, masks),
+        "at_border": _at_border(buffer, masks),
         "too_large": too_large,
         "unusual": (selector.unfamiliar(table) if selector else table.isna().to_numpy().any(axis=1)) & ~too_large,
     }

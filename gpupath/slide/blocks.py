@@ -1,7 +1,7 @@
-"""One pass down a slide-map, a band of blocks at a time, in memory that does not grow with its height.
+"""One pass down a slide-map, a row of blocks at a time, in memory that does not grow with its height.
 
 Each pixel is read once. Blocks overlap by the chain's reach, so their masks are those of the whole image. An object
-that reaches a band's last row is carried into the next as runs, and so comes out once and whole, whatever its size.
+that reaches a row's lower edge is carried into the next as runs, and so comes out once and whole, whatever its size.
 """
 
 import math
@@ -26,14 +26,14 @@ _ASPECT = 32
 _READ_ROWS = 1024
 """The most rows of the slide-map that are read at once."""
 _MOST_OBJECTS = 8192
-"""In one scene, whose tables grow with their number."""
+"""Measured at once: their tables grow with their number."""
 _PALE_SIZE = 2.5
 """A pale object under this many times the smallest is a scrap."""
 _DARK, _DARK_PIXELS, _STAINED = WHITE * 2 // 3, 10, WHITE * 4 // 5
 """An object is pale unless this many of its pixels are as dark as a nucleus, or most of them are well stained."""
 
 
-class Window:
+class RowBuffer:
     """The rows of a slide-map that are in use, with its pixels merged. It only moves down."""
 
     def __init__(self, slide_map: SlideMap, settings: Settings, on: Device) -> None:
@@ -51,19 +51,19 @@ class Window:
     def move(self, top: int, bottom: int) -> None:
         """Hold the levels of at least the rows `top` to `bottom`."""
         read, flattened = self.top + len(self.colour), self.top + len(self.levels)
-        top = max(0, min(top, flattened - background.GLASS_REACH)) // CELL * CELL
+        top = max(0, min(top, flattened - background.REACH)) // CELL * CELL
         bottom = min(math.ceil(bottom / CELL) * CELL, self.height)
-        ahead = min(bottom + background.GLASS_REACH, self.height)
+        ahead = min(bottom + background.REACH, self.height)
         self.device.require(12 * (ahead - top) * self.width, f"A band of {ahead - top:,} x {self.width:,} pixels")
         self.colour, self.levels = self._moved(self.colour, top, ahead), self._moved(self.levels, top, bottom)
         self.top = top
         if read < ahead:
             self._read(read, ahead)
         if flattened < bottom:
-            first = max(0, flattened - background.GLASS_REACH)
+            first = max(0, flattened - background.REACH)
             background.flatten(self.colour[first - top :], flattened - first, self.levels[flattened - top :])
 
-    def _scene(self, masks: Masks) -> ObjectPixels:
+    def _pixels(self, masks: Masks) -> ObjectPixels:
         y0, x0 = np.maximum(masks.boxes[:, ::2].min(axis=0) - HALO, (self.top, 0)).tolist()
         y1, x1 = (masks.boxes[:, 1::2].max(axis=0) + HALO).tolist()
         y1 = min(y1, self.top + len(self.levels))
@@ -71,11 +71,11 @@ class Window:
         return ObjectPixels(self.colour[held], self.levels[held], masks.moved(-y0, -x0), self.pixel_um)
 
     def map(self, function: Callable[[ObjectPixels], np.ndarray], masks: Masks) -> np.ndarray:
-        """A row for each of one or more objects, from `function` of the scenes of a block's objects at a time."""
+        """A row for each of one or more objects, from `function` of the pixels of one block's objects at a time."""
         block_of = masks.boxes[:, 2] // self.block_width
         order = np.argsort(block_of, kind="stable")
         cuts = np.union1d(np.flatnonzero(np.diff(block_of[order])) + 1, np.arange(0, len(masks), _MOST_OBJECTS))
-        rows = self.device.map(lambda part: function(self._scene(masks[part])), np.split(order, cuts[1:]))
+        rows = self.device.map(lambda part: function(self._pixels(masks[part])), np.split(order, cuts[1:]))
         return np.concatenate(rows)[np.argsort(order)]
 
     def _moved(self, image: Array, top: int, bottom: int) -> Array:
@@ -98,64 +98,67 @@ class Window:
         self.device.map(read_piece, [(y, x) for y in range(y0, y1, rows) for x in range(0, self.width, step)])
 
 
-class Band(NamedTuple):
+class BlockRow(NamedTuple):
     """A row of blocks, and the objects that end in it."""
 
     rows: slice
-    """Its place in the window's images."""
+    """Its place in the buffer's images."""
     objects: Masks
     too_large: Masks
 
 
-class Sweep:
-    """Finds the objects of one band after another."""
+class BlockDetector:
+    """Finds the objects of one row of blocks after another."""
 
     def __init__(self, slide_map: SlideMap, settings: Settings, on: Device) -> None:
-        self.window, self._settings = Window(slide_map, settings, on), settings
-        self._largest_px = int(settings.largest_um / self.window.pixel_um)
+        self.buffer, self._settings = RowBuffer(slide_map, settings, on), settings
+        self._largest_px = int(settings.largest_um / self.buffer.pixel_um)
         self._unfinished = np.empty((0, 3), np.int32)
 
     def tops(self) -> Iterator[int]:
-        """The first row of each band. For each in turn, call `read` and then `detect`."""
-        return progress.track(range(0, self.window.height, self._settings.block_px), "Finding objects")
+        """The top of each row of blocks. For each in turn, call `read` and then `detect`."""
+        return progress.track(range(0, self.buffer.height, self._settings.block_px), "Finding objects")
 
     def read(self, top: int) -> None:
-        self.window.move(top - self._largest_px - HALO, top + self._settings.block_px + HALO)
+        self.buffer.move(top - self._largest_px - HALO, top + self._settings.block_px + HALO)
 
-    def detect(self, top: int) -> Band:
-        window, on = self.window, self.window.device
-        bottom = min(top + self._settings.block_px, window.height)
-        new = find_runs(self._mask(top - window.top, bottom - window.top))
+    def detect(self, top: int) -> BlockRow:
+        buffer, on = self.buffer, self.buffer.device
+        bottom = min(top + self._settings.block_px, buffer.height)
+        new = find_runs(self._mask(top - buffer.top, bottom - buffer.top))
         new[:, 0] += top
         runs = on.xp.concatenate([on.upload(self._unfinished), new])
         found = on.download(on.xp.column_stack([runs, *find_pieces(runs)]))
         goes_on = np.zeros(len(found), bool)
-        goes_on[found[found[:, 0] == bottom - 1, 3]] = bottom < window.height
+        goes_on[found[found[:, 0] == bottom - 1, 3]] = bottom < buffer.height
         goes_on = goes_on[found[:, 3]]
         self._unfinished, ended = found.compress(goes_on, axis=0)[:, :3], found.compress(~goes_on, axis=0)
         large = ended[:, 4] > self._largest_px
         parts = ended.compress(~large, axis=0), ended.compress(large, axis=0)
         objects, too_large = (Masks.grouped(part[:, :3], part[:, 3]) for part in parts)
-        return Band(slice(top - window.top, bottom - window.top), self._without_dust(objects), too_large)
+        return BlockRow(slice(top - buffer.top, bottom - buffer.top), self._without_dust(objects), too_large)
 
     def _mask(self, y0: int, y1: int) -> Array:
-        window = self.window
-        mask = window.device.xp.empty((y1 - y0, window.width), bool)
-        step = window.block_width
+        buffer = self.buffer
+        mask = buffer.device.xp.empty((y1 - y0, buffer.width), bool)
+        step = buffer.block_width
 
         def fill_block(x0: int) -> None:
             y, x = max(y0 - HALO, 0), max(x0 - HALO, 0)
-            block = foreground(window.levels[y : y1 + HALO, x : x0 + step + HALO], self._settings.contrast)
+            block = foreground(buffer.levels[y : y1 + HALO, x : x0 + step + HALO], self._settings.contrast)
             mask[:, x0 : x0 + step] = block[y0 - y : y1 - y, x0 - x : x0 - x + step]
 
-        window.device.map(fill_block, range(0, window.width, step))
+        buffer.device.map(fill_block, range(0, buffer.width, step))
         return mask
 
     def _without_dust(self, masks: Masks) -> Masks:
-        least = math.pi / 4 * (self._settings.smallest_um / self.window.pixel_um) ** 2
+        least = math.pi / 4 * (self._settings.smallest_um / self.buffer.pixel_um) ** 2
         kept = masks.areas >= least
         small = np.flatnonzero(kept & (masks.areas < least * _PALE_SIZE**2))
         if len(small):
-            darker = self.window.map(lambda scene: scene.grey_counts, masks[small]).cumsum(axis=1)
+            darker = self.buffer.map(lambda pixels: pixels.grey_counts, masks[small]).cumsum(axis=1)
             kept[small] = (darker[:, _DARK - 1] >= _DARK_PIXELS) | (2 * darker[:, _STAINED - 1] > darker[:, -1])
         return masks[kept]
+
+
+Sweep = BlockDetector  # until tests/live/test_pipelines.py has the new name

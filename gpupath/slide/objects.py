@@ -11,7 +11,7 @@ from gpupath.device import Array
 from gpupath.errors import Error
 from gpupath.io.arrays import as_array
 from gpupath.keywords import takes
-from gpupath.slide.blocks import Sweep, Window
+from gpupath.slide.blocks import BlockDetector, RowBuffer
 from gpupath.slide.detect.masks import Masks, find_runs
 from gpupath.slide.measure.features import FEATURES, check_names, compute
 from gpupath.slide.reading import read
@@ -25,14 +25,16 @@ def detect_objects(image: Array, *, pixel_um: float, **settings: Any) -> Array:
     Cells that overlap are one object. Keywords are `Settings`.
     """
     on, slide_map = device.of(image), read(image, pixel_um=pixel_um)
-    sweep = Sweep(slide_map, Settings.parse(settings), on)
+    detector = BlockDetector(slide_map, Settings.parse(settings), on)
     parts = []
-    for top in sweep.tops():
-        sweep.read(top)
-        band = sweep.detect(top)
-        parts += [band.objects, band.too_large]
+    for top in detector.tops():
+        detector.read(top)
+        block_row = detector.detect(top)
+        parts += [block_row.objects, block_row.too_large]
     masks = Masks.joined(parts)
-    return label_image(masks, numbers(masks), sweep.window.factor, (0, slide_map.shape[0], 0, slide_map.shape[1]), on)
+    return label_image(
+        masks, numbers(masks), detector.buffer.factor, (0, slide_map.shape[0], 0, slide_map.shape[1]), on
+    )
 
 
 @takes(settings=Settings)
@@ -53,15 +55,15 @@ def measure_objects(
             f"labels are {labels.dtype} of the shape {labels.shape}: they must be whole numbers, none negative, in "
             f"the image's shape {slide_map.shape}."
         )
-    window = Window(slide_map, Settings.parse(settings), on)
-    window.move(0, window.height)
-    ids, masks = _merged(labels, window.factor)
-    return pd.DataFrame({"id": ids} | dict(zip(features, measure(window, masks, features).T, strict=True)))
+    buffer = RowBuffer(slide_map, Settings.parse(settings), on)
+    buffer.move(0, buffer.height)
+    ids, masks = _merged(labels, buffer.factor)
+    return pd.DataFrame({"id": ids} | dict(zip(features, measure(buffer, masks, features).T, strict=True)))
 
 
-def measure(window: Window, masks: Masks, features: Sequence[str]) -> np.ndarray:
-    """(object, feature), for objects that lie within the window."""
-    return window.map(lambda scene: compute(scene, features), masks) if len(masks) else np.empty((0, len(features)))
+def measure(buffer: RowBuffer, masks: Masks, features: Sequence[str]) -> np.ndarray:
+    """(object, feature), for objects that lie within the buffer."""
+    return buffer.map(lambda pixels: compute(pixels, features), masks) if len(masks) else np.empty((0, len(features)))
 
 
 def numbers(masks: Masks) -> np.ndarray:

@@ -46,6 +46,13 @@ def test_a_cupy_that_imports_but_cannot_compile_is_found_at_once(stand_in, monke
         cuda.open_gpu()
 
 
+@pytest.mark.parametrize("installed", [["cupy"], ["cupy", "cucim"]])
+def test_a_gpu_needs_only_cupy_and_prefers_cucim(stand_in, monkeypatch, installed):
+    monkeypatch.setattr(cuda, "find_spec", lambda name: name in installed or None)
+    monkeypatch.setitem(sys.modules, "cupy", stand_in.xp)
+    assert cuda.open_gpu().ops.provider == installed[-1]
+
+
 def test_an_unknown_device_lists_the_choices():
     with pytest.raises(gpupath.Error, match="'auto', 'cpu' or 'cuda'"):
         device.choose("gpu")
@@ -157,7 +164,7 @@ def test_map_passes_on_a_failure():
 def test_each_operation_exists_on_both_devices(name):
     assert callable(getattr(CPU.ops, name))
     pytest.importorskip("cucim", reason="needs CuPy and cuCIM")
-    assert callable(getattr(import_module(PROVIDERS[name]["cuda"]), name))
+    assert all(callable(getattr(import_module(module), name)) for module in PROVIDERS[name].values())
 
 
 def test_each_array_function_in_the_source_exists_in_cupy():

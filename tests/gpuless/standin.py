@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from types import BuiltinMethodType, SimpleNamespace
 
 import numpy as np
+from skimage import filters, morphology
 
 from gpuless import host
 from gpupath.device.cuda import Cuda
@@ -208,12 +209,29 @@ class Cupy(Namespace):
         return self.empty(array.shape, dtype or array.dtype)
 
 
+def by_shape(operation):
+    """cuCIM takes the shape of a rectangle in the place of a footprint."""
+    return lambda image, footprint, *, mode: operation(image, np.ones(footprint, bool), mode=mode)
+
+
+# cuCIM mirrors scikit-image. tests/device/test_filters.py holds the calls against cuCIM's own code.
+CUCIM = {
+    "cucim.skimage.filters": filters,
+    "cucim.skimage.morphology": SimpleNamespace(
+        erosion=by_shape(morphology.erosion), dilation=by_shape(morphology.dilation)
+    ),
+}
+
+
 class StandIn(Cuda):
     def __init__(self):
         super().__init__(Cupy(np), Namespace(Operations("cpu")))
-        real = Operations("cuda")
-        for name in ("maximum_filter", "minimum_filter", "sobel", "widest_px"):  # which need no CuPy
+        real = Operations("cucim")
+        for name in ("maximum_filter", "minimum_filter", "sobel", "widest_px", "provider"):  # which need no CuPy
             setattr(self.ops, name, getattr(real, name))
+
+    def library(self, name):
+        return Namespace(CUCIM[name]) if name in CUCIM else super().library(name)
 
     @property
     def traffic(self):

@@ -101,6 +101,17 @@ def test_a_rare_class_still_counts(rng):
         slide.fit(table, np.arange(2000) == 0)
 
 
+def test_fit_takes_a_table_of_ones_own(rng):
+    kind = np.where(np.arange(80) % 2, "Isolated", "clump: folded")
+    own = {"size": rng.normal(size=80) + 3 * (kind == "Isolated"), "solidity": rng.random(80), "hue": rng.random(80)}
+    table = pd.DataFrame(own).assign(kind=kind, code=np.arange(80) % 2, patient=np.arange(80) // 10)
+    selector = slide.fit(table, table["kind"], table["patient"], positive="isolated", device="cpu")
+    assert set(selector.features) == set(own)
+    assert ((selector.probability(table) > 0.5) == table["code"]).mean() > 0.85
+    with pytest.raises(Error, match=r"one of \['clump', 'isolated'\] with positive="):
+        slide.fit(table, kind)
+
+
 def test_the_best_cells_are_suitable_and_the_stage_finds_them(result):
     objects = result.objects
     assert objects["probability"].is_monotonic_decreasing

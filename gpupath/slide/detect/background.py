@@ -16,7 +16,7 @@ _UNSEEN_SLOPE = 0.012
 """By how much the light is taken to fall in a square under an object."""
 _SUNK = 0.92
 
-GLASS_REACH = (2 * _RADIUS + 1) * CELL
+REACH = (2 * _RADIUS + 1) * CELL
 """A pixel's level depends on no pixel farther away."""
 
 
@@ -34,12 +34,12 @@ def shrink(image: Array, factor: int) -> Array:
 def flatten(colour: Array, top: int, out: Array) -> None:
     """Write the grey levels of `colour`, from its row `top` on, to `out`, scaled so that the glass is `WHITE`."""
     on = device.of(colour)
-    glass = _glass(shrink(colour, CELL).sum(axis=2, dtype=np.float32))
-    gains = on.xp.pad(WHITE / on.xp.maximum(glass, 1), 1, mode="edge")
+    background = _background(shrink(colour, CELL).sum(axis=2, dtype=np.float32))
+    gains = on.xp.pad(WHITE / on.xp.maximum(background, 1), 1, mode="edge")
     on.launch(resample.flatten, colour, gains, top, out)
 
 
-def _glass(coarse: Array) -> Array:
+def _background(coarse: Array) -> Array:
     """The upper envelope of the brightness: objects only darken.
 
     A closing follows any slope of the light exactly, but sinks into an object that is wider than its window or fills

@@ -59,8 +59,10 @@ def _outside(mask: Array, stain: Array) -> Array:
     scaled = stain.astype(np.int16) * 20
     skirt = (scaled < strongest.astype(np.int16) * 7) & (stain < WHITE // 3 * 7 // 20)
     seam = (scaled < banks.astype(np.int16) * 14) & (stain < WHITE // 6)
-    glass = ~mask
-    flooded = _reconstruct(glass.view(np.uint8), 0, (glass | skirt | seam).view(np.uint8), reconstruction.MOST_STEPS)
+    background = ~mask
+    flooded = _reconstruct(
+        background.view(np.uint8), 0, (background | skirt | seam).view(np.uint8), reconstruction.MOST_STEPS
+    )
     return flooded.view(bool)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from gpupath.device import CPU, Device
+from gpupath.device import CPU, Device, choose
 from gpupath.errors import Error
 from gpupath.learn import selection
 from gpupath.learn.classifier import Classifier, standardisation
@@ -23,6 +23,11 @@ TRIAL = Candidate("rbf", 3.0, 0.3)
 """The machine with which features are pruned, and their numbers compared."""
 _SPARE = 10
 """How many more features the search hands to the pruning than the model may use."""
+_BOOKKEEPING = [
+    *("id", "rank", "probability", "visit", "stage_x_um", "stage_y_um", "y_px", "x_px"),
+    *("at_border", "too_large", "unusual", "suitable", "subject", "slide"),
+]
+"""Columns of a result, and of `label_objects`, that are no measurements."""
 
 
 class Scale(NamedTuple):
@@ -87,17 +92,35 @@ def fit(
     *,
     features: Sequence[str] | None = None,
     max_features: int = 10,
-    device: Device = CPU,
+    positive: str = CLASSES[0],
+    device: Device | str = "cpu",
 ) -> Selector:
-    """Choose among `features` (by default, those of the 100 that `table` has), then tune and fit the RBF SVM.
+    """Choose the features that tell suitable objects from the rest, then tune and fit an RBF SVM on them.
 
-    Its inner folds keep `subjects` whole, if there are two or more with objects of each class.
+    Args:
+        table: A row an object, from `measure_objects` or with columns of your own.
+        suitable: For each row, true or false, 1 or 0, or the name of its class.
+        subjects: Each row's subject. Inner folds keep subjects whole, if two or more have objects of each class.
+        features: The columns to choose among. By default, gpupath's own features if most columns are those; or else
+            every column of numbers, but for one that repeats `suitable` or `subjects`.
+        max_features: How many of them the selector may use.
+        positive: The class that counts as suitable, where classes are named. Case and a subclass after a colon are
+            ignored.
+        device: Where the SVM is fitted: `auto`, `cpu` or `cuda`.
+
+    Example:
+        >>> selector = slide.fit(table, table["kind"], table["patient"], positive="isolated")
+        >>> selector.probability(new_table)
     """
-    suitable = np.asarray(suitable, bool)
+    suitable = _as_truth(suitable, positive)
+    if len(suitable) != len(table) or (subjects is not None and np.shape(subjects) != suitable.shape):
+        raise Error(f"The table has {len(table)} rows: `suitable` and `subjects` need one value for each.")
     if min(suitable.sum(), (~suitable).sum()) < 2:
         raise Error(f"Fitting needs two objects of each class, and {suitable.sum()} of {len(suitable)} are suitable.")
     CPU.require(24 * len(table) ** 2, f"Training on {len(table):,} objects")
-    names = np.array([name for name in FEATURES if name in table] if features is None else features)
+    names = np.array(_usable(table, suitable, subjects) if features is None else features, object)
+    if not len(names) or not set(names) <= set(table.select_dtypes(["number", "bool"])):
+        raise Error(f"Features must be columns of numbers in the table, and these are {names.tolist()}.")
     groups = np.zeros(len(table)) if subjects is None else np.asarray(subjects)
     if min(len(np.unique(groups[side])) for side in (suitable, ~suitable)) < 2:
         groups = np.arange(len(table))
@@ -108,11 +131,32 @@ def fit(
     shortlist = selection.floating_search(scatter, max_features + _SPARE)[-1]
     subsets = selection.prune(z, suitable, shortlist, TRIAL)
     chosen = subsets[:max_features][-1]
-    classifier = Classifier(inner_folds=TUNING_FOLDS, device=device).fit(
-        scale(x)[:, chosen], labels_of(suitable), groups
-    )
+    on = choose(device).device if isinstance(device, str) else device
+    classifier = Classifier(inner_folds=TUNING_FOLDS, device=on).fit(scale(x)[:, chosen], labels_of(suitable), groups)
     own_scale = Scale(scale.centre[chosen], scale.spread[chosen])
     return Selector(names[chosen].tolist(), own_scale, classifier, [names[subset].tolist() for subset in subsets])
+
+
+def _as_truth(suitable: ArrayLike, positive: str) -> np.ndarray:
+    values = pd.Series(np.asarray(suitable, object))
+    if values.isna().any():
+        raise Error(f"Row {values.isna().argmax()} has no class. Leave such rows out.")
+    if values.isin([0, 1]).all():
+        return values.to_numpy(bool)
+    classes = values.astype(str).str.partition(":")[0].str.strip().str.casefold()
+    if not (truth := classes == str(positive).casefold()).any():
+        raise Error(f"No row has the class {positive!r}. Name one of {sorted(set(classes))[:8]} with positive=.")
+    return truth.to_numpy(bool)
+
+
+def _usable(table: pd.DataFrame, suitable: np.ndarray, subjects: ArrayLike | None) -> list[str]:
+    """The columns that are taken for features when none are named."""
+    numbers = table.select_dtypes("number").drop(columns=_BOOKKEEPING, errors="ignore")
+    if 2 * len(ours := [name for name in FEATURES if name in numbers]) >= numbers.shape[1]:
+        return ours
+    known = [pd.factorize(np.asarray(each))[0] for each in (suitable, subjects) if each is not None]
+    repeats = [each for each in known if each.max() < len(each) - 1]  # any measurement tells all rows apart
+    return [name for name in numbers if not any((pd.factorize(numbers[name])[0] == each).all() for each in repeats)]
 
 
 def labels_of(suitable: np.ndarray) -> np.ndarray:

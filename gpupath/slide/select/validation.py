@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from gpupath import progress
+from gpupath.device import CPU
 from gpupath.learn import folds, svm, validation
-from gpupath.learn.classifier import RBF_GRID
+from gpupath.learn.classifier import RBF_GRID, TunedSvm
 from gpupath.learn.folds import Fold
 from gpupath.learn.probability import sigmoid
 from gpupath.learn.svm import Candidate
@@ -88,15 +89,14 @@ def _scores(rival: Rival, names: list[str], train: pd.DataFrame, test: pd.DataFr
 def _machine(
     candidates: list[Candidate], x: np.ndarray, suitable: np.ndarray, subjects: np.ndarray, new: np.ndarray
 ) -> np.ndarray:
-    best = candidates[0]
-    if len(candidates) > 1:
-        best, _ = svm.tune(x, suitable, folds.grouped(suitable, subjects, _PAPER_FOLDS), candidates)
-    return sigmoid(svm.fit(x, suitable, best).score(new))
+    inner = folds.grouped(suitable, subjects, _PAPER_FOLDS) if len(candidates) > 1 else []
+    return sigmoid(TunedSvm(candidates).fit_with_held_out(x, suitable, inner, CPU)[0].score(new))
 
 
 def _neighbours(x: np.ndarray, suitable: np.ndarray, _: np.ndarray, new: np.ndarray) -> np.ndarray:
-    distances = (x * x).sum(axis=1) - 2 * new @ x.T
-    return suitable[np.argsort(distances, axis=1, kind="stable")[:, :3]].mean(axis=1)
+    from sklearn.neighbors import KNeighborsClassifier
+
+    return KNeighborsClassifier(min(3, len(x))).fit(x, suitable).predict_proba(new)[:, 1]
 
 
 def _forest(x: np.ndarray, suitable: np.ndarray, _: np.ndarray, new: np.ndarray) -> np.ndarray:
@@ -127,13 +127,13 @@ def _curves(selector: Selector, train: pd.DataFrame, test: pd.DataFrame) -> list
 
 
 def _pooled(scores: pd.DataFrame) -> pd.DataFrame:
+    from sklearn.metrics import recall_score, roc_auc_score, zero_one_loss
+
     rows = []
     for (size, data), part in scores.groupby(["features", "data"]):
-        suitable, values = part["suitable"].to_numpy(), part["score"].to_numpy()
-        called = values >= 0.5
-        rows.append(
-            (size, data, (called != suitable).mean(), called[suitable].mean(), validation.auc(values, suitable))
-        )
+        truth, called = part["suitable"], part["score"] >= 0.5
+        figures = zero_one_loss(truth, called), recall_score(truth, called), roc_auc_score(truth, part["score"])
+        rows.append((size, data, *figures))
     return pd.DataFrame(rows, columns=["features", "data", "error", "sensitivity", "auc"])
 
 

@@ -13,7 +13,7 @@ WHITE = 240
 SAMPLED_TILES = 8
 
 _SAMPLES_ACROSS = 48
-_GLASS_WINDOW = 0.025
+_BACKGROUND_TOLERANCE = 0.025
 """Glass is within this share of its own typical brightness."""
 _EVEN = 0.01
 """Estimated shading that stays within this share of its mean is taken for none."""
@@ -29,11 +29,15 @@ def gain(tiles: Sequence[Array], blank: np.ndarray | None = None, estimate: bool
     step = max(4, round(np.sqrt(height * width) / _SAMPLES_ACROSS))
     samples = [_sample(tile, step) for tile in tiles]
     flat = (
-        _from_blank(blank) if blank is not None else _from_glass(samples, step, (height, width)) if estimate else None
+        _from_blank(blank)
+        if blank is not None
+        else _from_background(samples, step, (height, width))
+        if estimate
+        else None
     )
     if flat is not None:
         samples = [sample / flat[::step, ::step] for sample in samples]
-    level = _glass_level(np.concatenate([sample.reshape(-1, channels) for sample in samples]))
+    level = _background_level(np.concatenate([sample.reshape(-1, channels) for sample in samples]))
     scale = np.tile(WHITE / np.where(level > 0, level, WHITE), (1, width, 1)).astype(np.float32)
     return scale if flat is None else scale / flat
 
@@ -46,14 +50,14 @@ def _sample(tile: Array, step: int) -> np.ndarray:
     return cv2.medianBlur(sample, 3).reshape(sample.shape)
 
 
-def _glass_level(pixels: np.ndarray) -> np.ndarray:
+def _background_level(pixels: np.ndarray) -> np.ndarray:
     """The colour of the brightest mode among (n, channels) pixels."""
     grey = pixels.mean(axis=1)
     level = np.quantile(grey, 0.98, method="lower")
     for _ in range(4):
-        glass = np.abs(grey - level) <= _GLASS_WINDOW * abs(level)
-        level = np.quantile(grey[glass], 0.5, method="lower")
-    return np.median(pixels[glass], axis=0)
+        background = np.abs(grey - level) <= _BACKGROUND_TOLERANCE * abs(level)
+        level = np.quantile(grey[background], 0.5, method="lower")
+    return np.median(pixels[background], axis=0)
 
 
 def _from_blank(blank: np.ndarray) -> np.ndarray:
@@ -67,7 +71,7 @@ def _from_blank(blank: np.ndarray) -> np.ndarray:
     return np.maximum(flat / np.tile(typical, (blank.shape[1], 1)), _DIMMEST)
 
 
-def _from_glass(samples: Sequence[np.ndarray], step: int, shape: tuple[int, int]) -> np.ndarray | None:
+def _from_background(samples: Sequence[np.ndarray], step: int, shape: tuple[int, int]) -> np.ndarray | None:
     """A polynomial through the glass of all samples, or None if it is level.
 
     Objects only darken, so the fit starts from the brightest sample at each place and sheds what lies below it.
@@ -86,11 +90,11 @@ def _from_glass(samples: Sequence[np.ndarray], step: int, shape: tuple[int, int]
         sums = terms[:, :count].T @ (values * used[..., None]).sum(axis=0)
         return np.linalg.lstsq(weighted @ terms[:, :count], sums)[0]
 
-    glass = grey >= grey.max(axis=0)
+    background = grey >= grey.max(axis=0)
     for count, below in [(6, 0.1), (6, 0.05), (6, 0.03), (6, 0.02), (15, 0.02), (15, 0.015), (15, 0.015)]:
-        residual = grey - terms[:, :count] @ fit(grey[..., None], glass, count)[:, 0]
-        glass = (residual > -below) & (residual < 0.3)
-    coefficients = fit(logs, glass, terms.shape[1])
+        residual = grey - terms[:, :count] @ fit(grey[..., None], background, count)[:, 0]
+        background = (residual > -below) & (residual < 0.3)
+    coefficients = fit(logs, background, terms.shape[1])
     if np.ptp(terms @ coefficients, axis=0).max() < 2 * _EVEN:
         return None
     coarse = _terms(*[(np.arange(128) + 0.5) / 128] * 2) @ coefficients
