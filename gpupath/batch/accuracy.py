@@ -10,6 +10,7 @@ import xxhash
 from gpupath.batch.ledger import Entry
 from gpupath.learn.validation import score
 from gpupath.pipeline.copies import known_copies
+from gpupath.pipeline.training import as_decided
 from gpupath.records import Model, Validation
 from gpupath.records.signature import Signature
 
@@ -64,4 +65,5 @@ class Accuracy:
         protocol = f"{len(labels):,} specimens of {len(distinct):,} subjects that the model was not trained on"
         names = subjects.astype(f"U{len(str(len(distinct)))}")
         shares = np.asarray(self._shares).reshape(len(kept), -1)[kept]
-        return score(protocol, self._classes, labels, names, shares, np.array(self._doubtful)[kept])
+        figures = score(protocol, self._classes, labels, names, shares, np.array(self._doubtful)[kept])
+        return as_decided(self._model, figures)

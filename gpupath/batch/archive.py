@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gpupath import progress
-from gpupath.batch import cluster, dispatch, ledger, sources, tables
+from gpupath.batch import cluster, dispatch, gallery, ledger, sources, tables
 from gpupath.batch.accuracy import Accuracy
 from gpupath.batch.job import Planner
 from gpupath.batch.stalls import TIME_LIMIT_S
@@ -98,7 +98,7 @@ def run(
                 summary.working_s = time.perf_counter() - began
         _sum_up(summary, book, earlier, grouping.row_subjects)
         summary.seconds = time.perf_counter() - start
-        write_summary(summary, out / PAGE)
+        write_summary(summary, out / PAGE, gallery.cards(book))
     return summary
 
 
@@ -119,13 +119,13 @@ def _sum_up(summary: Summary, book: ledger.Ledger, earlier: tables.Earlier | Non
     classes = next(filter(None, (list(entry.receipt.probabilities) for entry in book.entries())), []) if model else []
     accuracy = Accuracy(model, row_subjects) if model and classes and set(classes) == set(model.classes) else None
     with ExitStack() as stack:
-        add_row = stack.enter_context(tables.writing(out / tables.TABLE, tables.columns(classes)))
+        add_row = stack.enter_context(tables.writing(out / tables.TABLE, tables.columns(classes, book.columns)))
         add_change = (
             stack.enter_context(tables.writing(out / tables.CHANGES, tables.Change._fields)) if earlier else None
         )
         for number, entry in enumerate(book.entries(), 1):
             receipt = entry.receipt
-            add_row(tables.cells(entry, classes, bool(model and model.simulated)))
+            add_row(tables.cells(entry, classes, book.columns, bool(model and model.simulated)))
             summary.simulated += receipt.simulated
             listed = partial(_list, summary, entry, number)
             if receipt.error:

@@ -71,6 +71,9 @@ class Receipt:
     hardware: str = ""
     seconds: float = 0.0
     sketch: list[float] | None = None
+    features: dict[str, float] = field(default_factory=dict)
+    thumbnail: str = ""
+    """A small JPEG, in base 64."""
 
 
 class Planner:

@@ -25,7 +25,7 @@ PRAGMA locking_mode = EXCLUSIVE;
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS finished (file PRIMARY KEY, fingerprint, stamp, outcome);
-CREATE TEMP TABLE listed (name, path, label, subject, file, error);
+CREATE TEMP TABLE listed (name, path, label, subject, file, error, cells);
 CREATE TEMP TABLE pending (file PRIMARY KEY, task);
 CREATE TEMP TABLE failed (file PRIMARY KEY, error);
 """
@@ -40,11 +40,15 @@ class Entry(NamedTuple):
     subject: str | None
     file: str | None
     receipt: Receipt
+    cells: dict[str, str]
+    """The rest of its row."""
 
 
 class Ledger:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
+        self.columns: dict[str, None] = {}
+        """The names of the rows' other cells."""
 
     def enter(self, rows: Iterable[Row], planner: Planner) -> None:
         """List the rows, and mark as pending those with no result of the same fingerprint."""
@@ -61,8 +65,10 @@ class Ledger:
                 file = task.file
                 if not self._is_finished(task, planner.folder):
                     execute("INSERT OR IGNORE INTO pending VALUES (?, ?)", (file, json.dumps(task)))
-            cells = (_text(row.name), _text(str(row.path)), row.label, row.subject, file, error)
-            execute("INSERT INTO listed VALUES (?, ?, ?, ?, ?, ?)", cells)
+            others = row.columns | ({"annotations": str(row.annotations)} if row.annotations else {})
+            self.columns |= dict.fromkeys(others)
+            cells = (_text(row.name), _text(str(row.path)), row.label, row.subject, file, error, json.dumps(others))
+            execute("INSERT INTO listed VALUES (?, ?, ?, ?, ?, ?, ?)", cells)
         execute("COMMIT")
 
     def pending(self) -> tuple[Iterator[Task], int]:
@@ -79,14 +85,16 @@ class Ledger:
             values = (task.file, task.fingerprint, receipt.stamp, json.dumps(astuple(receipt)))
             self._database.execute("INSERT OR REPLACE INTO finished VALUES (?, ?, ?, ?)", values)
 
-    def entries(self) -> Iterator[Entry]:
-        """Every row, in the order of the source."""
-        query = """
-            SELECT name, path, label, subject, file, coalesce(listed.error, failed.error), outcome
-            FROM listed LEFT JOIN failed USING (file) LEFT JOIN finished USING (file) ORDER BY listed.rowid
+    def entries(self, number: int | None = None) -> Iterator[Entry]:
+        """Every row, in the order of the source; or that of one `number`, from 1."""
+        query = f"""
+            SELECT name, path, label, subject, file, coalesce(listed.error, failed.error), outcome, cells
+            FROM listed LEFT JOIN failed USING (file) LEFT JOIN finished USING (file)
+            {f"WHERE listed.rowid = {number:d}" if number else ""} ORDER BY listed.rowid
         """
-        for name, path, label, subject, file, error, receipt in self._database.execute(query):
-            yield Entry(name, path, label, subject, file, Receipt(error) if error else Receipt(*json.loads(receipt)))
+        for name, path, label, subject, file, error, saved, cells in self._database.execute(query):
+            receipt = Receipt(error) if error else Receipt(*json.loads(saved))
+            yield Entry(name, path, label, subject, file, receipt, json.loads(cells))
 
     def _is_finished(self, task: Task, folder: Path) -> bool:
         """The result must also be the file that was recorded: not deleted, cut short, or replaced by a killed run."""

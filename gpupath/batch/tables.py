@@ -2,7 +2,7 @@
 
 import csv
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,8 +12,9 @@ from gpupath.errors import Error
 from gpupath.io.files import read_text
 from gpupath.io.store.atomic import whole
 from gpupath.io.tables.delimited import inert, split_cells
+from gpupath.pipeline.runs import BATCH_TABLE, RENAMED
 
-TABLE, CHANGES = "results.csv", "changes.csv"
+TABLE, CHANGES = BATCH_TABLE, "changes.csv"
 FAILED, UNCLASSIFIED = "failed", "not classified"
 
 
@@ -32,12 +33,14 @@ def verdict_of(entry: Entry) -> str:
     return FAILED if entry.receipt.error else entry.receipt.label or UNCLASSIFIED
 
 
-def columns(classes: Sequence[str]) -> list[str]:
+def columns(classes: Sequence[str], others: Iterable[str]) -> list[str]:
+    """Those of results.csv, which ends with the `others` of the manifest."""
     more = ["result", "objects", "subject", "expected", "simulated_model", *(f"p_{name}" for name in classes)]
-    return ["path", "status", "label", "probability", "reasons", "error", *more]
+    own = ["path", "status", "label", "probability", "reasons", "error", *more]
+    return [*own, *(RENAMED * (name in own or name.startswith("p_")) + name for name in others)]
 
 
-def cells(entry: Entry, classes: Sequence[str], simulated_model: bool) -> list[Any]:
+def cells(entry: Entry, classes: Sequence[str], others: Iterable[str], simulated_model: bool) -> list[Any]:
     """A row of results.csv. It holds no times, so that the same work always gives the same table."""
     receipt = entry.receipt
     status, file = (FAILED, None) if receipt.error else ("ok", entry.file)
@@ -48,6 +51,7 @@ def cells(entry: Entry, classes: Sequence[str], simulated_model: bool) -> list[A
         entry.label,
         simulated_model,
         *map(receipt.probabilities.get, classes),
+        *map(entry.cells.get, others),
     ]
     return [entry.name, status, receipt.label, receipt.probability, receipt.reasons, receipt.error, *more]
 

@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 import gpupath
 from gpupath import pipeline
 from gpupath.batch.job import Job, Receipt, Task, files_of, stamp
+from gpupath.batch.thumbnails import thumbnail
 from gpupath.device import Device, choose
 from gpupath.errors import DeviceError, Error
 from gpupath.pipeline.analysis import open_model
@@ -85,6 +86,8 @@ def analyse(job: Job, task: Task) -> Receipt:
         checksum=origin["checksum"],
         sketch=origin["sketch"],
         simulated=bool(origin["simulated"]),
+        features={} if job.omitted else result.features,
+        thumbnail="" if job.omitted else thumbnail(result),
         stamp=stamp(file),
         hardware=origin["device"]["hardware"],
         seconds=time.perf_counter() - start,

@@ -17,7 +17,8 @@ _COMMANDS = {
     "doctor": "Check devices, libraries and kernels, and say how to mend what is missing.",
     "inspect": "Say what a file holds, and how it would be read.",
     "report": "Write one self-contained HTML page for a result or a model.",
-    "export": "Write a result as .csv, .geojson, .ome.tif or .pos.",
+    "export": "Write a run's tables, or a result in another program's format.",
+    "compare": "Compare every feature of a run between groups.",
     "label": "Review and label a result in napari.",
 }
 

@@ -7,7 +7,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
-from cyclopts import Group, Parameter
+from cyclopts import Group, Parameter, validators
 from pydantic.fields import FieldInfo
 
 from gpupath.cli.output import reserved_stdout
@@ -19,6 +19,13 @@ from gpupath.options import NUMBERS, Options, split
 DeviceOption = Annotated[DeviceName, Parameter(help="Where to compute. Only auto falls back to the CPU.")]
 ModelOption = Annotated[Path | None, Parameter(help="A model from `train`. Without one, no class is given.")]
 JsonOption = Annotated[bool, Parameter(name="--json", help="Print JSON, and nothing else, on stdout.")]
+LabelsOption = Annotated[Path | None, Parameter(help="A table of further columns, by subject and perhaps site.")]
+PrevalenceOption = Annotated[
+    float | None,
+    Parameter(
+        help="The share of the positive class in use, for predictive values.", validator=validators.Number(gt=0, lt=1)
+    ),
+]
 OverwriteOption = Annotated[bool, Parameter(help="Replace the output if it exists.")]
 
 _SettingsFile = Annotated[Path | None, Parameter(help="A TOML file with any of the options below. Options win.")]
@@ -82,3 +89,6 @@ def _takes_numbers(field: FieldInfo) -> bool:
 
 def _mentions(annotation: Any, part: object) -> bool:
     return annotation is part or any(_mentions(inner, part) for inner in get_args(annotation))
+
+
+ManifestArgument = Annotated[Path, Parameter(help="A CSV with a specimen a row: path, label, subject, ...")]

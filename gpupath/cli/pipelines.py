@@ -8,16 +8,23 @@ from cyclopts import App, Parameter
 
 from gpupath import PIPELINES, pipeline
 from gpupath.cli.batch import SchedulerOption, WorkersOption, batch_command, measuring
+from gpupath.cli.evaluate import evaluate_command
 from gpupath.cli.live import live_command
-from gpupath.cli.options import Command, DeviceOption, JsonOption, ModelOption, OverwriteOption, with_options
+from gpupath.cli.options import (
+    Command,
+    DeviceOption,
+    JsonOption,
+    ManifestArgument,
+    ModelOption,
+    OverwriteOption,
+    with_options,
+)
 from gpupath.cli.output import say
 from gpupath.io.manifest import PATH_COLUMNS
 from gpupath.io.store.atomic import check_writable
 from gpupath.io.store.sources import files_behind, refuse_source
 from gpupath.pipeline import Pipeline
-from gpupath.pipeline.rows import Grouping, study_sources
-
-Manifest = Annotated[Path, Parameter(help="A CSV with a specimen a row: path, label, subject, ...")]
+from gpupath.pipeline.rows import study_sources
 
 
 def _simulate(steps: Pipeline) -> Command:
@@ -64,7 +71,7 @@ def _analyze(steps: Pipeline) -> Command:
 def _train(steps: Pipeline) -> Command:
     @with_options(training=steps.Training, specimen=steps.PerSpecimen, analysis=steps.Settings)
     def train(
-        manifest: Manifest,
+        manifest: ManifestArgument,
         /,
         *,
         out: Annotated[Path, Parameter(help="Where to save the model (.h5).")],
@@ -99,34 +106,12 @@ def _train(steps: Pipeline) -> Command:
     return train
 
 
-def _evaluate(steps: Pipeline) -> Command:
-    @with_options(study=Grouping, specimen=steps.PerSpecimen)
-    def evaluate(
-        manifest: Manifest,
-        /,
-        *,
-        model: Annotated[Path, Parameter(help="A model from `train`.")],
-        results: Annotated[Path | None, Parameter(help="A folder to keep measured specimens in, for reuse.")] = None,
-        device: DeviceOption = "auto",
-        scheduler: SchedulerOption = None,
-        workers: WorkersOption = None,
-        as_json: JsonOption = False,
-        **options: Any,
-    ) -> None:
-        """Test a model on subjects that it was not trained on."""
-        with measuring(steps, results, device, scheduler, workers) as measure:
-            validation = steps.evaluate(manifest, model, device, measure, **options)
-        say(json.dumps(validation.summary()) if as_json else validation)
-
-    return evaluate
-
-
 def __getattr__(name: str) -> App:
     """The commands of the pipeline `name`."""
     if name not in PIPELINES:
         raise AttributeError(name)
     app = App(name=name, help=PIPELINES[name])
-    for order, command in enumerate([_simulate, _analyze, _train, _evaluate, batch_command, live_command]):
+    for order, command in enumerate([_simulate, _analyze, _train, evaluate_command, batch_command, live_command]):
         app.command(command(pipeline.get(name)), sort_key=order)
     if name == "spectra":
         text = "Find the channels that best tell each pair of classes apart."

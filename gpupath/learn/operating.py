@@ -42,10 +42,10 @@ def aimed(validation: Validation, aim: Aim) -> Validation:
 def at_threshold(validation: Validation, threshold: float | np.ndarray) -> Validation:
     """The same calls, with the positive class called from this probability on."""
     calls, shares = validation.predictions, probabilities_of(validation)
-    columns = (calls[name].to_numpy() for name in ("label", "subject"))
+    labels, subjects = (calls[name].to_numpy() for name in ("label", "subject"))
     chosen = called(shares, validation.classes.index(str(validation.positive)), threshold)
     withheld, cases = calls["indeterminate"].to_numpy(), calls["case"].to_numpy()
-    new = score(validation.protocol, validation.classes, *columns, shares, withheld, cases, chosen)
+    new = score(validation.protocol, validation.classes, labels, subjects, shares, withheld, cases, chosen)
     figures = ("confusion", "balanced_accuracy", "interval", "accuracy", "recall", "determinate_accuracy")
     return replace(
         validation,

@@ -62,7 +62,7 @@ def score(
     np.add.at(confusion, (truth[firsts], votes.argmax(axis=1)), 1)
     present = np.unique(truth)
     recall = {str(classes[k]): float(right[truth == k].mean()) for k in present}
-    worst_if_missed = np.where(missed[:, None], np.arange(len(classes)) != truth[:, None], probabilities)
+    shares = worst_if_missed(probabilities, truth)
     predictions = pd.DataFrame(
         {
             "case": cases,
@@ -81,11 +81,17 @@ def score(
         interval=_interval(truth, right, subjects, cases),
         accuracy=float(right.mean()),
         recall=recall,
-        auc=float(np.mean([auc(worst_if_missed[:, k], truth == k) for k in present])),
+        auc=float(np.mean([auc(shares[:, k], truth == k) for k in present])),
         indeterminate_share=float(indeterminate.mean()),
         determinate_accuracy=float("nan") if indeterminate.all() else float(right[~indeterminate].mean()),
         predictions=predictions,
     )
+
+
+def worst_if_missed(probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """A case with no call is given 0 for its true class and 1 for the others."""
+    wrong = np.arange(probabilities.shape[1]) != truth[:, None]
+    return np.where(np.isnan(probabilities).any(axis=1, keepdims=True), wrong, probabilities)
 
 
 def probabilities_of(validation: Validation) -> np.ndarray:
@@ -107,11 +113,9 @@ def class_indices(labels: Sequence[str] | np.ndarray, classes: Sequence[str]) ->
 
 def auc(scores: np.ndarray, positive: np.ndarray) -> float:
     """The chance that a positive case outscores a negative one, ties counting half. NaN without both."""
-    negatives = np.sort(scores[~positive])
-    if not len(negatives) or not positive.any():
-        return float("nan")
-    below = np.searchsorted(negatives, scores[positive], "left") + np.searchsorted(negatives, scores[positive], "right")
-    return float(below.mean() / (2 * len(negatives)))
+    from sklearn.metrics import roc_auc_score
+
+    return float(roc_auc_score(positive, scores)) if 0 < positive.sum() < len(positive) else float("nan")
 
 
 def resampled_subjects(count: int, resamples: int) -> np.ndarray:

@@ -91,11 +91,12 @@ def get(name: str) -> Pipeline:
     return cast(Pipeline, import_module(f"gpupath.{name}"))
 
 
-def load(path: PathLike) -> Model | records.Result:
+def load(path: PathLike, images: bool = True) -> Model | records.Result:
     """Open a saved model or result, of this release or of any earlier one.
 
     Args:
         path: an `.h5` file from `save`, `analyze --out`, `train`, `batch` or `live`.
+        images: whether to read a result's stacks and pictures too. Its tables alone come many times sooner.
 
     Returns:
         A `Model`, or the `Result` of the file's pipeline, with its arrays on the host.
@@ -105,7 +106,10 @@ def load(path: PathLike) -> Model | records.Result:
         >>> result.verdict.label, len(result.objects)
     """
     with hdf5.opened(path) as file:
-        kind, tree = hdf5.require_kind(file, "model", "result"), hdf5.read_tree(file)
+        kind = hdf5.require_kind(file, "model", "result")
+        tree = hdf5.read_tree(file, images or kind == "model")
+    if not images and isinstance(tree.get("arrays"), dict):
+        tree["arrays"] = {name: array for name, array in tree["arrays"].items() if array is not None}
     name = str(tree.get("pipeline"))
     record = Model if kind == "model" else get(name).Result if name in PIPELINES else records.Result
     return from_tree(record, tree, f"{path} is damaged: its {kind}")

@@ -79,7 +79,7 @@ class Validating(Grouping):
 
     def settled(self, settings: S) -> S:
         """At an operating point a probability near one half is not a close call, so there is no `margin`."""
-        if not (self.aim and getattr(settings, "margin", 0)):
+        if self.aim is None or not dict(settings).get("margin"):
             return settings
         if "margin" in settings.model_fields_set:
             raise Error("margin withholds calls near a probability of one half, and an operating point moves that.")
@@ -110,7 +110,7 @@ class Validating(Grouping):
         folds = [Fold(np.flatnonzero(~np.isin(subjects, subjects[test])), np.flatnonzero(test)) for test in tests]
         return f"each of {len(folds)} values of {column} left out", folds
 
-    def validate(
+    def validate(  # type: ignore[override]
         self,
         protocol: str,
         labels: np.ndarray,

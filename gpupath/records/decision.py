@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from gpupath.records.validation import Validation
-from gpupath.records.verdict import INDETERMINATE, TOO_CLOSE, Verdict
+from gpupath.records.verdict import GUESSING, INDETERMINATE, TOO_CLOSE, Verdict
 
-_GUESSING = "the model is no better than chance"
 _MIXED_SHARE = 0.1
 """Where more of a study's repeated subjects have specimens of several classes, a class is a site's, not a subject's."""
 
@@ -57,7 +56,7 @@ class Decision:
             cautions.append(f"{self.positive} is called from a probability of {self.threshold:.2f}")
         figure = f"balanced accuracy {self.accuracy:.0%}"
         if self.accuracy <= self.chance:
-            reasons += (f"{_GUESSING}: {figure} in its validation",)
+            reasons += (f"{GUESSING}: {figure} in its validation",)
         elif self.lowest <= self.chance:
             cautions.append(f"the model may be no better than chance: {figure}, interval from {self.lowest:.0%}")
         label = INDETERMINATE if reasons else str(verdict.label)
@@ -90,11 +89,7 @@ class SubjectDecision(Decision):
             return Verdict.of(
                 {}, ["each specimen stands alone: in training, one subject's specimens differed in class"]
             )
-        sound = [
-            each.probabilities
-            for each in verdicts
-            if each.probabilities and all(reason.startswith((TOO_CLOSE, _GUESSING)) for reason in each.reasons)
-        ]
+        sound = [each.probabilities for each in verdicts if each.probabilities and not each.faults]
         if not sound:
             return Verdict.of({}, [f"none of the {len(verdicts)} specimens has a class"])
         means = {name: float(np.mean([each[name] for each in sound])) for name in sound[0]}

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from gpupath.device import Array
@@ -60,6 +61,20 @@ class Result:
     def signature(self) -> Signature:
         """What the specimen's data is known by, also after it has been saved in another form."""
         return Signature(self.checksum, self.provenance.get("sketch"))
+
+    @property
+    def measurements(self) -> pd.DataFrame:
+        """The features of the objects that describe the specimen: no ids, no places, and none cut by the border."""
+        return pd.DataFrame()
+
+    @property
+    def curves(self) -> pd.DataFrame:
+        """The specimen's spectra, if it has any, as a row a point: `channel`, `axis`, `unit` and `intensity`."""
+        return pd.DataFrame()
+
+    def preview(self) -> np.ndarray | None:
+        """A grey or RGB picture on the host, of any size and scale, by which to know the specimen at a glance."""
+        return None
 
     @staticmethod
     def companions(path: Path) -> list[Path]:

@@ -11,6 +11,9 @@ import pandas as pd
 
 from gpupath.records.storage import ADDED, to_tree
 
+_WITHHELD = "withheld"
+_GUESSING = "That is no better than chance. A model that validates so gives no class."
+
 
 @dataclass(eq=False, repr=False)
 class Validation:
@@ -62,6 +65,17 @@ class Validation:
         called = self.predictions.loc[self.predictions["label"] != self.positive, "called"]
         return float((~called.isin([self.positive, ""])).mean()) if self.positive and len(called) else None
 
+    def confusion_table(self) -> pd.DataFrame:
+        """A row a true class, and each case once: under the class that it was given, or else as `withheld`."""
+        calls = self.predictions
+        given = calls["called"].where(~calls["indeterminate"], _WITHHELD)
+        votes = pd.crosstab([calls["label"], calls["case"]], given).reindex(columns=[*self.classes, _WITHHELD])
+        verdicts = votes.fillna(0).idxmax(axis=1)
+        counts = pd.crosstab(verdicts.index.get_level_values(0), verdicts.to_numpy())
+        return counts.reindex(index=self.classes, columns=votes.columns, fill_value=0).rename_axis(
+            index="true class", columns=None
+        )
+
     def summary(self) -> dict[str, Any]:
         """The figures, ready for JSON: one that is undefined is None."""
         tree = {key: value for key, value in to_tree(self).items() if key not in ("predictions", "tables")}
@@ -81,6 +95,7 @@ class Validation:
             f"Balanced accuracy {self.balanced_accuracy:.1%} (95% interval {low:.1%} to {high:.1%}), "
             f"AUC {self.auc:.3f}; {self.protocol}.",
             *self.cautions,
+            *[_GUESSING] * (self.balanced_accuracy <= self.chance),
             self._by_class(),
             f"{self.indeterminate_share:.1%} would be indeterminate{rest}.",
             *(f"{name}: balanced accuracy {other.balanced_accuracy:.1%}." for name, other in self.others.items()),

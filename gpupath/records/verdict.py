@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from gpupath.records.storage import ADDED
 
 INDETERMINATE = "indeterminate"
-TOO_CLOSE = "too close to call"
-"""How the one reason begins that finds no fault with the specimen."""
+TOO_CLOSE, GUESSING = "too close to call", "the model is no better than chance"
+"""How the two reasons begin that find no fault with the specimen."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,11 @@ class Verdict:
         shares = {name: float(share) for name, share in probabilities.items()}
         best = max(shares, key=shares.__getitem__, default=None)
         return cls(INDETERMINATE if reasons else best, max(shares.values(), default=None), tuple(reasons), shares)
+
+    @property
+    def faults(self) -> tuple[str, ...]:
+        """The reasons that speak against the specimen, and not just of the model's doubt."""
+        return tuple(reason for reason in self.reasons if not reason.startswith((TOO_CLOSE, GUESSING)))
 
     def __str__(self) -> str:
         if self.reasons:

@@ -1,8 +1,9 @@
 """What a batch came to, in words and as a page."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,11 @@ import pandas as pd
 from gpupath.io.files import PathLike
 from gpupath.records import INDETERMINATE, Model, Validation
 from gpupath.report.names import file_name, shareable
-from gpupath.report.page import Banner, Chapter, Section, Table, provenance_section, write_page
+from gpupath.report.page import Banner, Card, Chapter, Gallery, Section, Table, provenance_section, write_page
 from gpupath.report.validation import validation_section
+
+_OUTLYING = 5.0
+"""Robust standard deviations. Among a few dozen features, less is common."""
 
 
 @dataclass(repr=False)
@@ -74,8 +78,11 @@ class Summary:
         return "\n".join([f"{_headline(self)}.", *_findings(self), *_cautions(self)])
 
 
-def write_summary(summary: Summary, path: PathLike) -> Path:
-    """One self-contained page: what needs attention first, then accuracy, then how the run was made."""
+def write_summary(summary: Summary, path: PathLike, cards: Iterable[tuple[Any, ...]] = ()) -> Path:
+    """One self-contained page: what needs attention first, then accuracy, then how the run was made.
+
+    `cards` are those of `batch.gallery`, and are taken one at a time as the page is written.
+    """
     banner = Banner(_headline(summary), _findings(summary), _cautions(summary), settled=not summary.failed)
     sections = [_verdicts(summary)]
     if summary.failed:
@@ -88,8 +95,18 @@ def write_summary(summary: Summary, path: PathLike) -> Path:
         )
     if summary.validation or summary.left_out:
         sections.append(_accuracy(summary))
+    shown = (_card(*each) for each in cards)
+    if first := next(shown, None):
+        text = "Those least like the others come first, by the feature that lies furthest from the run's median."
+        sections.append(Section("Specimens", [text, Gallery(chain([first], shown))]))
     chapter = Chapter(f"{summary.pipeline} batch", banner, [*sections, _run(summary)])
     return write_page([chapter], path, overwrite=True)
+
+
+def _card(row: int, path: str, subject: str | None, verdict: str, feature: str, score: float, jpeg: str) -> Card:
+    odd = abs(score) > _OUTLYING
+    lines = [f"row {row}", verdict, *[f"{feature} {score:+.0f} SD"] * odd]
+    return Card(f"data:image/jpeg;base64,{jpeg}", lines, file_name(path, subject), odd)
 
 
 def _headline(summary: Summary) -> str:

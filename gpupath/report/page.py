@@ -2,23 +2,27 @@
 
 import base64
 import io
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import jinja2
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.collections import Collection
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 import gpupath
 from gpupath.io.files import PathLike
 from gpupath.io.store.atomic import whole
+from gpupath.io.tables.delimited import inert
+from gpupath.report.numbers import plotted
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 """Okabe and Ito's palette, which colour-blind readers can tell apart."""
@@ -30,8 +34,13 @@ _STYLE: Any = {
     "axes.titlesize": 10,
     "font.size": 9,
     "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "gpupath",
     "text.parse_math": False,  # a class called "$5 $6" stays text
 }
+_MOST_VECTOR_POINTS = 5000
+"""A denser part of an SVG is drawn as pixels."""
+_COMPRESSION = {"quality": 88, "compress_level": 3}
 
 
 @contextmanager
@@ -65,14 +74,47 @@ def heat_map(axes: Axes, values: np.ndarray, top: float, text: Callable[[int, in
 class Picture:
     figure: Figure
     caption: str
-    format: Literal["png", "jpeg"] = "png"
-    """`jpeg` keeps photographs small."""
+    format: Literal["svg", "png", "jpeg"] = "svg"
+    """An SVG keeps its text as text, in any script. `jpeg` keeps photographs small."""
+
+    @styled()
+    def render(self) -> bytes:
+        """The picture's file."""
+        buffer = io.BytesIO()
+        if self.format == "svg":
+            for axes in self.figure.axes:
+                for artist in axes.collections:
+                    artist.set_rasterized(artist.get_rasterized() or _points(artist) > _MOST_VECTOR_POINTS)
+        own: Any = {"metadata": {"Date": None}} if self.format == "svg" else {"pil_kwargs": _COMPRESSION}
+        with warnings.catch_warnings():  # the reader's own fonts draw an SVG's text
+            warnings.filterwarnings("ignore", "Glyph .* missing from")
+            self.figure.savefig(buffer, format=self.format, **own)
+        return buffer.getvalue()
 
     @property
     def uri(self) -> str:
-        buffer = io.BytesIO()
-        self.figure.savefig(buffer, format=self.format, pil_kwargs={"quality": 88, "compress_level": 3})
-        return f"data:image/{self.format};base64,{base64.b64encode(buffer.getvalue()).decode()}"
+        return _uri(f"image/{self.format}{'+xml' * (self.format == 'svg')}", self.render())
+
+    @property
+    def numbers_uri(self) -> str | None:
+        """What the figure plots, as a CSV; None for a photograph."""
+        numbers = plotted(self.figure) if self.format == "svg" else pd.DataFrame()
+        text = numbers.map(inert).to_csv(index=False, float_format="%.6g")
+        return None if numbers.empty else _uri("text/csv", text.encode(errors="replace"))
+
+
+class Card(NamedTuple):
+    uri: str
+    lines: Sequence[str]
+    title: str
+    marked: bool
+
+
+@dataclass
+class Gallery:
+    """Thumbnails in folded groups, of which a browser lays out only those that are open."""
+
+    cards: Iterable[Card]
 
 
 @dataclass
@@ -92,12 +134,12 @@ class Table:
 @dataclass
 class Section:
     title: str
-    blocks: Sequence[str | Picture | Table]
+    blocks: Sequence[str | Picture | Table | Gallery]
     """A string is a paragraph."""
     folded: bool = False
 
     def _repr_html_(self) -> str:
-        return _render("section.html", section=self)
+        return _template("section.html").render(section=self)
 
 
 @dataclass
@@ -133,17 +175,24 @@ def provenance_section(parts: Mapping[str, Mapping[str, Any]]) -> Section:
 
 def write_page(chapters: Sequence[Chapter], path: PathLike, overwrite: bool = False) -> Path:
     """Write the chapters as one page; several get a table of contents."""
-    html = _render("page.html", chapters=chapters, version=gpupath.__version__)
-    with whole(path, overwrite) as draft:
-        draft.write_text(html, encoding="utf-8")
+    with whole(path, overwrite) as draft, draft.open("w", encoding="utf-8", errors="replace") as file:
+        file.writelines(_template("page.html").generate(chapters=chapters, version=gpupath.__version__))
     return Path(path)
 
 
-@styled()
-def _render(template: str, **values: Any) -> str:
+def _template(name: str) -> jinja2.Template:
     loader = jinja2.PackageLoader("gpupath.report", "")
-    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    return environment.get_template(template).render(values)
+    return jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True).get_template(name)
+
+
+def _uri(kind: str, data: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(data).decode()}"
+
+
+def _points(artist: Collection) -> int:
+    return max(
+        len(np.asarray(artist.get_offsets())), sum(len(np.asarray(path.vertices)) for path in artist.get_paths())
+    )
 
 
 def _cell(value: Any) -> str:

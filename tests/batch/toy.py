@@ -78,7 +78,9 @@ def analyze(source, model=None, device="auto", **options):
     verdict = Verdict.of(shares, ["it is blurred"] * ("blurred" in words))
     arrays = {"image": np.full((512, 1024), value, np.uint8) if "large" in words else np.zeros(1), "mask": np.ones(2)}
     origin = {"path": source, "checksum": f"sum {value}", "simulated": True, "facts": {}}
-    return run.result(Result, verdict, pd.DataFrame({"value": [value]}), arrays=arrays, **origin)
+    return run.result(
+        Result, verdict, pd.DataFrame({"value": [value]}), arrays=arrays, features={"total": value}, **origin
+    )
 
 
 def model(threshold, subjects=("someone",), checksums=()):

@@ -134,12 +134,13 @@ def store_tree(file: h5py.File, kind: str, tree: Mapping[str, Any]) -> None:
     file.attrs[_CHECKSUM] = np.uint64(xxhash.xxh3_64_intdigest(text.encode()))
 
 
-def read_tree(file: h5py.File) -> dict[str, Any]:
-    """What `write_tree` wrote."""
+def read_tree(file: h5py.File, images: bool = True) -> dict[str, Any]:
+    """What `write_tree` wrote. Without `images`, an array of three axes or more is not read, and is None."""
 
     @cache
     def read(name: str, dtype: str | None, checksum: int | None) -> Any:
-        return _read(file[name], dtype, checksum)
+        dataset = file[name]
+        return _read(dataset, dtype, checksum) if images or dataset.ndim < 3 else None
 
     def resolve(node: dict[str, Any]) -> Any:
         if isinstance(node.get("$dataset"), str):
