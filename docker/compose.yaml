@@ -1,4 +1,4 @@
-# A scheduler and CPU workers on one machine. See docs/how-to/batch.md.
+# A scheduler and CPU workers on one machine. See docs/how-to/clusters.md.
 name: gpupath
 
 x-service: &service
