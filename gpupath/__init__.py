@@ -11,7 +11,7 @@ import typing as _typing
 from gpupath.errors import DeviceError, Error
 
 if _typing.TYPE_CHECKING:
-    from gpupath import batch, device, export, live, report, slide, spectra, volume
+    from gpupath import batch, device, export, live, pws, report, slide, spectra, volume
     from gpupath.pipeline import load
     from gpupath.records import Model, Result, Validation, Verdict
 
@@ -29,6 +29,7 @@ __all__ = [
     "export",
     "live",
     "load",
+    "pws",
     "report",
     "slide",
     "spectra",
@@ -39,6 +40,7 @@ PIPELINES = {
     "volume": "Label-free z-stacks: nuclei, their shape and arrangement, the tumour type.",
     "slide": "Tiles of a stained smear: a ranked stage list of cells fit for PWS.",
     "spectra": "Probe spectra: the tissue class of a site, the wavelengths worth measuring.",
+    "pws": "Spectral cubes of a slide's cells: their disorder strength, the subject's class.",
 }
 
 _HOMES = {"load": "pipeline", **dict.fromkeys(["Model", "Result", "Validation", "Verdict"], "records")}

@@ -22,6 +22,7 @@ _SIZES = {
     "volume": _Size(10, {"shape": (40, 112, 112), "spacing_um": (1.0, 0.8, 0.8)}, {}),
     "slide": _Size(4, {"objects": 60}, {"folds": 2, "max_features": 7, "min_cells": 10}),
     "spectra": _Size(80, {}, {"max_channels": 2}),
+    "pws": _Size(8, {"cells": 5, "unsuitable": 1, "side_px": 32}, {"positive": "cancer"}),
 }
 
 

@@ -17,7 +17,7 @@ def kept(pipeline):
     return gpupath.load(FOLDER / f"{pipeline}.model.h5"), gpupath.load(FOLDER / f"{pipeline}.result.h5")
 
 
-@pytest.mark.parametrize("pipeline", gpupath.PIPELINES)
+@pytest.mark.parametrize("pipeline", ["volume", "slide", "spectra"])
 def test_they_open_report_and_export(pipeline, tmp_path):
     model, result = kept(pipeline)
     assert model.identity == result.provenance["model"]["identity"]

@@ -1,0 +1,1 @@
+"""Simulated cells, slides and instruments."""

@@ -1,0 +1,187 @@
+"""Training a model on a manifest, and testing one on new subjects."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gpupath.device import CPU, Device, choose
+from gpupath.errors import Error
+from gpupath.io.files import PathLike
+from gpupath.io.manifest import Row
+from gpupath.keywords import takes
+from gpupath.learn import folds
+from gpupath.learn.classifier import Classifier, TunedSvm
+from gpupath.learn.folds import Fold
+from gpupath.learn.selection import effect_size
+from gpupath.learn.svm import Candidate
+from gpupath.learn.validation import class_indices, score
+from gpupath.options import split
+from gpupath.pipeline import Measure, ModelLike
+from gpupath.pipeline.analysis import open_model
+from gpupath.pipeline.copies import Cohort, refuse_copies, refuse_trained_subjects
+from gpupath.pipeline.rows import Grouping, study_rows
+from gpupath.pipeline.study import evaluation_protocol, in_process, name_cases, new_model
+from gpupath.pipeline.training import as_decided, circumstances
+from gpupath.pws.analysis import FEATURES, judge
+from gpupath.pws.settings import NAME, Facts, Settings, Training
+from gpupath.records import Model, Result, Validation, Verdict
+from gpupath.records.signature import Signature
+
+_LINEAR = TunedSvm([Candidate("linear", cost=1.0)])
+"""Two features that rise together need no more, and a few dozen subjects could not choose a kernel."""
+
+
+class _Measured(NamedTuple):
+    """What is kept of a result, whose maps would fill the memory."""
+
+    row: Row
+    features: dict[str, float]
+    method: dict[str, Any]
+    verdict: Verdict
+    signature: Signature
+    simulated: bool
+    known: dict[str, str]
+
+
+@takes(settings=Settings, facts=Facts, training=Training)
+def train(
+    study: PathLike | Sequence[Row], device: str = "auto", measure: Measure | None = None, **options: Any
+) -> Model:
+    """Fit a classifier to each slide's mean sigma and Ld, and validate it on subjects that are left out.
+
+    Args:
+        study: a manifest with a slide a row (`path`, `label`, `subject`), or its rows.
+        device: `auto`, `cpu` or `cuda`.
+        measure: gives the rows' results; by default they are measured here, one after another.
+        options: those of `Settings`, `Facts` and `Training`.
+
+    Returns:
+        A model. Its table `effect_sizes` compares the classes on suitable cells, and on unsuitable ones.
+
+    Example:
+        >>> model = pws.train("study/manifest.csv", positive="cancer")
+    """
+    given_settings, facts, given_training = split(options, Settings, Facts, Training)
+    training = Training.parse(given_training)
+    settings, rows = training.settled(Settings.parse(given_settings)), study_rows(NAME, study, ["label"], training)
+    labels, subjects = _labels_and_subjects(rows)
+    positive = training.check(labels)
+    folds.require_subjects(labels, subjects)
+    measured = _measured(rows, (measure or in_process(NAME, device))(rows, None, given_settings | facts))
+    for each in measured:
+        if each.method != measured[0].method:
+            raise Error(
+                f"{each.row.name} was measured with {each.method}, and {rows[0].name} with {measured[0].method}."
+            )
+    cohort = Cohort.of(subjects.tolist(), labels.tolist(), [each.signature for each in measured])
+    kept = np.flatnonzero(cohort.kept)
+    slides, labels, subjects = [measured[index] for index in kept], labels[kept], cohort.groups[kept]
+    table, usable = pd.DataFrame(each.features for each in slides), np.array([not s.verdict.reasons for s in slides])
+    with cohort.explaining():
+        _require_usable(slides, labels[usable], subjects[usable])
+
+    def learn(cases: np.ndarray, on: Device = CPU) -> dict[str, Any]:
+        cases = cases[usable[cases]]
+        if missing := set(labels) - set(labels[cases]):
+            raise Error(f"The class {str(missing.pop())!r} has too few usable slides to appear in every fold.")
+        x, sharpness = table.loc[cases, list(FEATURES)].to_numpy(), np.sort(table.loc[cases, "sharpness"])
+        classifier = Classifier(_LINEAR, device=on).fit(x, labels[cases], subjects[cases])
+        return {"classifier": classifier.to_tree(), "method": slides[0].method, "sharpness": sharpness}
+
+    def predict(fold: Fold) -> tuple[np.ndarray, np.ndarray]:
+        learned, tested = learn(fold.train), [slides[case] for case in fold.test]
+        verdicts = [judge(learned, s.features, s.method, s.verdict.reasons, settings.margin) for s in tested]
+        return _calls(verdicts, sorted(set(labels)))
+
+    known, grouped = [each.known for each in slides], folds.grouped(labels, subjects, training.folds)
+    protocol, splits = training.folds_by_column(known, subjects) or (
+        f"whole subjects left out, {len(grouped)} folds",
+        grouped,
+    )
+    validation = training.validate(protocol + cohort.note, labels, subjects, splits, predict, known, settings.margin)
+    name_cases(validation, [each.row.name for each in slides], [each.verdict.reasons for each in slides], kept)
+    table.insert(0, "label", labels)
+    return new_model(
+        NAME,
+        classes=validation.classes,
+        feature_names=FEATURES,
+        parameters=learn(np.arange(len(slides)), choose(device).device),
+        settings=settings,
+        training=training,
+        validation=validation,
+        subjects=[str(row.subject) for row in rows],
+        signatures=[each.signature for each in measured],
+        simulated=any(each.simulated for each in measured),
+        device=device,
+        tables={
+            "specimens": table[usable].reset_index(drop=True),
+            "effect_sizes": _effect_sizes(table[usable], subjects[usable], positive),
+        },
+        study=study,
+        facts=facts,
+    )
+
+
+@takes(facts=Facts, grouping=Grouping)
+def evaluate(
+    study: PathLike | Sequence[Row],
+    model: ModelLike,
+    device: str = "auto",
+    measure: Measure | None = None,
+    **options: Any,
+) -> Validation:
+    """Test a model on subjects that it was not trained on. Options are those of `Facts` and `Grouping`.
+
+    Example:
+        >>> pws.evaluate("new/manifest.csv", "model.h5").balanced_accuracy
+    """
+    (facts, grouping), model = split(options, Facts, Grouping), open_model(model, NAME)
+    rows = study_rows(NAME, study, ["label"], Grouping.parse(grouping))
+    labels, subjects = _labels_and_subjects(rows)
+    class_indices(labels, model.classes)
+    refuse_trained_subjects(model, subjects.tolist())
+    slides, names = _measured(rows, (measure or in_process(NAME, device))(rows, model, facts)), [r.name for r in rows]
+    refuse_copies(model, names, [each.signature for each in slides])
+    protocol, verdicts = evaluation_protocol(model, "slides", subjects.tolist()), [each.verdict for each in slides]
+    validation = score(protocol, model.classes, labels, subjects, *_calls(verdicts, model.classes))
+    name_cases(validation, names, [each.reasons for each in verdicts], np.arange(len(rows)))
+    return as_decided(model, validation)
+
+
+def _labels_and_subjects(rows: Sequence[Row]) -> tuple[np.ndarray, np.ndarray]:
+    return np.array([row.label for row in rows], str), np.array([row.subject for row in rows], str)
+
+
+def _measured(rows: Sequence[Row], results: Iterable[Result]) -> list[_Measured]:
+    return [
+        _Measured(row, r.features, r.facts["method"], r.verdict, r.signature, r.simulated, circumstances(row, r))
+        for row, r in zip(rows, results, strict=True)
+    ]
+
+
+def _require_usable(slides: Sequence[_Measured], labels: np.ndarray, subjects: np.ndarray) -> None:
+    try:
+        folds.require_subjects(labels, subjects)
+    except Error as error:
+        faulty = [each for each in slides if each.verdict.reasons]
+        why = faulty and f" {len(faulty)} slides cannot be used, such as {faulty[0].row.name}: {faulty[0].verdict}."
+        raise Error(f"{error}{why or ''}") from None
+
+
+def _calls(verdicts: Sequence[Verdict], classes: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    shares = [[each.probabilities.get(name, np.nan) for name in classes] for each in verdicts]
+    return np.array(shares), np.array([bool(each.reasons) for each in verdicts])
+
+
+def _effect_sizes(table: pd.DataFrame, subjects: np.ndarray, positive: str | None) -> pd.DataFrame:
+    """Of one class against each other. Subjects are the units, since the cells of one are alike."""
+    means, rows = table.groupby(["label", subjects]).mean(), []
+    first = positive or min(table["label"])
+    for other in sorted(set(table["label"]) - {first}):
+        for cells, prefix in (("suitable", ""), ("unsuitable", "unsuitable_")):
+            groups = [means.loc[label, [prefix + name for name in FEATURES]].dropna() for label in (first, other)]
+            sigma, ld = effect_size(*groups)
+            rows.append((first, other, cells, sum(map(len, groups)), sigma, ld))
+    return pd.DataFrame(rows, columns=["class", "against", "cells", "subjects", "sigma", "ld"])
