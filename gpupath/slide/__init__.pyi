@@ -319,8 +319,9 @@ def read(
 ) -> gpupath.slide.stitch.slidemap.SlideMap:
     """A slide, ready to be read a region at a time. Options are `Facts`; `blank` may also be an array.
 
-    `source` is a folder of tiles or its list of positions; one image file of any size; a recording; a grey or RGB
-    array on either device; a sequence of such arrays with a `grid`; or `Tiles`."""
+    `source` is a folder of tiles or its list of positions; one image file of any size; any file of a tile scan that
+    holds its stage positions; a recording; a grey or RGB array on either device; a sequence of such arrays with a
+    `grid`; or `Tiles`."""
 
 def simulate(
     folder: str | os.PathLike[str],

@@ -11,13 +11,15 @@ import numpy as np
 from gpupath.device import Array
 from gpupath.errors import Error
 from gpupath.io.arrays import as_array
-from gpupath.io.images.slides import LargeImage, describe_tile, open_image, read_tile
+from gpupath.io.images.micromanager import ndtiff_index
+from gpupath.io.images.series import Stage
+from gpupath.io.images.slides import LargeImage, Scan, describe_tile, open_scan, open_slide, read_tile, stage_of_files
 from gpupath.io.images.tiffs import other_parts
 from gpupath.io.store.recording import is_recording
-from gpupath.io.tables.positions import read_positions
+from gpupath.io.tables.positions import Positions, read_positions
 from gpupath.keywords import takes
 from gpupath.slide.acquisition import Plan
-from gpupath.slide.scan import grid_indices
+from gpupath.slide.scan import Convention, grid_indices
 from gpupath.slide.settings import Choices, Facts, PerSpecimen
 from gpupath.slide.stitch import conventions, folders
 from gpupath.slide.stitch.slidemap import SlideMap
@@ -29,8 +31,9 @@ from gpupath.slide.stitch.tiles import Images, TileCache, Tiles, as_pixels, is_i
 def read(source: Any, **facts: Any) -> SlideMap:
     """A slide, ready to be read a region at a time. Options are `Facts`; `blank` may also be an array.
 
-    `source` is a folder of tiles or its list of positions; one image file of any size; a recording; a grey or RGB
-    array on either device; a sequence of such arrays with a `grid`; or `Tiles`.
+    `source` is a folder of tiles or its list of positions; one image file of any size; any file of a tile scan that
+    holds its stage positions; a recording; a grey or RGB array on either device; a sequence of such arrays with a
+    `grid`; or `Tiles`.
     """
     given = {name: value for name, value in facts.items() if value is not None}
     if isinstance(source, SlideMap):
@@ -45,21 +48,31 @@ def read(source: Any, **facts: Any) -> SlideMap:
         return from_tiles(source if blank is None else replace(source, blank=blank), known)
     if known.blank:
         blank = read_tile(known.blank, known.channels)
-    if is_path and (Path(source).is_dir() or Path(source).suffix.lower() in folders.POSITION_ENDINGS):
+    if is_path and is_folder_of_tiles(Path(source)):
         return _from_folder(Path(source), known, blank)
     if known.grid and not is_path:
         return _from_list(source, known, blank)
     if known.grid or known.positions:
         raise Error("grid and positions are for a folder of tiles. For tiles in memory, use a grid or `Tiles`.")
     path = Path(source) if is_path else None
-    picture = open_image(path, known.series, known.channels) if path else LargeImage.of(_one_image(source))
+    picture = (
+        open_slide(path, known.series, known.channels, known.pixel_um) if path else LargeImage.of(_one_image(source))
+    )
+    if isinstance(picture, Scan):
+        return _from_scan(picture, path, known, blank)
     return from_image(picture, path, known, pixel_size(known, picture.pixel_um, path), blank)
+
+
+def is_folder_of_tiles(path: Path) -> bool:
+    """Whether `path` is a folder with a file a tile, or the list of their positions."""
+    return not ndtiff_index(path) if path.is_dir() else path.suffix.lower() in folders.POSITION_ENDINGS
 
 
 def companions(path: Path) -> list[Path]:
     """The files of the slide at `path`: those of a folder, the tiles of a list, or the rest of a scanner's set."""
-    if path.is_dir():
+    if path.is_dir() and is_folder_of_tiles(path):
         files = [*folders.images_in(path, None), *filter(None, [folders.find_blank(path)])]
+        files = list(dict.fromkeys([*files, *other_parts(files[0])]))
         listed_in = folders.find_positions(path)
         return [*files, listed_in, *companions(listed_in)] if listed_in else files
     ending = path.suffix.lower() if path.is_file() else ""
@@ -98,19 +111,34 @@ def _from_list(images: Images, facts: Facts, blank: Array | None) -> SlideMap:
     return _from_grid(Tiles(images, np.empty((0, 2)), blank), facts, pixel_size(facts, None, None))
 
 
-def _from_folder(path: Path, facts: Facts, blank: Array | None) -> SlideMap:
+def locate_tiles(path: Path, facts: Facts) -> tuple[list[Path], Positions | None, Scan | None, Stage | None]:
+    """The files of a folder of tiles, and at most one thing that places them: a list, their set, or their headers."""
     folder = path if path.is_dir() else path.parent
     listed_in = facts.positions if path.is_dir() else path
+    asked = listed_in or facts.grid
     listed_in = listed_in or (None if facts.grid else folders.find_positions(folder))
     if listed_in and facts.grid:
         raise Error("Give either positions or a grid, not both.")
-    positions = read_positions(listed_in) if listed_in else None
-    if listed_in and positions:
-        files = folders.listed_files(folder, positions, listed_in, facts.blank)
-    else:
+    # Micro-Manager's list is what was planned, and its files hold what was done.
+    if not asked and (not listed_in or listed_in.suffix.lower() == ".pos"):
         files = folders.images_in(folder, facts.blank)
+        if scan := open_scan(files, facts.channels):
+            return files, None, scan, None
+        if stage := stage_of_files(files):
+            return files, None, None, stage
+    if not listed_in:
+        return folders.images_in(folder, facts.blank), None, None, None
+    positions = read_positions(listed_in)
+    return folders.listed_files(folder, positions, listed_in, facts.blank), positions, None, None
+
+
+def _from_folder(path: Path, facts: Facts, blank: Array | None) -> SlideMap:
+    folder = path if path.is_dir() else path.parent
+    files, positions, scan, stage = locate_tiles(path, facts)
     if blank is None and (own := folders.find_blank(folder)):
         blank = read_tile(own, facts.channels)
+    if scan:
+        return _from_scan(scan, path, facts, blank)
     stated_um, simulated = describe_tile(files[0])
     pixel_um = pixel_size(facts, (positions and positions.pixel_um) or stated_um, folder)
     images = folders.TileFiles(files, facts.channels)
@@ -121,6 +149,8 @@ def _from_folder(path: Path, facts: Facts, blank: Array | None) -> SlideMap:
         centres = _centres(positions.yx, cache, facts, pixel_um) if positions.in_pixels else positions.yx
         facts = facts.model_copy(update={"xy_stage": facts.xy_stage or positions.xy_stage})
         return stitch(replace(tiles, positions_um=centres, on_stage=not positions.in_pixels), cache, facts, pixel_um)
+    if stage:
+        return _on_stage(tiles, stage, facts, pixel_um)
     if named := folders.indices_in_names(files):
         return _from_grid(tiles, facts, pixel_um, *named)
     if not facts.grid and len(files) > 1:
@@ -130,6 +160,20 @@ def _from_folder(path: Path, facts: Facts, blank: Array | None) -> SlideMap:
         )
     folders.check_count(folder, files, facts.grid or (1, 1))
     return _from_grid(tiles, facts, pixel_um)
+
+
+def _from_scan(scan: Scan, path: Path | None, facts: Facts, blank: Array | None) -> SlideMap:
+    tiles = Tiles(scan.images, scan.stage.positions_um, blank, scan.names, scan.simulated, path)
+    return _on_stage(tiles, scan.stage, facts, pixel_size(facts, scan.pixel_um, path))
+
+
+def _on_stage(tiles: Tiles, stage: Stage, facts: Facts, pixel_um: float) -> SlideMap:
+    """Tiles at the positions that their files give. What the caller states comes before what the files do."""
+    stated: dict[str, Any] = dict(zip(Convention._fields, stage.axes or (), strict=False))
+    stated = {name: value for name, value in stated.items() if name not in facts.model_fields_set}
+    facts = facts.model_copy(update=stated | {"xy_stage": facts.xy_stage or stage.device})
+    tiles = replace(tiles, positions_um=stage.positions_um, on_stage=stage.absolute)
+    return stitch(tiles, cache_of(tiles), facts, pixel_um)
 
 
 def _centres(corners_px: np.ndarray, cache: TileCache, facts: Facts, pixel_um: float) -> np.ndarray:

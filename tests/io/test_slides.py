@@ -6,14 +6,14 @@ import pytest
 import tifffile
 
 from gpupath import Error
-from gpupath.io.images import slides
+from gpupath.io.images import pieces
 from gpupath.io.images.slides import open_image, read_tile
 from gpupath.io.images.tiffs import ome_metadata
 
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(slides, "_PIECE", (32, 64))
+    monkeypatch.setattr(pieces, "_PIECE", (32, 64))
 
 
 @pytest.fixture
@@ -23,9 +23,9 @@ def rgb(rng):
 
 def pieced(path, **options):
     picture = open_image(path, **options)
-    pieces = [(box, picture.read(*box)) for box in picture.boxes().tolist()]
-    image = np.zeros(picture.shape + pieces[0][1].shape[2:], pieces[0][1].dtype)
-    for (y0, y1, x0, x1), piece in pieces:
+    parts = [(box, picture.read(*box)) for box in picture.boxes().tolist()]
+    image = np.zeros(picture.shape + parts[0][1].shape[2:], parts[0][1].dtype)
+    for (y0, y1, x0, x1), piece in parts:
         image[y0:y1, x0:x1] = piece
     return image
 

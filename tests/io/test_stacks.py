@@ -48,7 +48,7 @@ def test_units_agree(tmp_path):
     "options",
     [
         {"resolution": (72, 72), "resolutionunit": "inch"},
-        {"imagej": True, "resolution": (2, 2), "metadata": {"axes": "ZYX", "unit": "um"}},
+        {"imagej": True, "resolution": (2e4, 2e4), "metadata": {"axes": "ZYX", "unit": "cm"}},
         {"imagej": True, "metadata": {"axes": "ZYX", "unit": "pixel", "spacing": 1}},
         {"ome": True, "metadata": {"axes": "ZYX", "PhysicalSizeX": 1, "PhysicalSizeY": 1, "PhysicalSizeZ": 1}},
     ],

@@ -1,7 +1,10 @@
-"""Images in general containers: HDF5, OME-Zarr, NumPy files and plain pictures."""
+"""Images in general containers: HDF5 (also ilastik's and Imaris'), MATLAB, OME-Zarr, NumPy and plain pictures."""
 
+import json
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +12,20 @@ import h5py
 import numpy as np
 
 from gpupath.errors import Error
-from gpupath.io.files import optional
-from gpupath.io.images.series import Series, microns, unnamed_axes
+from gpupath.io.files import optional, require_memory
+from gpupath.io.images.series import Index, Series, microns, unnamed_axes
 from gpupath.io.store import hdf5
 
 _ZARR_MARKS = ("zarr.json", ".zgroup", ".zattrs")
 _ZARR_AXES = {"time": "T", "channel": "C"}
 _LONGEST_COLOUR = 4
+_IMARIS_LEVEL = "DataSet/ResolutionLevel 0"
+_MATLAB_NUMBERS = {
+    "double",
+    "single",
+    "logical",
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+}
 
 
 @contextmanager
@@ -24,6 +34,9 @@ def open_hdf5(path: Path) -> Iterator[list[Series]]:
     with hdf5.opened(path) as file:
         if kind := hdf5.kind_of(file):
             raise Error(f"{path} is a gpupath {kind}, not an image.")
+        if _IMARIS_LEVEL in file:
+            yield [_imaris_series(file)]
+            return
         arrays = {name: each for name, each in hdf5.datasets(file).items() if each.dtype.kind in "buif"}
         yield [_hdf5_series(name, dataset) for name, dataset in arrays.items() if dataset.ndim >= 2]
 
@@ -31,11 +44,94 @@ def open_hdf5(path: Path) -> Iterator[list[Series]]:
 def _hdf5_series(name: str, dataset: h5py.Dataset) -> Series:
     steps = np.ravel(dataset.attrs.get("element_size_um", ()))
     z, y, x = map(microns, [None, None, None, *steps][-3:])
-    axes = "".join(map(str, dataset.attrs.get("DIMENSION_LABELS", ()))).upper()
-    if len(axes) != dataset.ndim or not set("YX") <= set(axes) <= set("TCZYX"):
-        is_stack = len(steps) == dataset.ndim == 3 and dataset.shape[-1] > _LONGEST_COLOUR
-        axes = "ZYX" if is_stack else unnamed_axes(dataset.shape)
-    return Series(name, axes, dataset.shape, dataset.dtype, dataset.__getitem__, (z, y, x))
+    if "axistags" in dataset.attrs:  # ilastik and VIGRA
+        source, names = "axistags", [axis["key"] for axis in json.loads(_text(dataset, "axistags"))["axes"]]
+    else:
+        source, names = "DIMENSION_LABELS", [axis.label for axis in dataset.dims]
+    if any(names):
+        letters = [each.upper() if each.upper() in tuple("TCZYX") else "Q" for each in names]
+        axes = "".join(letters) if len(letters) == dataset.ndim and {"Y", "X"} <= {*letters} else "Q" * dataset.ndim
+    elif len(steps) == dataset.ndim == 3 and dataset.shape[-1] > _LONGEST_COLOUR:
+        source, axes = "element_size_um", "ZYX"
+    else:
+        source, axes = "", unnamed_axes(dataset.shape)
+    facts: dict[str, Any] = {
+        "axes_from": source and f"the attribute {source}",
+        "scale_from": "the attribute element_size_um",
+    }
+    return Series(name, axes, dataset.shape, dataset.dtype, dataset.__getitem__, (z, y, x), **facts)
+
+
+def _text(node: Any, name: str) -> str:
+    """An attribute that is a string, or an array of characters as Imaris has it; empty if it is absent."""
+    characters = np.ravel(node.attrs.get(name, ()) if node is not None else ()).tolist()
+    return (
+        "".join(characters) if isinstance(next(iter(characters), ""), str) else b"".join(characters).decode("latin-1")
+    )
+
+
+def _imaris_series(file: h5py.File) -> Series:
+    """The full resolution, without the padding that fills its last chunks."""
+    level, image = file[_IMARIS_LEVEL], file.get("DataSetInfo/Image")
+    first = level["TimePoint 0/Channel 0"]
+    sizes = [int(_text(first, f"ImageSize{axis}") or _text(image, axis)) for axis in "ZYX"]
+    extents = [float(_text(image, f"ExtMax{n}") or 0) - float(_text(image, f"ExtMin{n}") or 0) for n in (2, 1, 0)]
+    z, y, x = (
+        microns(extent / size, _text(image, "Unit") or "um") for extent, size in zip(extents, sizes, strict=True)
+    )
+    shape = (len(level), len(level["TimePoint 0"]), *sizes)
+
+    def read(index: Index) -> np.ndarray:
+        times, channels = (np.atleast_1d(np.arange(size)[each]) for each, size in zip(index, shape[:2], strict=False))
+        inside = tuple(slice(size) if isinstance(i, slice) else i for i, size in zip(index[2:], sizes, strict=True))
+        stacks = [level[f"TimePoint {time}/Channel {channel}/Data"][inside] for time in times for channel in channels]
+        return stacks[0] if len(stacks) == 1 else np.array(stacks)
+
+    placeholder = z == y == x == 1
+    return Series(
+        name="",
+        axes="TCZYX",
+        shape=shape,
+        dtype=first["Data"].dtype,
+        read=read,
+        spacing_um=(None, None, None) if placeholder else (z, y, x),
+        placeholder=placeholder,
+        channels=[_text(file.get(f"DataSetInfo/Channel {number}"), "Name") for number in range(shape[1])],
+        axes_from="the Imaris header",
+    )
+
+
+@contextmanager
+def open_matlab(path: Path) -> Iterator[list[Series]]:
+    """Each variable that is an array of numbers, with its dimensions in MATLAB's order: rows, columns, planes."""
+    from scipy.io import loadmat, whosmat
+
+    def series(name: str, shape: tuple[int, ...], dtype: np.dtype, read: Any) -> list[Series]:
+        rest = "Z" if len(shape) == 3 and shape[2] > _LONGEST_COLOUR else "Q" * (len(shape) - 2)
+        source = "" if "Q" in rest else "MATLAB's order of rows, columns and planes"
+        return [Series(name, "YX" + rest, shape, dtype, read, axes_from=source)] if min(shape[:2]) > 1 else []
+
+    def whole(name: str, shape: tuple[int, ...], dtype: np.dtype, index: Index) -> np.ndarray:
+        require_memory(2 * math.prod(shape) * dtype.itemsize, f"Reading {path}")
+        # MATLAB stores whole numbers in the narrowest type that holds them.
+        values = loadmat(path, variable_names=[name])[name][index]
+        if np.iscomplexobj(values):
+            raise Error(f"{path} holds complex values, which are not intensities.")
+        return values.astype(dtype, copy=False)
+
+    found: list[Series] = []
+    if not h5py.is_hdf5(path):
+        for name, shape, kind in whosmat(path):
+            if kind in _MATLAB_NUMBERS:
+                dtype = np.dtype("bool" if kind == "logical" else kind)
+                found += series(name, shape, dtype, partial(whole, name, shape, dtype))
+        yield found
+        return
+    with hdf5.opened(path) as file:  # version 7.3, which stores the dimensions in reverse
+        for name, data in hdf5.datasets(file).items():
+            if _text(data, "MATLAB_class") in _MATLAB_NUMBERS and data.ndim >= 2 and not name.startswith("#"):
+                found += series(name, data.shape[::-1], data.dtype, lambda index, data=data: data[index[::-1]].T)
+        yield found
 
 
 def is_zarr(folder: Path) -> bool:
@@ -75,6 +171,7 @@ def _zarr_images(path: Path, group: Any, depth: int) -> Iterator[Series]:
         read=array.__getitem__,
         spacing_um=(steps.get("Z"), steps.get("Y"), steps.get("X")),
         channels=[channel.get("label", "") for channel in header.get("omero", {}).get("channels", ())],
+        axes_from="the OME-Zarr metadata",
     )
 
 

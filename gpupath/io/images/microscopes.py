@@ -1,21 +1,19 @@
-"""The microscope makers' own formats, through the libraries of the extra `formats`."""
+"""The formats of Nikon, Leica and Olympus, through the libraries of the extra `formats`."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+import math
+import sys
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 
 from gpupath.errors import Error
-from gpupath.io.files import optional
-from gpupath.io.images.series import Index, Series, microns
-
-_CZI_ZSTD = (5, 6)
+from gpupath.io.files import optional, require_memory
+from gpupath.io.images.series import Index, Series, Stage, gather, microns, stage_axes
 
 
 @contextmanager
@@ -31,7 +29,17 @@ def open_nd2(path: Path) -> Iterator[list[Series]]:
             # A frame of the file is a read-only view of it. For a missing one, the library makes up zeros.
             if pixels.flags.writeable and not pixels.any():
                 raise Error(f"{path} is incomplete or cut short: frame {number} is missing.")
-            return pixels
+            return pixels[..., ::-1] if "S" in axes else pixels  # NIS-Elements stores blue first
+
+        def stage() -> Stage | None:
+            if "P" not in axes or not channels:
+                return None
+            stride = math.prod(loops[axes.index("P") + 1 :])
+            frames = (file.frame_metadata(number * stride) for number in range(file.sizes["P"]))
+            places = [each.channels[0].position.stagePositionUm for each in frames]
+            matrix = channels[0].volume.pixelToStageTransformationMatrix
+            lie = stage_axes(*matrix[:2], *matrix[3:5]) if matrix and any(matrix[:2]) else None
+            return Stage(np.array([(place.y, place.x) for place in places]), "the ND2 frames' stagePositionUm", lie)
 
         channels = file.metadata.channels or []
         x, y, z = file.voxel_size()
@@ -42,10 +50,12 @@ def open_nd2(path: Path) -> Iterator[list[Series]]:
                 axes=axes,
                 shape=shape,
                 dtype=file.dtype,
-                read=partial(_gather, frame, len(loops), shape, file.dtype),
+                read=partial(gather, frame, len(loops), shape, file.dtype),
                 spacing_um=(microns(deep and "Z" in axes and z), microns(flat and y), microns(flat and x)),
                 channels=[each.channel.name for each in channels],
                 bit_depth=file.attributes.bitsPerComponentSignificant,
+                axes_from="the ND2 header",
+                stage=stage,
             )
         ]
 
@@ -64,7 +74,7 @@ def _lif_series(image: Any) -> Series:
     def read(index: Index) -> np.ndarray:
         if all(isinstance(each, slice) for each in index):
             return image.asarray()
-        return _gather(frame, image.ndim - 2 - (image.dims[-1] == "S"), image.shape, image.dtype, index)
+        return gather(frame, image.ndim - 2 - (image.dims[-1] == "S"), image.shape, image.dtype, index)
 
     description = image.xml_element.find("Data/Image/ImageDescription")
     steps = {
@@ -81,7 +91,19 @@ def _lif_series(image: Any) -> Series:
         read=read,
         spacing_um=(steps.get("3"), steps.get("2"), steps.get("1")),
         bit_depth=max(int(each.get("Resolution", 0)) for each in description.iter("ChannelDescription")) or None,
+        axes_from="the LIF header",
+        stage=partial(_lif_stage, image),
     )
+
+
+def _lif_stage(image: Any) -> Stage | None:
+    scan = image.tilescan
+    if scan is None or len(scan.tiles) != image.sizes.get("M"):
+        return None
+    # Leica swaps first, so its flips are of the image's axes.
+    flip_y, flip_x = (scan.flip_x, scan.flip_y) if scan.swap_xy else (scan.flip_y, scan.flip_x)
+    metres = np.column_stack([scan.tiles["pos_y"], scan.tiles["pos_x"]])
+    return Stage(1e6 * metres, "the LIF header's TileScanInfo", (flip_y, flip_x, scan.swap_xy))
 
 
 @contextmanager
@@ -107,92 +129,52 @@ def open_oib(path: Path) -> Iterator[list[Series]]:
                 axes="".join({"L": "C"}.get(axis, axis if axis in "TCZ" else "Q") for axis in planes.axes) + "YX",
                 shape=shape,
                 dtype=file.dtype,
-                read=partial(_gather, frame, len(planes.shape), shape, file.dtype),
+                read=partial(gather, frame, len(planes.shape), shape, file.dtype),
                 spacing_um=(depth, height, width),
                 bit_depth=int(pixel["ValidBitCounts"]),
+                axes_from="the FluoView header",
             )
         ]
 
 
-class _Subblock(NamedTuple):
-    """A plane of a CZI file, or a tile of one."""
-
-    scene: int
-    axes: str
-    start: Sequence[int]
-    shape: Sequence[int]
-    dtype: np.dtype
-    read: Callable[[], np.ndarray]
-
-
 @contextmanager
-def open_czi(path: Path) -> Iterator[list[Series]]:
-    """Zeiss ZEN. Tiles of a mosaic are put where the file says."""
-    with optional("czifile", "czifile", path).CziFile(path) as file:
-        scenes = defaultdict(list)
-        for entry in file.filtered_subblock_directory:
-            if entry.shape == entry.stored_shape:  # the others are a pyramid's smaller levels
-                block = _subblock(path, file, entry)
-                scenes[block.scene].append(block)
-        header = ElementTree.fromstring(file.metadata())
-        image = "Metadata/Information/Image"
-        z, y, x = (microns(header.findtext(f"Metadata/Scaling/Items/Distance[@Id='{a}']/Value"), "m") for a in "ZYX")
-        names = {each.get("Index"): each.get("Name") for each in header.findall(f"{image}/Dimensions/S/Scenes/Scene")}
-        facts = {
-            "spacing_um": (z, y, x),
-            "channels": [each.get("Name", "") for each in header.findall(f"{image}/Dimensions/Channels/Channel")],
-            "bit_depth": int(header.findtext(f"{image}/ComponentBitCount") or 0) or None,
-        }
-        yield [_czi_series(path, names.get(str(scene)) or "", scenes[scene], facts) for scene in sorted(scenes)]
-
-
-def _subblock(path: Path, file: Any, entry: Any) -> _Subblock:
-    if hasattr(entry, "dims"):
-        axes = "".join(entry.dims)
-        return _Subblock(
-            entry.scene_index, axes, entry.start, entry.shape, entry.dtype, lambda: entry.read_segment_data(file).data()
+def open_oir(path: Path) -> Iterator[list[Series]]:
+    """Olympus FluoView since the FV3000 and FVMPE-RS. The library reads a file whole, whichever planes are chosen."""
+    if sys.version_info < (3, 12):
+        raise Error(
+            f"{path} is an Olympus OIR image. Reading one needs Python 3.12 or later; or export it as OME-TIFF."
         )
-    # Python 3.11 gets the czifile of 2019, in which S is the scene and 0 the colour.
-    if entry.compression in _CZI_ZSTD:
-        raise Error(f"{path} is compressed with Zstandard, which czifile reads on Python 3.12 and later.")
-    scene = entry.start[entry.axes.index("S")] if "S" in entry.axes else 0
-    axes, dtype = entry.axes.replace("S", "Q").replace("0", "S"), np.dtype(entry.dtype).base
-    return _Subblock(scene, axes, entry.start, entry.shape, dtype, lambda: entry.data_segment().data())
+    with optional("oirfile", "oirfile", path).OirFile(path) as file:
+
+        def read(index: Index) -> np.ndarray:
+            # Of a series that has lost a continuation file, the library gives the planes that are left.
+            if file.sizes.get("Z", 1) < (planned := _oir_planes(file)):
+                raise Error(
+                    f"{path} is incomplete: it holds {file.sizes.get('Z', 1)} planes of {planned}. "
+                    f"Any files named {path.stem}_00001 and so on must lie beside it."
+                )
+            require_memory(file.nbytes, f"Reading {path}")
+            return file.asarray()[index]
+
+        z, y, x = (microns(file.coord_scales.get(axis)) for axis in "ZYX")
+        series = Series(
+            name="",
+            axes="".join(file.dims).replace("L", "Q" if "C" in file.dims else "C"),
+            shape=file.shape,
+            dtype=file.dtype,
+            read=read,
+            spacing_um=(z, y, x),
+            channels=[str(name) for name in file.coords.get("C", ())],
+            bit_depth=file.bitspersample or None,
+            axes_from="the OIR header",
+        )
+        yield [series] if file.sizes else []
 
 
-def _czi_series(path: Path, name: str, blocks: list[_Subblock], facts: dict[str, Any]) -> Series:
-    starts = np.array([block.start for block in blocks])
-    starts -= starts.min(axis=0)
-    stops = starts + [block.shape for block in blocks]
-    shape, dtype = tuple(stops.max(axis=0).tolist()), np.result_type(*{block.dtype for block in blocks})
-    axes = "".join(axis if axis in "TCZYXS" else "Q" for axis in blocks[0].axes)
-
-    def read(index: Index) -> np.ndarray:
-        image = np.zeros([size for size, each in zip(shape, index, strict=True) if isinstance(each, slice)], dtype)
-        depth = axes.find("Z")
-        found = np.zeros(shape[depth] if depth >= 0 else 1, bool)
-        for block, start, stop in zip(blocks, starts.tolist(), stops.tolist(), strict=True):
-            spans = list(zip(index, start, stop, strict=True))
-            if all(isinstance(each, slice) or low <= each < high for each, low, high in spans):
-                source = tuple(each if isinstance(each, slice) else each - low for each, low, _ in spans)
-                target = tuple(slice(low, high) for each, low, high in spans if isinstance(each, slice))
-                image[target] = block.read().reshape(block.shape)[source]
-                found[slice(start[depth], stop[depth]) if depth >= 0 else 0] = True
-        if not found.all():
-            raise Error(f"{path} is incomplete: plane {found.argmin()} is missing.")
-        return image
-
-    return Series(name, axes, shape, dtype, read, **facts)
-
-
-def _gather(
-    frame: Callable[..., np.ndarray], outer: int, shape: Sequence[int], dtype: np.dtype, index: Index
-) -> np.ndarray:
-    """Read `index` from a file that gives one frame for each position in its first `outer` dimensions."""
-    ranges = [range(size) if isinstance(each, slice) else [each] for each, size in zip(index, shape, strict=True)]
-    positions = list(product(*ranges[:outer]))
-    inner = [size for each, size in zip(index[outer:], shape[outer:], strict=True) if isinstance(each, slice)]
-    frames = np.empty((len(positions), *inner), dtype)
-    for number, position in enumerate(positions):
-        frames[number] = frame(*position).reshape(shape[outer:])[index[outer:]]
-    return frames
+def _oir_planes(file: Any) -> int:
+    """How many planes the microscope was set to take."""
+    for kind, texts in file.xml_metadata.items():
+        for axis in ElementTree.fromstring(texts[0]).iterfind(".//{*}axis") if kind.name == "LSMIMAGE" else ():
+            if axis.get("enable") == "true" and axis.findtext("{*}axis") == "ZSTACK":
+                return int(axis.findtext("{*}maxSize") or 1)
+    return 1

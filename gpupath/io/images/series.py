@@ -4,8 +4,9 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -31,6 +32,23 @@ _MICRONS = {
 }
 _MOST_CHANNELS = 4
 """An unnamed axis no longer than this could as well be channels or colours as planes."""
+_UNEVEN = 0.25
+"""Planes whose steps differ from their mean by more than this share have no one z step."""
+
+
+class Stage(NamedTuple):
+    """Where the stage stood for each position of a series."""
+
+    positions_um: np.ndarray
+    """(n, 2): y and x at each image's centre."""
+    source: str
+    """The part of the file that says so."""
+    axes: tuple[bool, bool, bool] | None = None
+    """`flip_y`, `flip_x` and `swap_axes`, if the file says how the stage's axes lie in the image."""
+    absolute: bool = True
+    """These are the instrument's own coordinates, and not just places relative to each other."""
+    device: str | None = None
+    """Micro-Manager's name for the stage."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +68,24 @@ class Series:
     simulated: bool = False
     placeholder: bool = False
     """The file states a size, but one that converters write where they know none."""
+    axes_from: str = ""
+    """The metadata that names the axes. Only where there is none may an unnamed axis be taken for z."""
+    scale_from: str = ""
+    """The metadata that gives the spacing, if it is not the same."""
+    mislabelled: bool = False
+    """Scripts that write this format often save planes as channels or time points, and nothing here rules that out."""
+    parts: Sequence[Path] = ()
+    """Every file that it is read from, if there are several."""
+    stage: Callable[[], Stage | None] = lambda: None
+    """Finds the positions, which may take a look at every tile."""
+    mosaic: "Sequence[tuple[tuple[int, int], Series]]" = ()
+    """For an image that is pieced together from tiles, each tile with the pixel (y, x) of its corner."""
+    pages: Any = ()
+    """Its TIFF pages, from which a large image can be read in pieces."""
+
+    def size(self, axis: str) -> int:
+        """The length of an axis; 1 if there is no such axis."""
+        return math.prod(size for letter, size in zip(self.axes, self.shape, strict=True) if letter == axis)
 
 
 def microns(value: Any, unit: str | None = "um") -> float | None:
@@ -59,7 +95,24 @@ def microns(value: Any, unit: str | None = "um") -> float | None:
     return float(f"{length:.9g}") if 0 < length < math.inf else None
 
 
-def choose(path: Path, option: str, choice: Choice, count: int, names: Sequence[str] = ()) -> int:
+def coordinate_um(value: Any, unit: str | None = "um") -> float:
+    """A position from a header in microns, or NaN where the header gives no usable one."""
+    return math.nan if value is None else float(value) * _MICRONS.get(str(unit).strip().casefold(), math.nan)
+
+
+def even_step(positions_um: Sequence[float]) -> float | None:
+    """The step between planes at these depths, if they are evenly spaced."""
+    steps = np.diff(positions_um)
+    return microns(steps.mean()) if len(steps) and np.allclose(steps, steps.mean(), rtol=_UNEVEN, atol=0) else None
+
+
+def stage_axes(xx: float, xy: float, yx: float, yy: float) -> tuple[bool, bool, bool]:
+    """`Stage.axes` from a calibration by which pixel (x, y) is at stage x = xx x + xy y, and y = yx x + yy y."""
+    swapped = abs(xy) > abs(xx)
+    return bool((yx if swapped else yy) < 0), bool((xy if swapped else xx) < 0), bool(swapped)
+
+
+def choose(path: Path, option: str, choice: Choice, count: int, names: Sequence[str] = (), hint: str = "") -> int:
     """The position that `choice` names among `count`. Where there are several, none is taken for granted."""
     names = names if len(names) == count else ()
     text = str(0 if choice is None and count == 1 else choice).strip().casefold()
@@ -71,14 +124,15 @@ def choose(path: Path, option: str, choice: Choice, count: int, names: Sequence[
     listed = ", ".join(f"{index} ({name})" if name else str(index) for index, name in enumerate(names[:20]))
     choices = listed + ", ..." * (count > 20) if any(names) else f"0 to {count - 1}" if count > 1 else "0"
     problem = f"has more than one {option}" if choice is None else f"has no {option} {choice!r}"
-    raise Error(f"{path} {problem}. Choose with --{option} ({option}=): {choices}.")
+    advice = f"{hint} Or else choose" if hint else "Choose"
+    raise Error(f"{path} {problem}. {advice} with --{option} ({option}=): {choices}.")
 
 
 def choose_series(path: Path, found: Sequence[Series], choice: Choice) -> tuple[Series, int]:
     """A series, and a position in it. Each stage position or scene counts as a series."""
     if not found:
         raise Error(f"{path} holds no image.")
-    counts = [each.shape[each.axes.index("P")] if "P" in each.axes else 1 for each in found]
+    counts = [each.size("P") for each in found]
     index = choose(path, "series", choice, sum(counts), [each.name for each in found])
     which = int(np.searchsorted(np.cumsum(counts), index, side="right"))
     return found[which], index - sum(counts[:which])
@@ -93,17 +147,19 @@ def with_axes(path: Path, series: Series, given: str | None) -> Series:
         if len(letters) == len(series.shape):
             longer = list(range(len(letters)))
         distinct = set(letters)
-        if not len(longer) == len(letters) == len(distinct) or not set("YX") <= distinct <= set("TCZYXS"):
+        if not len(longer) == len(letters) == len(distinct) or not set("YX") <= distinct <= set("PTCZYXS"):
             raise Error(
                 f"axes is {given!r}, and {path} has the shape {shape}. Give a letter for each dimension: "
                 "Y and X, and any of Z, C (channel), T (time) and S (colour)."
             )
     else:
-        letters = "ZYX" if stated == "QYX" and shape[0] > _MOST_CHANNELS else stated
+        bare = not series.axes_from and stated == "QYX" and shape[0] > _MOST_CHANNELS
+        letters = "ZYX" if bare else stated
         if "Q" in letters or len(set(letters)) < len(letters):
+            known = f"what {series.axes_from} says of them is not understood" if series.axes_from else "does not say"
             raise Error(
-                f"{path} has the shape {shape}, and does not say which dimensions are planes, channels or colours. "
-                "Name them with --axes (axes=), as in ZYX, CYX, ZCYX or, for colour, YXS."
+                f"{path} has dimensions of {shape}, and {known}: which are planes, channels or colours? If you know, "
+                "name them in that order with --axes (axes=), as in ZYX, CYX, ZCYX or, for colour, YXS."
             )
     named = dict(zip(longer, letters, strict=True))
     return replace(series, axes="".join(named.get(index, "-") for index in range(len(series.shape))))
@@ -115,17 +171,18 @@ def select(path: Path, series: Series, position: int, channel: Choice, time: Cho
     colour = sizes.get("S") in (3, 4)
     varying = "S" if "C" not in sizes and "S" in sizes and (channel is not None or not colour) else "C"
     names = ("red", "green", "blue", "alpha")[: sizes["S"]] if varying == "S" and colour else series.channels
-    if channel is None and "Z" not in sizes and sizes.get("C", 1) > _MOST_CHANNELS and not any(names):
-        planes = series.axes.replace("-", "").replace("C", "Z")
-        raise Error(
-            f"{path} says that it has {sizes['C']} channels of one plane each. If they are planes, give --axes "
-            f"{planes} (axes=). Or else choose with --channel (channel=): 0 to {sizes['C'] - 1}."
-        )
+
+    def hint(axis: str, least: int) -> str:
+        doubt = series.mislabelled and "Z" not in sizes and sizes.get(axis, 1) > least
+        planes = series.axes.replace("-", "").replace(axis, "Z")
+        return f"If these are the planes of one stack, give --axes {planes} (axes=)." if doubt else ""
+
+    many_unnamed = "" if any(names) or "T" in sizes else hint("C", _MOST_CHANNELS)
     chosen = {
         "P": position,
         "-": 0,
-        varying: choose(path, "channel", channel, sizes.get(varying, 1), names),
-        "T": choose(path, "time", time, sizes.get("T", 1)),
+        varying: choose(path, "channel", channel, sizes.get(varying, 1), names, many_unnamed),
+        "T": choose(path, "time", time, sizes.get("T", 1), hint=hint("T", 1)),
     }
     kept = [axis for axis in series.axes if axis not in chosen]
     if "S" in kept and not colour:
@@ -151,3 +208,16 @@ def unnamed_axes(shape: Sequence[int]) -> str:
     if len(shape) > 2 and shape[-1] <= _MOST_CHANNELS:
         return "Q" * (len(shape) - 3) + "YXQ"
     return "Q" * (len(shape) - 2) + "YX"
+
+
+def gather(
+    frame: Callable[..., np.ndarray], outer: int, shape: Sequence[int], dtype: np.dtype, index: Index
+) -> np.ndarray:
+    """Read `index` from a file that gives one frame for each position in its first `outer` dimensions."""
+    ranges = [range(size) if isinstance(each, slice) else [each] for each, size in zip(index, shape, strict=True)]
+    positions = list(product(*ranges[:outer]))
+    inner = [size for each, size in zip(index[outer:], shape[outer:], strict=True) if isinstance(each, slice)]
+    frames = np.empty((len(positions), *inner), dtype)
+    for number, position in enumerate(positions):
+        frames[number] = frame(*position).reshape(shape[outer:])[index[outer:]]
+    return frames

@@ -3,17 +3,18 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import tifffile
 
 from gpupath.errors import Error
-from gpupath.io.files import PathLike, numbered, parsing
-from gpupath.io.images import containers, microscopes
-from gpupath.io.images.series import Choice, Index, Series, choose_series, select, with_axes
-from gpupath.io.images.tiffs import ome_metadata, open_tiff
+from gpupath.io.files import PathLike, parsing
+from gpupath.io.formats import refuse_unread
+from gpupath.io.images import containers, czi, micromanager, microscopes, slices
+from gpupath.io.images.series import Choice, Series, choose_series, select, with_axes
+from gpupath.io.images.tiffs import TIFF, ome_metadata, open_tiff
 from gpupath.io.store.atomic import whole
 
 _SAMPLE_STEP = 997
@@ -42,7 +43,7 @@ def read_stack(
     time: Choice = None,
     axes: str | None = None,
 ) -> Stack:
-    """Read a stack from a file, or from a folder of numbered slices.
+    """Read a stack from a file, from any file of a set that spans several, or from a folder of slices.
 
     `spacing_um` (z, y, x; or y, x for one plane) replaces the file's. `channel`, `series` and `time` are numbers from
     0, or names, and are needed only where there are several. `axes`, such as "ZCYX", names the dimensions of a file
@@ -50,15 +51,28 @@ def read_stack(
     """
     path = Path(path)
     with open_series(path) as found:
-        one, position = choose_series(path, found, series)
-        one = with_axes(path, one, axes)
-        read = select(path, one, position, channel, time)
-        spacing = _spacing(path, one, spacing_um)
+        one, spacing, read = choose_stack(path, found, spacing_um, channel, series, time, axes)
         image = read()
     # A depth that only repeats the width of the type, or that the values exceed, says nothing of the sensor.
     bits = one.bit_depth if image.dtype.kind in "ui" else None
     stated = bits and 0 < bits < 8 * image.itemsize and int(image.ravel()[::_SAMPLE_STEP].max()) < 2**bits
     return Stack(image, spacing, bits if stated else None, one.simulated, path)
+
+
+def choose_stack(
+    path: Path,
+    found: Sequence[Series],
+    spacing_um: Sequence[float] | None = None,
+    channel: Choice = None,
+    series: Choice = None,
+    time: Choice = None,
+    axes: str | None = None,
+) -> tuple[Series, tuple[float, float, float], Callable[[], np.ndarray]]:
+    """All of `read_stack` that needs only headers: the series with its axes named, its spacing, and what reads it."""
+    one, position = choose_series(path, found, series)
+    one = with_axes(path, one, axes)
+    read = select(path, one, position, channel, time)
+    return one, _spacing(path, one, spacing_um), read
 
 
 def write_stack(
@@ -103,24 +117,37 @@ def _ome_type(path: PathLike, image: np.ndarray) -> np.dtype:
 
 
 @contextmanager
-def open_series(path: Path) -> Iterator[list[Series]]:
-    """The images at `path`, by its ending. Whatever goes wrong in a reader is an error that names the file."""
+def open_series(path: Path, reach: slices.Reach = "folder") -> Iterator[list[Series]]:
+    """The images at `path`, by its ending. Whatever goes wrong in a reader is an error that names the file.
+
+    `reach` limits how much is opened along with a file that is one of many.
+    """
     if not path.exists():
         raise Error(f"There is no file or folder {path}.")
-    with parsing(path, "an image"), _opener(path) as found:
+    with parsing(path, "an image"), _opener(path, reach) as found:
         yield found
 
 
-def _opener(path: Path) -> AbstractContextManager[list[Series]]:
+def _opener(path: Path, reach: slices.Reach) -> AbstractContextManager[list[Series]]:
+    if reach != "file" and (index := micromanager.ndtiff_index(path)):
+        return micromanager.open_ndtiff(index)
     if path.is_dir():
-        return containers.open_zarr(path) if containers.is_zarr(path) else _open_slices(path)
-    if opener := _OPENERS.get(path.suffix.lower()):
-        return opener(path)
-    raise Error(f"{path} is not a kind of image that gpupath reads. It reads folders, and {', '.join(_OPENERS)}.")
+        return (
+            containers.open_zarr(path) if containers.is_zarr(path) else slices.open_folder(path, ENDINGS, open_series)
+        )
+    ending = path.suffix.lower()
+    if reach == "folder" and slices.is_of_acquisition(path):
+        return slices.open_acquisition(path, open_series)
+    if ending in (*TIFF, ".lsm", ".stk", ".ome"):
+        return open_tiff(path, alone=reach == "file")
+    if ending in _OPENERS:
+        return _OPENERS[ending](path)
+    refuse_unread(path)
+    raise Error(f"{path} is not a kind of image that gpupath reads. It reads folders, and {', '.join(ENDINGS)}.")
 
 
 def _spacing(path: Path, series: Series, given: Sequence[float] | None) -> tuple[float, float, float]:
-    flat = "Z" not in series.axes or series.shape[series.axes.index("Z")] == 1
+    flat = series.size("Z") == 1
     if given is None:
         z, y, x = series.spacing_um
         if y and x and (z or flat):
@@ -135,36 +162,16 @@ def _spacing(path: Path, series: Series, given: Sequence[float] | None) -> tuple
     return float(steps[0]), float(steps[1]), float(steps[2])
 
 
-@contextmanager
-def _open_slices(folder: Path) -> Iterator[list[Series]]:
-    files = numbered(folder, _OPENERS)
-    with open_series(files[0]) as found:
-        first = found[0]
-
-    def read(index: Index) -> np.ndarray:
-        chosen = files if isinstance(index[0], slice) else [files[index[0]]]
-        plane = read_one(chosen[0], index[1:])
-        planes = np.empty((len(chosen), *plane.shape), plane.dtype)
-        for number, file in enumerate(chosen):
-            planes[number] = read_one(file, index[1:]) if number else plane
-        return planes
-
-    def read_one(file: Path, index: Index) -> np.ndarray:
-        with open_series(file) as found:
-            if [(each.shape, each.dtype) for each in found] != [(first.shape, first.dtype)]:
-                raise Error(f"{file} is not one {first.dtype} image of the shape {first.shape}, like {files[0].name}.")
-            return found[0].read(index)
-
-    yield [replace(first, name=folder.name, axes="Z" + first.axes, shape=(len(files), *first.shape), read=read)]
-
-
 _OPENERS: dict[str, Callable[[Path], AbstractContextManager[list[Series]]]] = {
-    **dict.fromkeys([".tif", ".tiff", ".btf", ".tf8", ".lsm"], open_tiff),
-    ".czi": microscopes.open_czi,
+    ".czi": czi.open_czi,
     ".nd2": microscopes.open_nd2,
     ".lif": microscopes.open_lif,
     **dict.fromkeys([".oib", ".oif"], microscopes.open_oib),
-    **dict.fromkeys([".h5", ".hdf5", ".hdf"], containers.open_hdf5),
+    ".oir": microscopes.open_oir,
+    **dict.fromkeys([".h5", ".hdf5", ".hdf", ".ims"], containers.open_hdf5),
+    ".mat": containers.open_matlab,
     ".npy": containers.open_npy,
     **dict.fromkeys([".png", ".jpg", ".jpeg", ".bmp"], containers.open_image),
 }
+ENDINGS = (*TIFF, ".lsm", ".stk", *_OPENERS)
+"""Of the files that hold images. An OME companion, `.ome`, is opened too."""

@@ -9,7 +9,8 @@ import numpy as np
 
 from gpupath.errors import Error
 from gpupath.io.files import listing
-from gpupath.io.images.slides import FIELD, TIFF, read_tile
+from gpupath.io.images.slides import FIELD, read_tile
+from gpupath.io.images.tiffs import TIFF
 from gpupath.io.tables.positions import Positions
 
 POSITION_ENDINGS = (".csv", ".tsv", ".txt", ".pos")
@@ -52,6 +53,11 @@ def find_blank(folder: Path) -> Path | None:
 
 def images_in(folder: Path, blank: Path | None) -> list[Path]:
     """The folder's images, but for blanks, in the order of the numbers in their names."""
+    if not any(file.suffix.lower() in TIFF + FIELD for file in folder.iterdir()):
+        # Saving separate images, Micro-Manager makes a folder for each position.
+        nested = sorted(folder.glob("*/img_*.tif"))
+        if nested and len({file.parent for file in nested}) == len(nested):
+            return nested
     blanks = {path.resolve() for path in (blank, find_blank(folder)) if path}
     files = [file for file in listing(folder, TIFF + FIELD) if file.resolve() not in blanks]
     if not files:

@@ -1,0 +1,230 @@
+"""A folder with a file a plane. The names say which plane, and the microscope may leave its settings beside."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from itertools import pairwise, product
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeAlias
+from xml.etree import ElementTree
+
+import numpy as np
+
+from gpupath.errors import Error
+from gpupath.io.files import listing, read_bytes
+from gpupath.io.images.ome import pattern_of
+from gpupath.io.images.series import Index, Series, Spacing, even_step, microns
+
+Reach: TypeAlias = Literal["file", "set", "folder"]
+"""How much is opened with a file: its own pages, the files that its metadata lists, or also those named like it."""
+
+Opener: TypeAlias = Callable[[Path, Reach], AbstractContextManager[list[Series]]]
+
+_TOKEN = re.compile(r"\d+(?:\.\d+)?|[^\W\d_]+")
+_LABELS = {
+    **dict.fromkeys(["z", "slice", "plane"], "Z"),
+    **dict.fromkeys(["c", "ch", "chan", "channel", "w"], "C"),
+    **dict.fromkeys(["t", "tp", "time", "timepoint", "cycle"], "T"),
+    **dict.fromkeys(["pos", "position", "xy", "tile", "series", "scene"], "P"),
+}
+"""What a number counts, by the word before it."""
+_PREVIEW = re.compile(r"(?<![a-z])(preview|thumb(nail)?)(?![a-z])", re.IGNORECASE)
+_THORIMAGE = re.compile(r"Chan[A-Z](_\d+){4}\.tif")
+_THORIMAGE_AXES = "CPPZT"
+_PRAIRIE = re.compile(r"(.+)_Cycle\d+_(?:\w+_)?Ch\d_\d+(?:\.ome)?\.tif")
+_NEVER_READ = (".html", ".geojson", ".csv", ".txt", ".md", ".pos", ".toml")
+
+
+class _Settings(NamedTuple):
+    """What the microscope's own XML file says of the folder."""
+
+    path: Path
+    spacing_um: Spacing
+    planes: int | None
+    """How many were to be taken; 1 in a time series."""
+
+
+def files_of(folder: Path) -> list[Path]:
+    """The files that the stack in a folder may be read from. None if it has a tree, all of which counts."""
+    entries = [each for each in folder.iterdir() if not each.name.startswith(".")]
+    files = [each for each in entries if each.is_file() and each.suffix.lower() not in _NEVER_READ]
+    nested = any(each.is_dir() for each in entries) and not any(map(is_of_acquisition, files))
+    return [] if nested else [file for file in files if file.suffix != ".h5" or _counted(file, files)]
+
+
+def _counted(file: Path, files: Sequence[Path]) -> bool:
+    """Whether a file is one of a numbered run, and so not a result that was saved among the slices."""
+    return len(files) == 1 or sum(pattern_of(each.name) == pattern_of(file.name) for each in files) > 1
+
+
+def is_of_acquisition(file: Path) -> bool:
+    """Whether this is a plane from ThorImage or PrairieView, with the settings file beside it."""
+    return _settings_file(file) is not None
+
+
+@contextmanager
+def open_acquisition(file: Path, opener: Opener) -> Iterator[list[Series]]:
+    """All the planes that were taken with this one."""
+    prefix = named[1] if (named := _PRAIRIE.fullmatch(file.name)) else ""
+    alike = [each for each in file.parent.iterdir() if pattern_of(each.name) == pattern_of(file.name)]
+    with _open_files(file.parent, sorted(each for each in alike if each.name.startswith(prefix)), opener) as found:
+        yield found
+
+
+@contextmanager
+def open_folder(folder: Path, endings: Collection[str], opener: Opener) -> Iterator[list[Series]]:
+    """The images of a folder: an OME set, one file, or files whose names count planes, channels and times."""
+    files = listing(folder, endings)
+    with _open_files(folder, [file for file in files if not _PREVIEW.search(file.stem)] or files, opener) as found:
+        yield found
+
+
+@contextmanager
+def _open_files(folder: Path, files: Sequence[Path], opener: Opener) -> Iterator[list[Series]]:
+    patterns = Counter(pattern_of(file.name) for file in files)
+    numbered = [file for file in files if patterns[pattern_of(file.name)] > 1] or files
+    settings = _settings(numbered[0])
+    with opener(numbered[0], "set") as found:
+        # A stray picture may lie beside a set that lists its own files.
+        if len(files) == 1 or (found and set(numbered) <= set(found[0].parts)):
+            yield [_with_settings(folder, each, settings) for each in found]
+            return
+    yield [_with_settings(folder, _by_names(folder, files, opener, settings), settings)]
+
+
+def _by_names(folder: Path, files: Sequence[Path], opener: Opener, settings: _Settings | None) -> Series:
+    with opener(files[0], "file") as found:
+        if len(found) != 1:
+            raise Error(f"{files[0]} holds {len(found)} images, so {folder} is not a folder of slices. Give one file.")
+        first = found[0]
+    timed = settings is not None and settings.planes == 1
+    axes, labels, table = _grid(folder, files, "T" if timed else "P" if first.size("Z") > 1 else "Z")
+    outer = tuple(map(len, labels))
+
+    def read(index: Index) -> np.ndarray:
+        ranges = [range(size) if isinstance(each, slice) else [each] for each, size in zip(index, outer, strict=False)]
+        chosen, inner = [table[position] for position in product(*ranges)], index[len(outer) :]
+        size = math.prod(size for each, size in zip(inner, first.shape, strict=True) if isinstance(each, slice))
+        planes = np.empty((len(chosen), size), first.dtype)
+        for plane, file in zip(planes, chosen, strict=True):
+            with opener(file, "file") as found:
+                if [(each.shape, each.dtype) for each in found] != [(first.shape, first.dtype)]:
+                    raise Error(
+                        f"{file} is not one {first.dtype} image of the shape {first.shape}, like {files[0].name}."
+                    )
+                plane[:] = found[0].read(inner).ravel()
+        return planes
+
+    # Where the names count channels, the pages of each file can only be planes.
+    pages_are_planes = first.axes == "QYX" and not first.axes_from and "C" in axes and "Z" not in axes
+    return Series(
+        name=folder.name,
+        axes=axes + ("ZYX" if pages_are_planes else first.axes),
+        shape=(*outer, *first.shape),
+        dtype=first.dtype,
+        read=read,
+        spacing_um=first.spacing_um,
+        channels=labels[axes.index("C")] if "C" in axes else first.channels,
+        bit_depth=first.bit_depth,
+        simulated=first.simulated,
+        placeholder=first.placeholder,
+        axes_from="the files' names",
+        scale_from=f"{files[0].name}",
+        mislabelled=settings is None,
+        parts=files,
+    )
+
+
+def _grid(folder: Path, files: Sequence[Path], unlabelled: str) -> tuple[str, list[list[str]], dict[Index, Path]]:
+    """The axes that the names count, the labels along each, and the file at each index. No file may be missing."""
+    tokens = [_TOKEN.findall(file.stem) for file in files]
+    columns = list(zip(*tokens, strict=True)) if len(set(map(len, tokens))) == 1 else []
+    varying = [n for n, column in enumerate(columns) if len({each.casefold() for each in column}) > 1]
+    words = [tokens[0][n - 1] if n and n - 1 not in varying and tokens[0][n - 1].isalpha() else "" for n in varying]
+    counts = [all(each[0].isdigit() for each in columns[n]) for n in varying]
+    if _THORIMAGE.fullmatch(files[0].name):
+        axes = "".join(_THORIMAGE_AXES[n] for n in varying)
+    else:
+        meant = (_LABELS.get(word.casefold(), unlabelled) for word in words)
+        axes = "".join(axis if counted else "C" for axis, counted in zip(meant, counts, strict=True))
+    rows = [
+        tuple(float(row[n]) if c else row[n] for n, c in zip(varying, counts, strict=True)) for row in tokens if columns
+    ]
+    if not any(counts) or len(set(axes)) < len(axes) or len(set(rows)) < len(rows):
+        raise Error(
+            f"The names in {folder} ({files[0].name} to {files[-1].name}) must differ in one number, that of the "
+            "slice, or in numbers that say what they count, as in z03_ch1_t2. Keep each stack in a folder of its own."
+        )
+    values = [sorted(set(column)) for column in zip(*rows, strict=True)]
+    named = dict(zip(rows, files, strict=True))
+    for number, axis in enumerate(axes):
+        for value, following in pairwise(values[number]) if axis == "Z" else ():
+            if following != float(value) + 1:
+                before, after = (
+                    next(named[row].name for row in rows if row[number] == at) for at in (value, following)
+                )
+                raise Error(f"{folder} has no slice {float(value) + 1:g}: {before} is followed by {after}.")
+    texts = [
+        [f"{word}{value:g}" if isinstance(value, float) else value for value in column]
+        for word, column in zip(words, values, strict=True)
+    ]
+    table: dict[Index, Path] = {}
+    for index in product(*(range(len(column)) for column in values)):
+        if (row := tuple(column[n] for column, n in zip(values, index, strict=True))) not in named:
+            lacking = ", ".join(column[n] for column, n in zip(texts, index, strict=True))
+            raise Error(f"{folder} is incomplete: it has no file for {lacking}, counting as {files[0].name} does.")
+        table[index] = named[row]
+    return axes, texts, table
+
+
+def _settings_file(file: Path) -> Path | None:
+    prairie = _PRAIRIE.fullmatch(file.name)
+    name = f"{prairie[1]}.xml" if prairie else "Experiment.xml" if _THORIMAGE.fullmatch(file.name) else None
+    return file.with_name(name) if name and file.with_name(name).is_file() else None
+
+
+def _settings(file: Path) -> _Settings | None:
+    if (path := _settings_file(file)) is None:
+        return None
+    root = ElementTree.fromstring(read_bytes(path))
+
+    def value(query: str, name: str = "value") -> float:
+        node = root.find(query)
+        return 0.0 if node is None else float(node.get(name) or 0)
+
+    if _THORIMAGE.fullmatch(file.name):
+        # The pixel size is rounded to three decimals, and the field's size is not.
+        y, x = (
+            microns(value("LSM", side) / (value("LSM", count) or math.inf) or value("LSM", "pixelSizeUM"))
+            for side, count in (("heightUM", "pixelY"), ("widthUM", "pixelX"))
+        )
+        stacked = root.find("ZStage[@enable='0']") is None
+        planes = int(value("ZStage", "steps")) if stacked else 1
+        return _Settings(path, (microns(value("ZStage", "stepSizeUM")), y, x), planes or None)
+    z, y, x = (microns(value(f".//*[@key='micronsPerPixel']/*[@index='{axis}Axis']")) for axis in "ZYX")
+    if (sequence := root.find("Sequence")) is None:
+        return _Settings(path, (z, y, x), None)
+    frames = sequence.findall("Frame")
+    # The focus is the sum of the motor and any piezo. A frame lists it only where it differs from the start.
+    query = "PVStateShard/*[@key='positionCurrent']/*[@index='ZAxis']/*"
+    depths = [
+        sum(float(each.get("value", 0)) for each in frame.findall(query) or root.findall(query)) for frame in frames
+    ]
+    z = even_step(depths) if len(set(depths)) > 1 else z
+    return _Settings(path, (z, y, x), (len(frames) or None) if "ZSeries" in sequence.get("type", "") else 1)
+
+
+def _with_settings(folder: Path, series: Series, settings: _Settings | None) -> Series:
+    """The settings give the scale where the images lack it, and show whether the last planes are missing."""
+    if settings is None:
+        return series
+    if 1 < series.size("Z") < (settings.planes or 0):
+        raise Error(f"{folder} is incomplete: it holds {series.size('Z')} of the {settings.planes} planes taken.")
+    series = replace(series, parts=[*series.parts, settings.path], mislabelled=False)
+    z, y, x = (own or stated for own, stated in zip(series.spacing_um, settings.spacing_um, strict=True))
+    if (z, y, x) == series.spacing_um:
+        return series
+    return replace(series, spacing_um=(z, y, x), placeholder=False, scale_from=settings.path.name)
