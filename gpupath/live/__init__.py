@@ -7,11 +7,13 @@ from concurrent.futures import Future
 from typing import Any
 
 from gpupath.io.files import PathLike
+from gpupath.live.checking import check
+from gpupath.live.drivers.driver import Driver
 from gpupath.live.outcome import Outcome, Status
 from gpupath.live.session import Session
 from gpupath.pipeline import ModelLike
 
-__all__ = ["Outcome", "Session", "Status", "run"]
+__all__ = ["Driver", "Outcome", "Session", "Status", "check", "run"]
 
 
 def run(
@@ -23,7 +25,14 @@ def run(
     count: int | None = None,
     **options: Any,
 ) -> Iterator[Outcome]:
-    """Acquire `count` specimens, or all that the source has, and yield their outcomes. Options are `Session`'s."""
+    """Acquire `count` specimens, or all that the source has, and yield their outcomes in order.
+
+    The other arguments are those of `Session`. Acquisition does not wait for the verdicts.
+
+    Example:
+        >>> for outcome in live.run("spectra", "rig.toml", "run", model="model.h5", count=2):
+        ...     print(outcome.name, outcome.result.verdict)
+    """
     with Session(pipeline, rig, out, model, device, **options) as session:
         pending: deque[Future[Outcome]] = deque()
         for _ in itertools.count() if count is None else range(count):

@@ -14,6 +14,7 @@ from gpupath.options import Options
 from gpupath.pipeline.acquisition import Step
 
 Seconds = Annotated[float, Field(gt=0, le=3600)]
+ANY_CONTROL = "*"
 
 
 class InstrumentError(Error):
@@ -27,6 +28,9 @@ class Instrument(ABC):
     """What it calls itself. The word `simulated` in it marks every recording as simulated."""
     frame: tuple[tuple[int, ...], np.dtype]
     """The shape and type of a frame, if it gives frames."""
+    ceiling: float | None = None
+    """The value at which a spectrometer saturates, and below, each pixel's wavelength, if it knows them."""
+    wavelengths_nm: np.ndarray | None = None
 
     @abstractmethod
     def start(self, step: Step, changed: Collection[str]) -> None:
@@ -51,6 +55,9 @@ class Instrument(ABC):
     def readings(self) -> dict[str, float]:
         return {}
 
+    def discard(self) -> None:  # noqa: B027 (most detectors have no queue)
+        """Drop the frames that are waiting to be read."""
+
     def recover(self) -> None:  # noqa: B027 (most drivers have no link of their own to mend)
         """Get ready for a specimen, whatever happened to the last one."""
 
@@ -63,7 +70,7 @@ class Description(Options):
     values: dict[str, dict[str, float | str]] = Field(default_factory=dict)
     """For a control, what to send in place of each of the scan's values, such as a filter's slot."""
     stale_after: tuple[str, ...] = ("exposure_ms",)
-    """The controls after whose change the next frames still show the former state."""
+    """The controls after whose change the next frames still show the former state, or `*` for any."""
     stale_frames: int = Field(1, ge=0, le=100)
     """How many frames are dropped then."""
     timeout_s: Seconds = 10.0

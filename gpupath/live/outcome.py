@@ -21,6 +21,8 @@ class Outcome:
     """Why there is no result, or why it was not saved."""
     lag_s: float | None = None
     """From the last frame to the verdict."""
+    saved: Path | None = None
+    """The result's file, once it is written. That is just after the verdict has been announced."""
 
     def summary(self) -> dict[str, Any]:
         """Ready for JSON."""

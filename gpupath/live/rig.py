@@ -14,7 +14,9 @@ from gpupath.io.files import PathLike
 from gpupath.io.manifest import PATH_COLUMNS
 from gpupath.io.store.recording import is_recording
 from gpupath.io.toml import read_toml
+from gpupath.live.drivers import driver
 from gpupath.live.drivers.micromanager import MicroManager
+from gpupath.live.drivers.ocean import Ocean
 from gpupath.live.drivers.simulated import Behaviour
 from gpupath.live.drivers.visa import Visa
 from gpupath.live.folder import Watching
@@ -26,7 +28,7 @@ from gpupath.pipeline.acquisition import Plan, Scene, beside
 
 T = TypeVar("T", bound=Options)
 
-_DRIVERS: dict[str, type[Description]] = {"visa": Visa, "micromanager": MicroManager}
+_DRIVERS = {"visa": Visa, "micromanager": MicroManager, "ocean": driver.description_of(Ocean)}
 _SOURCES = {"instruments": ("scan", "simulation"), "folder": ("facts",), "replay": ()}
 """Each source's table, and the others that go with it."""
 
@@ -103,14 +105,20 @@ def _setup(path: Path, tables: _Tables, steps: Pipeline, inputs: Mapping[str, An
     for name, table in (tables.instruments or {}).items():
         with _within(path, f"instruments.{name}"):
             keys = dict(table)
-            driver = str(keys.pop("driver", "visa")).lower()
-            if driver not in _DRIVERS:
-                raise Error(f"There is no driver {driver!r}. {suggestion(driver, _DRIVERS)}")
-            instruments[name] = _parse(_DRIVERS[driver], keys)
+            instruments[name] = _parse(_description(str(keys.pop("driver", "visa")).lower()), keys)
     with _within(path, "simulation"):
         behaviour, simulation = split(tables.simulation or {}, Behaviour, steps.Simulation)
         scene = partial(steps.scene, plan, _parse(steps.Simulation, simulation))
         return Setup(plan, instruments, scene, _parse(Behaviour, behaviour))
+
+
+def _description(name: str) -> type[Description]:
+    if name in _DRIVERS:
+        return _DRIVERS[name]
+    others = {each.lower(): each for each in driver.installed()}
+    if name not in others:
+        raise Error(f"There is no driver {name!r}. {suggestion(name, [*_DRIVERS, *others])}")
+    return driver.load(others[name])
 
 
 def _facts(kind: type[Options], table: Mapping[str, Any], folder: Path) -> dict[str, Any]:

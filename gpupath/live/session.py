@@ -16,12 +16,14 @@ from gpupath.device import CPU, choose
 from gpupath.errors import Error
 from gpupath.io.files import PathLike
 from gpupath.io.store.atomic import check_writable
-from gpupath.io.store.recording import SUFFIX, Header, Recorder
+from gpupath.io.store.recording import SUFFIX, Header, Recorder, Recording
 from gpupath.live import interrupts
 from gpupath.live.arrival import Arrival
 from gpupath.live.bench import Bench, Operator
 from gpupath.live.folder import Folder, Watching
 from gpupath.live.instrument import InstrumentError
+from gpupath.live.interrupts import Stop, Stopped
+from gpupath.live.log import Log
 from gpupath.live.outcome import Outcome, Status
 from gpupath.live.replay import Replay, Replaying
 from gpupath.live.rig import read_rig
@@ -29,7 +31,7 @@ from gpupath.live.ring import Ring
 from gpupath.live.source import Source
 from gpupath.options import split
 from gpupath.pipeline import ModelLike
-from gpupath.pipeline.acquisition import Plan
+from gpupath.pipeline.acquisition import Course, Plan
 from gpupath.pipeline.analysis import open_model, settings_for
 from gpupath.records import Result
 
@@ -41,9 +43,21 @@ _OUTPUT = re.compile(r".*-(\d+)\.(raw|result)\.h5")
 class Session:
     """An open rig, with kernels compiled and the model tried. Use it in a `with` block.
 
-    `on_outcome` is called from the analysing thread the moment that a specimen has a verdict or has failed, and
-    again if its result then cannot be saved. `operator` is asked to present standards. `resume` lets the numbers
-    go on from an earlier run in `out`.
+    Args:
+        pipeline: Such as `volume`.
+        rig: A rig file, or a recording to replay.
+        out: The folder for each specimen's recording and result, and for `session.csv`.
+        model: Without one, specimens are measured and given no class.
+        device: `auto`, `cpu` or `cuda`.
+        resume: Lets the numbers go on from an earlier run in `out`.
+        operator: Is given an instruction to present a standard, and returns when it has been carried out.
+        on_outcome: Is called from the analysing thread the moment that a specimen has a verdict or has failed, and
+            again if its result then cannot be saved.
+        settings: The pipeline's `Settings`, and any inputs of its `Plan`.
+
+    Example:
+        >>> with live.Session("spectra", "rig.toml", "run", model="model.h5") as session:
+        ...     print(session.acquire(subject="017", site="6 o'clock").result())
     """
 
     def __init__(
@@ -64,13 +78,15 @@ class Session:
         self.rig = read_rig(rig, steps, inputs)
         self.out = Path(out).absolute()
         self._number = _last_number(self.out, resume)
-        self._model = None if model is None else open_model(model, pipeline)
-        settings_for(steps.Settings, self._settings, self._model)
+        self.log = Log(self.out, self.rig.facts)
+        self.model = None if model is None else open_model(model, pipeline)
+        settings_for(steps.Settings, self._settings, self.model)
         self.choice, self._device_name = choose(device), device
         self._on_outcome = on_outcome
         self._held = threading.Semaphore(_HELD)
         self._ring: Ring | None = None
         self._arriving: tuple[str, Arrival] | None = None
+        self._latest: Recorder | None = None
         self._unanswered: dict[str, Callable[[], float]] = {}
         self._analyst = ThreadPoolExecutor(1, thread_name_prefix="gpupath analyst")
         with ExitStack() as opened:
@@ -80,17 +96,23 @@ class Session:
             self._analyst.submit(self._rehearse).result()
             self._close = opened.pop_all().close
 
-    def acquire(self, subject: str | None = None, site: str | None = None) -> Future[Outcome] | None:
+    def acquire(
+        self, subject: str | None = None, site: str | None = None, *, stop: Stop | None = None, wait: bool = True
+    ) -> Future[Outcome] | None:
         """Acquire and record one specimen, and give the future of its outcome; or None when a replay has ended.
 
-        If an instrument fails, the outcome says so and the session can go on. A full disk, a link that stays dead
-        and Ctrl-C are raised, with the light off and the recording closed.
+        If an instrument fails, the outcome says so and the session can go on. A full disk, a link that stays dead,
+        Ctrl-C and a `stop` that is pressed are raised, with the light off and the recording closed. Without `wait`, a
+        watched folder that has no specimen ready gives None.
         """
         if isinstance(self.source, Folder):
-            path, now = self.source.next(), time.perf_counter()
+            if (found := self.source.next(subject, site, wait)) is None:
+                return None
+            (path, subject, site), now = found, time.perf_counter()
             outcome = Outcome(self._name(subject, site, path.stem.removesuffix(".ome")), subject, site, path)
+            self.log.begin(outcome, time.time())
             return self._submit(outcome, partial(self._analyze, path, **self.rig.facts), lambda: now)
-        with interrupts.deferred():
+        with interrupts.deferred(stop):
             try:
                 header = self.source.begin(self._number + 1)
             except InstrumentError as error:
@@ -100,6 +122,16 @@ class Session:
                 return None
             header = replace(header, subject=subject or header.subject, site=site or header.site)
             return self._record(self.source, header)
+
+    def calibrate(self, stop: Stop | None = None) -> None:
+        """Measure the standards now, which `acquire` otherwise does when they are due."""
+        with interrupts.deferred(stop):
+            self._bench().calibrate(self._number + 1)
+
+    def preview(self, course: Course, stop: Stop | None = None) -> None:
+        """Take the steps that `course` yields, with the light on, and send it each `Shot`. Nothing is recorded."""
+        with interrupts.deferred(stop):
+            self._bench().preview(self._number + 1, course)
 
     def wait(self) -> None:
         """Wait until every specimen so far has its outcome."""
@@ -114,6 +146,11 @@ class Session:
     def watches(self) -> bool:
         """Whether `acquire` waits for another program to write a specimen."""
         return isinstance(self.source, Folder)
+
+    @property
+    def latest(self) -> Recording | None:
+        """The frames so far of the specimen that is being recorded, or of the last. Safe to ask from any thread."""
+        return self._latest.recording() if self._latest else None
 
     @property
     def status(self) -> Status:
@@ -146,6 +183,11 @@ class Session:
             return Replay(source, path.parent, self._steps.Plan)
         return opened.enter_context(closing(Bench(source, path, operator)))
 
+    def _bench(self) -> Bench:
+        if not isinstance(self.source, Bench):
+            raise Error(f"{self.rig.path} has no instruments.")
+        return self.source
+
     def _rehearse(self) -> None:
         self._steps.self_check(self.choice.device)  # some kernels run only on some specimens
         if isinstance(self.source, Folder):
@@ -158,7 +200,7 @@ class Session:
             raise type(error)(f"The specimens of {self.rig.path} could not be analysed. {error}") from error
 
     def _analyze(self, specimen: Any, **facts: Any) -> Result:
-        return self._steps.analyze(specimen, self._model, self._device_name, **self._settings, **facts)
+        return self._steps.analyze(specimen, self.model, self._device_name, **self._settings, **facts)
 
     def _name(self, subject: str | None, site: str | None, otherwise: str = "specimen") -> str:
         self._number += 1
@@ -185,8 +227,9 @@ class Session:
         device = self.choice.device if plan.on_device else CPU
         held = header.nbytes <= device.free_bytes() // 8 and self._held.acquire(blocking=False)
         arrival = Arrival(recorder, device if held else None, plan)
-        self._arriving = name, arrival
+        self._arriving, self._latest = (name, arrival), recorder
         outcome = Outcome(name, header.subject, header.site, recorder.path)
+        self.log.begin(outcome, header.started)
         future = self._submit(outcome, partial(self._follow, plan, arrival), lambda: arrival.last_frame_at)
         if held:
             future.add_done_callback(lambda _: self._held.release())
@@ -196,7 +239,8 @@ class Session:
         except InstrumentError as error:
             reason = str(error)
         except BaseException as error:
-            reason = str(error) if isinstance(error, Exception) else "It was interrupted."
+            cut_short = "It was stopped." if isinstance(error, Stopped) else "It was interrupted."
+            reason = str(error) if isinstance(error, Exception) else cut_short
             raise
         finally:
             self._arriving = None
@@ -204,6 +248,8 @@ class Session:
                 arrival.end(reason)
             finally:
                 recorder.close(reason)
+                if not recorder.count:
+                    self.log.drop(outcome)
         return future
 
     def _follow(self, plan: Plan, arrival: Arrival) -> Result:
@@ -223,7 +269,7 @@ class Session:
         except Exception as error:  # whatever is wrong with one analysis, the recording of the others goes on
             cause = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
             del self._unanswered[outcome.name]
-            return self._announce(replace(outcome, error=cause))
+            return self._logged(self._announce(replace(outcome, error=cause)))
         lag_s = time.perf_counter() - self._unanswered.pop(outcome.name)()
         result.provenance["live"] = {"subject": outcome.subject, "site": outcome.site, "lag_s": lag_s}
         outcome = replace(outcome, result=result, lag_s=lag_s)
@@ -231,9 +277,17 @@ class Session:
             self._announce(outcome)
         finally:
             try:
-                result.save(self.out / f"{outcome.name}.result.h5")
+                result.save(path := self.out / f"{outcome.name}.result.h5")
+                outcome = replace(outcome, saved=path)
             except Error as error:
                 outcome = self._announce(replace(outcome, error=str(error)))
+        return self._logged(outcome)
+
+    def _logged(self, outcome: Outcome) -> Outcome:
+        try:
+            self.log.conclude(outcome)
+        except Error as error:
+            return outcome if outcome.error else self._announce(replace(outcome, error=str(error)))
         return outcome
 
     def _announce(self, outcome: Outcome) -> Outcome:

@@ -95,6 +95,10 @@ class Plan(Options):
         """
         return self
 
+    def for_detector(self, wavelengths_nm: np.ndarray | None, ceiling: float | None) -> Self:
+        """The plan with what the detector says of itself, if the rig file does not. None is what it does not know."""
+        return self
+
     @abstractmethod
     def steps(self, frame_shape: tuple[int, ...]) -> list[Step]:
         """A step for each frame, in order. With a `course` of its own, those of the longest specimen.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -27,6 +27,7 @@ _INSTRUCTIONS = {
     "rhodamine": "Put the probe on the rhodamine.",
 }
 POWER = "power_mw"
+_SHIFT, _NM_PER_CM = "1/cm", 1e7
 
 
 class Exposure(Options):
@@ -39,6 +40,8 @@ class Exposure(Options):
     """Makes a named channel reflectance."""
     range_nm: tuple[float, float] | None = None
     """The part of the detector's axis that counts in this channel, if not all of it."""
+    range: tuple[float, float] | None = None
+    """The same, for an axis in any unit."""
 
 
 class Plan(acquisition.Plan):
@@ -49,8 +52,17 @@ class Plan(acquisition.Plan):
     on_device = False
 
     channels: tuple[Exposure, ...] = Field(min_length=1, max_length=1000)
-    emission_nm: tuple[float, ...] = Field(min_length=2)
-    """The wavelength of each of the detector's pixels; or of its first and last, if they are evenly spaced."""
+    emission_nm: Annotated[tuple[float, ...], Field(min_length=2)] | None = None
+    """The wavelength of each of the detector's pixels; or of its first and last, if they are evenly spaced.
+
+    It may be left out for a spectrometer that knows them.
+    """
+    axis: Annotated[tuple[float, ...], Field(min_length=2)] | None = None
+    """The same in `unit`, where that is not nm."""
+    unit: str = Field("nm", min_length=1)
+    """Of the spectra's axis, as the model has it, such as `1/cm`."""
+    laser_nm: PositiveFloat | None = None
+    """With the unit `1/cm` and no `axis`: the wavelengths become Raman shifts from this line."""
     calibrate_with: tuple[Literal["blank", "microspheres", "rhodamine"], ...] = ("blank", "microspheres", "rhodamine")
     """The standards to measure, of those that these channels have a use for."""
     response: str | None = None
@@ -59,17 +71,44 @@ class Plan(acquisition.Plan):
     """An instrument gives the reading `power_mw` with each spectrum."""
     repeat: bool = True
     saturation_counts: PositiveFloat | None = None
-    """By default the largest value that the frames can hold."""
+    """By default what the spectrometer says, or else the largest value that the frames can hold."""
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
         as_channels(each.channel for each in self.channels)
         return self
 
+    @model_validator(mode="after")
+    def _one_axis(self) -> Self:
+        if self.axis and (self.emission_nm or self.laser_nm):
+            raise ValueError("Give either `axis`, or wavelengths as emission_nm with or without laser_nm")
+        if self.laser_nm and self.unit != _SHIFT:
+            raise ValueError(f'laser_nm gives Raman shifts, so it needs unit = "{_SHIFT}"')
+        if self.unit != "nm" and not (self.axis or self.laser_nm):
+            raise ValueError(f"An axis in {self.unit} needs its values as `axis`, or for Raman shifts, laser_nm")
+        if self.unit != "nm" and any(each.range_nm for each in self.channels):
+            raise ValueError(f"The axis is in {self.unit}, so give `range` in place of range_nm")
+        return self
+
+    def for_detector(self, wavelengths_nm: np.ndarray | None, ceiling: float | None) -> Self:
+        known: dict[str, Any] = {"saturation_counts": self.saturation_counts or ceiling}
+        if wavelengths_nm is not None and not (self.axis or self.emission_nm):
+            known["emission_nm"] = tuple(map(float, wavelengths_nm))
+        return self.model_copy(update=known)
+
     def steps(self, frame_shape: tuple[int, ...]) -> list[Step]:
-        if len(self.emission_nm) not in (2, frame_shape[0]):
-            raise Error(f"emission_nm has {len(self.emission_nm)} values, and a spectrum has {frame_shape[0]}.")
+        self.axis_of(frame_shape[0])
         return _steps(self.sequence(SPECIMEN))
+
+    def axis_of(self, pixels: int) -> np.ndarray:
+        """Where each of the detector's pixels lies, in `unit`."""
+        name, given = ("axis", self.axis) if self.axis else ("emission_nm", self.emission_nm)
+        if given is None:
+            raise Error("The scan needs emission_nm, or `axis` and `unit`, as the detector does not give its own.")
+        if len(given) not in (2, pixels):
+            raise Error(f"{name} has {len(given)} values, and a spectrum has {pixels}.")
+        axis = np.array(given) if len(given) == pixels else np.linspace(given[0], given[1], pixels)
+        return _NM_PER_CM / self.laser_nm - _NM_PER_CM / axis if self.laser_nm else axis
 
     def standards(self) -> dict[str, Requirement]:
         sequences = {name: self.sequence(name) for name in self.calibrate_with}
@@ -86,8 +125,8 @@ class Plan(acquisition.Plan):
         if self.response is None:
             return {}
         lamp = read_measurement(acquisition.beside(folder, self.response))
-        if len(lamp.channels) != 1 or lamp.unit != "nm":
-            raise Error(f"The response {self.response} must be one spectrum over nm, and it is {lamp}.")
+        if len(lamp.channels) != 1 or lamp.unit != self.unit:
+            raise Error(f"The response {self.response} must be one spectrum over {self.unit}, and it is {lamp}.")
         return {"response": np.vstack([lamp.emission_nm, lamp.intensity])}
 
     def ceiling(self, dtype: DTypeLike) -> float:
@@ -118,10 +157,8 @@ class Plan(acquisition.Plan):
         self, target: str, header: Header, started: float, **facts: Any
     ) -> Callable[[np.ndarray, Mapping[str, np.ndarray]], Measurement]:
         """What turns frames and readings into a measurement. All that needs no frame is done now, ahead of them."""
-        sequence, pixels, ceiling = self.sequence(target), header.shape[1], self.ceiling(header.dtype)
-        axis = np.array(self.emission_nm)
-        axis = axis if len(axis) == pixels else np.linspace(axis[0], axis[1], pixels)
-        low, high = np.sort([each.range_nm or (-np.inf, np.inf) for each in sequence]).T[..., None]
+        sequence, axis, ceiling = self.sequence(target), self.axis_of(header.shape[1]), self.ceiling(header.dtype)
+        low, high = np.sort([each.range or each.range_nm or (-np.inf, np.inf) for each in sequence]).T[..., None]
         counts = (low <= axis) & (axis <= high)
         rows, power = np.full(counts.shape, np.nan), np.full(len(sequence), np.nan)
         own = sequence[: len(self.channels)]
@@ -129,6 +166,7 @@ class Plan(acquisition.Plan):
             Measurement,
             tuple(map(_channel, own)),
             axis,
+            unit=self.unit,
             separations_mm={str(_channel(each)): each.separation_mm for each in own if each.separation_mm},
             exposure_s=np.array([each.exposure_ms for each in own]) / 1000,
             saturation_counts=ceiling if np.isfinite(ceiling) else None,
@@ -162,4 +200,4 @@ def response_of(header: Header) -> dict[str, Measurement]:
     if "response" not in header.files:
         return {}
     axis, response = header.files["response"]
-    return {"response": Measurement(("response",), axis, response[None])}
+    return {"response": Measurement(("response",), axis, response[None], header.plan.get("unit", "nm"))}

@@ -1,5 +1,6 @@
 """One VISA connection: commands out, lines and exact counts of bytes in."""
 
+import logging
 import os
 import select
 import socket
@@ -11,15 +12,21 @@ from typing import Any
 from gpupath.live.instrument import InstrumentError
 
 _LONGEST_LINE = 2**22
+_EXAMPLES = "TCPIP::HOST::5025::SOCKET, USB0::0x1234::0x5678::SERIAL::INSTR, ASRL/dev/ttyUSB0::INSTR or ASRL3::INSTR"
 
 
 def connect(library: str, resource: str, attributes: Mapping[str, Any], timeout_s: float) -> "Link":
     """Open a resource by its name. Nothing is ever searched for."""
     import pyvisa
+    from pyvisa_py.protocols import hislip
 
+    # It prints as it connects. Redirecting stdout meanwhile would take other threads' verdicts with it.
+    vars(hislip)["print"] = logging.getLogger("pyvisa").debug
     milliseconds = max(round(1000 * timeout_s), 1)
     try:
         manager = pyvisa.ResourceManager(library)
+        if manager.resource_info(resource).resource_class is None:
+            raise ValueError(f"its `resource` is neither `simulated` nor a VISA resource name, such as {_EXAMPLES}")
         opened = manager.open_resource(resource, open_timeout=milliseconds, timeout=milliseconds, **attributes)
     except Exception as error:  # pyvisa-py raises the base class
         raise InstrumentError(f"it cannot be opened ({' '.join(str(error).split())})") from error

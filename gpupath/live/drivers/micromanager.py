@@ -23,6 +23,8 @@ class MicroManager(Description):
     """Micro-Manager's folder, if pymmcore-plus does not find it."""
     camera: bool = True
     """Whether its camera is the rig's detector."""
+    camera_channel: str | None = None
+    """Which one gives the frames, if the camera has several channels, as a Multi Camera does."""
     takes: tuple[str, ...] | None = None
     """Its controls, if other instruments have some of x_um, y_um, z_um, exposure_ms and channel."""
     presets: tuple[tuple[str, str], ...] = ()
@@ -47,6 +49,7 @@ class Microscope(Instrument):
         self._description = description
         self._controls = description.controls(_CONTROLS)
         self._moved = False
+        self._channel: tuple[int, ...] = ()
         configuration = beside(folder, description.configuration)
         if not configuration.is_file():
             raise Error(f"There is no Micro-Manager configuration {configuration}.")
@@ -117,6 +120,12 @@ class Microscope(Instrument):
         core = self._core
         if not (camera := core.getCameraDevice()):
             raise ValueError("its configuration has no camera")
+        channels = [core.getCameraChannelName(n) for n in range(core.getNumberOfCameraChannels())]
+        if (wanted := self._description.camera_channel) or len(channels) > 1:
+            if wanted not in channels:
+                raise ValueError(f"its camera has the channels {channels}. Say which to record with `camera_channel`.")
+            self._channel = (channels.index(wanted),)
+            camera = core.getPhysicalCameraDevice(*self._channel)
         library = core.getDeviceLibrary(camera)
         self.identity += f", {camera} of {library}" + " (simulated)" * (library == "DemoCamera")
         shape = (core.getImageHeight(), core.getImageWidth())
@@ -126,7 +135,8 @@ class Microscope(Instrument):
 
     def _snap(self) -> np.ndarray:
         self._core.snapImage()
-        return self._core.getImage()
+        image = self._core.getImage(*self._channel)
+        return image.view(np.float32) if image.dtype == np.uint32 else image  # pymmcore gives floats as their bits
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

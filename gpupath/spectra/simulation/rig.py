@@ -67,7 +67,7 @@ def write_rig(folder: PathLike, simulation: Simulation) -> Path:
         response="response.h5",
         saturation_counts=probe.SATURATION_COUNTS,
     )
-    frames = {"frame": "FETC?", "shape": [len(plan.emission_nm)], "dtype": "float32", "byte_order": "big"}
+    frames = {"frame": "FETC?", "shape": [len(probe.EMISSION_NM)], "dtype": "float32", "byte_order": "big"}
     instruments = {
         "spectrometer": {"set": "CONF:EXPOSURE_MS {exposure_ms}", **frames},
         "filter_wheel": {"set": "CONF:CHANNEL {channel}"},
