@@ -5,6 +5,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from gpupath import pipeline as pipelines
+from gpupath.cli.live import live_command
 from gpupath.cli.options import DeviceOption
 from gpupath.cli.output import say
 from gpupath.demo import run
@@ -13,17 +15,31 @@ from gpupath.io.store.atomic import new_folder, unused
 from gpupath.report import chapter
 from gpupath.report.page import write_page
 
+_FRAME_S = 0.05
+"""How long the console's simulated instruments take over a frame, so that there is something to watch."""
+
 
 def demo(
     *,
     out: Annotated[Path | None, Parameter(help="A new folder; gpupath-demo by default.")] = None,
     device: DeviceOption = "auto",
+    console: Annotated[bool, Parameter(help="Serve the operator's console on simulated instruments.")] = False,
+    pipeline: Annotated[str, Parameter(help="The pipeline that the console shows.")] = "volume",
 ) -> None:
-    """Simulate, train and classify with all three pipelines."""
+    """Simulate, train and classify with every pipeline."""
+    steps = pipelines.get(pipeline)
     chosen, reason = choose(device)
     folder = new_folder(out or unused(Path("gpupath-demo")))
     say(f"Device: {chosen.describe()} ({reason})")
     say("All data here is simulated. A first run also compiles the kernels.")
+    if console:
+        next(each for each in run(folder, device) if each.model.pipeline == pipeline)
+        own = folder / pipeline
+        with (rig := own / "study/rig.toml").open("a", encoding="utf-8") as file:
+            print(f"frame_s = {_FRAME_S}", file=file)  # its last table is `simulation`
+        say("Open this address, type a subject and press Start. Ctrl-C ends the run.")
+        live_command(steps)(rig, out=own / "run", model=own / "model.h5", device=device, console=True)
+        return
     chapters = []
     for model, result, truth in run(folder, device):
         say(f"\n{model.pipeline}\n  validation: {str(model.validation).splitlines()[0]}")

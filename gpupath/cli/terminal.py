@@ -1,10 +1,11 @@
 """What the operator of a live run sees and types. All but the verdicts goes to stderr."""
 
+import itertools
 import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from rich.console import Console, RenderableType
 from rich.live import Live
@@ -13,9 +14,12 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from gpupath.cli.output import say
+from gpupath.cli.output import say, warn
 from gpupath.errors import Error, printable
 from gpupath.live import Outcome, Session
+
+if TYPE_CHECKING:
+    from gpupath.live.console import Console as Page
 
 
 class Terminal:
@@ -68,6 +72,23 @@ class Terminal:
         with self._paused():
             self._ask(f"{instruction} Then press Enter.")
 
+    def serve(self, console: "Page", count: int | None) -> None:
+        """Give the console's address, and run it until its page or Ctrl-C ends the run."""
+        self.follow(console.session)
+        with self._paused():
+            (warn if self._as_json else say)(f"Console: {console.address}")
+        try:
+            console.run(count)
+        except KeyboardInterrupt:
+            if count:
+                raise
+
+    def acquire(self, session: Session, subject: str | None, site: str | None, count: int | None) -> None:
+        """Acquire so many specimens, or all that the source has, one after another."""
+        for _ in itertools.count() if count is None else range(count):
+            if session.acquire(subject, site) is None:
+                break
+
     def operate(self, session: Session, subject: str | None, site: str | None) -> None:
         """Acquire a specimen each time that the operator asks for one."""
         self._console.print("Enter keeps what is in [brackets]. Ctrl-C abandons a specimen, and q ends the run.")
@@ -94,7 +115,7 @@ class Terminal:
         return answer or former
 
     def _ask(self, prompt: str) -> str:
-        self._console.print(prompt, end=" ", style="bold")
+        self._console.print(printable(prompt), end=" ", style="bold")
         return input().strip()
 
     def _show(self) -> None:
@@ -132,7 +153,7 @@ class Terminal:
                 cells += [Text(status.name), bar, Text(f"{status.frames}/{status.planned}")]
                 cells += [Text(f"{count} {flag}", "bold yellow") for flag, count in status.flags.items()]
             elif not status.waiting:
-                cells.append(Text("Watching the folder" if self._session.watches else "Getting ready"))
+                cells.append(Text("Watching the folder" if self._session.watches else "Waiting"))
             if status.waiting:
                 cells.append(Text(f"{status.waiting} to analyse, lag {status.lag_s:.1f} s", "cyan"))
         row = Table.grid(padding=(0, 1))

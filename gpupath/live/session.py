@@ -86,6 +86,8 @@ class Session:
         self._held = threading.Semaphore(_HELD)
         self._ring: Ring | None = None
         self._arriving: tuple[str, Arrival] | None = None
+        self.newest = ""
+        """The name of the specimen that was begun last."""
         self._latest: Recorder | None = None
         self._unanswered: dict[str, Callable[[], float]] = {}
         self._analyst = ThreadPoolExecutor(1, thread_name_prefix="gpupath analyst")
@@ -206,7 +208,8 @@ class Session:
         self._number += 1
         words = "-".join(filter(None, (subject, site))) or otherwise
         stem = re.sub(r"[^\w-]+", "_", words).strip("_-")[:50]
-        return f"{stem or 'specimen'}-{self._number:04d}"
+        self.newest = f"{stem or 'specimen'}-{self._number:04d}"
+        return self.newest
 
     def _ring_for(self, header: Header) -> Ring:
         frame = header.shape[1:]

@@ -1,0 +1,60 @@
+"""What the console shows of a site: its spectra as they come, and then calibrated, beside the classes' means."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from gpupath.io.store.recording import Header, Recording
+from gpupath.pipeline.acquisition import Step
+from gpupath.spectra.acquisition import Plan
+from gpupath.spectra.results import Result
+from gpupath.views import default
+from gpupath.views.pictures import Line, Plot, exposure
+
+_MOST_LINES = 32
+_MEAN = "mean_"
+
+
+class Frames(default.Frames):
+    def __init__(self, plan: Plan, header: Header) -> None:
+        super().__init__(plan, header)
+        self._axis, self._steps = plan.axis_of(header.shape[1]), plan.steps(header.shape[1:])
+
+    def one(self, frame: np.ndarray, step: Step) -> Plot:
+        caption = f"{default.in_words(step)} · {exposure(frame, self.ceiling)}"
+        return Plot([Line(self._axis, frame)], self.plan.unit, caption, self.ceiling)
+
+    def so_far(self, recording: Recording) -> Plot:
+        *earlier, latest = recording.frames()[-_MOST_LINES:]
+        plot = self.one(latest, self._steps[recording.count - 1])
+        return plot._replace(lines=[*(Line(self._axis, each, "faint") for each in earlier), *plot.lines])
+
+
+class Findings(default.Findings):
+    result: Result
+    advice: ClassVar = {
+        "probe slip": "Hold the probe still on the tissue, and measure again.",
+        "low signal": "Check that the probe touches the tissue and that the light is on, and measure again.",
+        "spike": "Measure again: a spike seldom comes twice.",
+        "failed control": "Clean the probe, measure the standards again, and then the site.",
+        "no power reading": "Check the power meter, and measure again.",
+        "missing standard": "Add the standard to `calibrate_with` in the rig file.",
+        **default.Findings.advice,
+    }
+
+    def picture(self) -> Plot:
+        result = self.result
+        if (table := result.tables.get("comparison")) is None:
+            lines = [Line(result.emission_nm, each) for each in result.intensity[:_MOST_LINES]]
+            return Plot(lines, result.unit, "The calibrated spectra")
+        # The channels stand side by side, with a gap after each.
+        gaps = np.flatnonzero(np.diff(table["channel"])) + 1
+        x = table["emission_nm"].to_numpy() if not len(gaps) else np.arange(len(table) + len(gaps))
+
+        def line(column: str) -> np.ndarray:
+            return np.insert(table[column].to_numpy(), gaps, np.nan)
+
+        means = [Line(x, line(name), "reference", name.removeprefix(_MEAN)) for name in table if name.startswith(_MEAN)]
+        x_label = "" if len(gaps) else result.unit
+        caption = "This site beside each class's mean" + f", in {len(gaps) + 1} channels side by side" * bool(len(gaps))
+        return Plot([*means, Line(x, line("site"), "main", "this site")], x_label, caption)
