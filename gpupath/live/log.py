@@ -90,7 +90,7 @@ class Log:
                 self._apply()
             with whole(self.path, overwrite=True) as draft:
                 text = "".join([_line(self._columns), *self._lines.values()])
-                draft.write_text(text, "utf-8-sig", errors="backslashreplace", newline="")
+                draft.write_text(text, "utf-8", errors="backslashreplace", newline="")
                 stamp = _stamp_of(draft)
             self._stamp, self._unsaved = stamp, {}
 
