@@ -6,14 +6,14 @@ from gpupath.pws.check import self_check
 from gpupath.pws.cubes import Cube, Specimen
 from gpupath.pws.maps import Analyzer, Maps, disorder
 from gpupath.pws.reading import companions, read
-from gpupath.pws.results import EXPORTS, IMAGES, Result
+from gpupath.pws.results import EXPORTS, Result
 from gpupath.pws.settings import NAME, Facts, Settings, Simulation, Spectral, Training
 from gpupath.pws.simulation.rig import rehearsal, scene
 from gpupath.pws.simulation.study import simulate
 from gpupath.pws.training import evaluate, train
 
 PerSpecimen = Facts
-UNUSED_IN_TRAINING = IMAGES
+UNUSED_IN_TRAINING = ("sigma", "ld", "reflectance", "labels")
 
 __all__ = [
     "EXPORTS",

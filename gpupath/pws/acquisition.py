@@ -54,9 +54,7 @@ class Plan(acquisition.CameraPlan):
     focus_steps: int = Field(default=5, ge=1, le=100)
     """On either side of `z_um`."""
     blank_um: tuple[float, float] | None = None
-    """The stage's y and x at bare substrate. Without it, the operator is asked to go there."""
-    blank_valid_s: PositiveFloat = 3600.0
-    """The reference is taken again before a slide when it is older."""
+    """The stage's y and x at bare substrate, for each slide's reference. Without it, the operator goes there."""
     offset_um: tuple[float, float] = (0.0, 0.0)
     """What the stage's y and x gain when a cell is centred under this objective, and not the slide-map's."""
     enough: int = Field(default=30, ge=1)
@@ -91,7 +89,7 @@ class Plan(acquisition.CameraPlan):
         place = dict(zip(("y_um", "x_um"), self.blank_um or (), strict=False))
         steps = [self.step_at(**place, z_um=self.z_um, wavelength_nm=each) for each in self._wavelengths]
         instruction = None if place else "Go to bare substrate, with no cell in view."
-        return {REFERENCE: Requirement(steps, self.blank_valid_s, instruction)}
+        return {REFERENCE: Requirement(steps, 0, instruction)}
 
     def steps(self, frame_shape: tuple[int, ...]) -> list[Step]:
         return [
@@ -168,7 +166,7 @@ class Plan(acquisition.CameraPlan):
     def _cube(self, counts: Array, header: Header, time_s: float | None = None) -> Cube:
         camera = self.model_dump(include={"dark_counts", "linearity", "pixel_um", "bit_depth"})
         taken = None if time_s is None else datetime.fromtimestamp(time_s, UTC)
-        return Cube(counts, self._wavelengths, **camera, taken=taken, simulated=header.simulated)
+        return Cube(counts, self._wavelengths, **camera, taken=taken, aimed=True, simulated=header.simulated)
 
     def _reference(self, header: Header) -> Cube:
         return self._cube(header.standards[REFERENCE].frames, header, header.standards[REFERENCE].started)

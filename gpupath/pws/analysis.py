@@ -94,8 +94,12 @@ def analyze(
     with run.stage("classify"):
         cells = _table(rows, settings)
         features = _features(cells)
-        method = {"outlines": "given" if given_outlines else "found", "version": _METHOD_VERSION}
-        method["stray light"] = "subtracted" if specimen.stray else "left in"
+        method = {
+            "outlines": "given" if given_outlines else "found",
+            "stray light": "subtracted" if specimen.stray else "left in",
+            "steps in nm": round(float(np.diff(reference.wavelengths_nm).mean()), 1),
+            "version": _METHOD_VERSION,
+        }
         reasons = [*specimen.rejections(), *_too_few(cells, settings.min_cells)]
         verdict = Verdict.of({}, reasons)
         if run.model:

@@ -45,6 +45,8 @@ class Cube:
     """Further columns for its cell's row, such as `suitable` and `slide_id`."""
     faults: tuple[str, ...] = ()
     """Reasons to withhold its cell that the pixels do not show."""
+    aimed: bool = False
+    """The stage was sent to a cell, so one away from the centre is some other."""
     simulated: bool = False
 
     def __post_init__(self) -> None:

@@ -116,7 +116,7 @@ class Analyzer:
         self._rates = _rates(self._reference, blur_px, on) if blur_px else None
         if stray and (difference := unlike(stray, reference)):
             raise Error(f"The cube of stray light is {difference}.")
-        self._stray = stray and _rates(stray.uploaded(on), 0, on)
+        self._stray = _rates(stray.uploaded(on), 0, on) if stray else None
 
     def __call__(self, cube: Cube) -> Maps:
         """The maps of one cube, which is uploaded once, or not at all if it is on the device."""

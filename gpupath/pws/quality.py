@@ -24,8 +24,8 @@ _PARTS, _AVERAGED = 6, 3
 dark fringe would pass for substrate."""
 _FAINTEST = 0.1
 """The share of a cell's usual departure from the substrate at which its silhouette ends, if noise allows."""
-_RIPPLE = 0.3
-"""Fringes on the substrate that are this share of a cell's would add 4 % to its sigma."""
+_OFF_CENTRE = 0.1
+"""How far from the centre of the field, as a share of its width, a cell that was aimed at may begin."""
 _MOST_UNLIT = 0.05
 """The share of the reference's pixels that may have no light at some wavelength."""
 
@@ -45,7 +45,7 @@ def inspect(cube: Cube, reference: Cube, limits: Limits, given: np.ndarray | Non
 
     ratio = _ratio(cube.rates(), reference.rates())
     cells = _cells(_departure(ratio))
-    outline = _most_central(cells)
+    outline, off_centre = _most_central(cells)
     inside = outline if outline.any() or given is None else given
     if not inside.any():
         return Inspection(outline, {}, ["no cell was found"])
@@ -59,6 +59,7 @@ def inspect(cube: Cube, reference: Cube, limits: Limits, given: np.ndarray | Non
         "substrate": float(substrate.mean()),
     }
     saturated, sharpness, motion, level = measures.values()
+    ripple = substrate.std() / (ratio[:, inside].std(axis=0).mean() or 1)
     hours = abs((cube.taken - reference.taken).total_seconds()) / 3600 if cube.taken and reference.taken else 0
     checks = {
         f"saturated: {saturated:.1%} of its values": saturated > limits.max_saturated,
@@ -66,8 +67,8 @@ def inspect(cube: Cube, reference: Cube, limits: Limits, given: np.ndarray | Non
         f"moved during the sweep: by {motion:.1f}": motion > limits.max_motion,
         f"stale reference: they were taken {hours:.1f} h apart": hours > limits.max_reference_age_h,
         f"unlike the reference: bare substrate is {level:.0%} as bright": abs(level - 1) > limits.max_drift,
-        "unlike the reference: bare substrate has another spectrum": substrate.std()
-        > _RIPPLE * ratio[:, inside].std(axis=0).mean(),
+        "unlike the reference: bare substrate has another spectrum": ripple > limits.max_ripple,
+        "off target: the nearest cell is not at the centre": cube.aimed and off_centre > _OFF_CENTRE,
     }
     return Inspection(outline, measures, [fault for fault, found in checks.items() if found])
 
@@ -113,12 +114,13 @@ def _cells(departure: np.ndarray) -> np.ndarray:
     return pieces * (np.bincount(pieces.ravel()) >= _LEAST_AREA * pieces.size)[pieces]
 
 
-def _most_central(cells: np.ndarray) -> np.ndarray:
+def _most_central(cells: np.ndarray) -> tuple[np.ndarray, float]:
+    """The piece that comes nearest to the centre, and how near, as a share of the field's width."""
     points = np.argwhere(cells)
     if not len(points):
-        return cells > 0
-    nearest = points[np.square(points - np.divide(cells.shape, 2)).sum(axis=1).argmin()]
-    return cells == cells[tuple(nearest)]
+        return cells > 0, np.nan
+    distances = np.hypot(*(points - np.divide(cells.shape, 2)).T)
+    return cells == cells[tuple(points[distances.argmin()])], distances.min() / max(cells.shape)
 
 
 def _sharpness(ratio: np.ndarray, inside: np.ndarray) -> float:

@@ -61,7 +61,8 @@ def read(path: PathLike, **facts: Any) -> Specimen:
             "column `blank`; or keep it in the slide's folder under the name Reference."
         )
     of_the_blank = given.model_copy(update={"exposure_ms": given.blank_exposure_ms or given.exposure_ms})
-    reference, standards = read_cube(blank, of_the_blank), {each.resolve() for each in (blank, stray) if each}
+    reference = read_cube(blank, of_the_blank)
+    standards = {each.resolve() for each in (blank, stray, named.get("reference")) if each}
     paths = [each for each in entries if _kind(each) == _kind(blank) and each.resolve() not in standards]
     if entries and not paths:
         raise Error(f"{path} holds no cubes that are saved as its reference, {blank.name}, is.")
@@ -73,7 +74,7 @@ def read(path: PathLike, **facts: Any) -> Specimen:
             mask = _outlines(each, given.roi, cube.counts.shape[1:]) if given.roi else None
             yield replace(cube, mask=mask, known=known.get(each.name, {}))
 
-    return Specimen(Lazily(cubes), reference, stray and read_cube(stray, of_the_blank), path)
+    return Specimen(Lazily(cubes), reference, read_cube(stray, of_the_blank) if stray else None, path)
 
 
 def companions(path: Path) -> list[Path]:
@@ -101,7 +102,7 @@ def read_cube(path: Path, facts: Facts) -> Cube:
         # Programs file a sweep under channels, planes or time points. Its length is checked against the wavelengths.
         swept = "".join(axis if axis in "YX" else "Z" for axis in longer) if len(longer) == 3 else None
         counts = select(image, with_axes(image, series, facts.axes or swept), position, None, None)()
-    of_image = {"pixel_um": None if folder else series.spacing_um[2], "simulated": series.simulated}
+    of_image: dict[str, Any] = {"pixel_um": None if folder else series.spacing_um[2], "simulated": series.simulated}
     return Cube(counts, name=path.name, **(of_image | stated))
 
 

@@ -41,6 +41,8 @@ class Limits(Options):
     """How far a cell may move during the sweep: in microns or, with no pixel size, in 128ths of the field."""
     max_drift: PositiveFloat = 0.05
     """By what share the bare substrate around a cell may be brighter or darker than the reference."""
+    max_ripple: PositiveFloat = 0.3
+    """The greatest sigma of that substrate's mean spectrum, as a share of the cell's. 0.3 adds 4 % to the cell's."""
     max_reference_age_h: PositiveFloat = 8.0
     """The most hours between a cube and its reference, where both say when they were taken."""
 

@@ -70,7 +70,7 @@ def _maps(result: Result) -> Picture:
         for plane in range(count):
             axes, cells = grid[plane // columns, row, plane % columns], result.objects[result.objects["plane"] == plane]
             shades = {"cmap": "magma", "vmin": 0} if row else {"cmap": "gray", "vmin": low}
-            shown = axes.imshow(images[name][plane], vmax=high, **shades)  # type: ignore[arg-type]
+            shown = axes.imshow(np.nan_to_num(images[name][plane]), vmax=high, **shades)
             if not row:
                 used = cells["used"].all()
                 axes.set_title(f"{cells['id'].iloc[0]}{'' if used else ', left out'}")
@@ -79,4 +79,8 @@ def _maps(result: Result) -> Picture:
         for band in grid:
             plot.colorbar(shown, ax=band[row].tolist(), label=title, aspect=10)
     first = f"The first {count} of {len(result.sigma)} cubes. " * (count < len(result.sigma))
-    return Picture(plot, f"{first}Each is titled with its cell's id. Cells that count are outlined in blue.", "jpeg")
+    return Picture(
+        plot,
+        f"{first}Each is titled with its cell's id. Cells that count are outlined in blue, and an undefined value is black.",
+        "jpeg",
+    )

@@ -47,6 +47,12 @@ def test_a_cell_is_outlined_and_averaged():
     assert result.features["ld_mean"] == pytest.approx(result.objects["ld"].mean())
 
 
+def test_of_two_cells_the_one_at_the_centre_is_measured():
+    wide = np.concatenate([DRAWN[0][0][..., 10:], REFLECTANCE, np.ones((101, 48, 46), "f4")], axis=2)
+    result = analyze([seen(wide, aimed=True)], optics.bare_glass(RNG, wide.shape[1:]))
+    assert result.objects["used"].all() and result.labels[0, :, 46:102].sum() == result.objects["area_px"][0] > 500
+
+
 def test_fine_pixels_give_the_same_cell():
     def finer(cube):
         return replace(cube, counts=cube.counts.repeat(3, 1).repeat(3, 2)[:, 1:, 1:], pixel_um=1 / 3)
@@ -71,6 +77,7 @@ def test_fine_pixels_give_the_same_cell():
         (lambda: seen(REFLECTANCE[:, 1:]), "its shape"),
         (lambda: seen(np.ones_like(REFLECTANCE)), "no cell"),
         (lambda: seen(counts=np.zeros_like(REFERENCE.counts)), "unlike the reference"),
+        (lambda: seen(moved(lambda n: 24), aimed=True), "off target"),
         (lambda: GOOD[0], "a copy"),
     ],
 )

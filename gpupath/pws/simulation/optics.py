@@ -56,8 +56,8 @@ def draw_cell(
         layers = [each * (turned.real < crease) for each in (first, _sheet(rng, turned - 2 * crease))]
     elif not suitable:
         layers.append(_sheet(rng, turned - rng.uniform(0.6, 1.3)))
-    mask, doubled = sum(layers) > 0, sum(each > 0 for each in layers) > 1
-    thickness, upper = sum(layers)[mask], layers[-1][mask]
+    mask, doubled = np.sum(layers, axis=0) > 0, np.count_nonzero(layers, axis=0) > 1
+    thickness, upper = np.sum(layers, axis=0)[mask], layers[-1][mask]
 
     k = 2000 * np.pi / np.asarray(wavelengths_nm)[:, None]
     depths = np.arange(_LAYER_UM / 2, thickness.max(), _LAYER_UM)
