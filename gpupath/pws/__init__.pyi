@@ -61,7 +61,7 @@ __all__ = [
     "simulate",
     "train",
 ]
-UNUSED_IN_TRAINING = IMAGES
+UNUSED_IN_TRAINING = ("sigma", "ld", "reflectance", "labels")
 PerSpecimen = Facts
 
 def analyze(
@@ -82,6 +82,7 @@ def analyze(
     min_sharpness: float = 0.4,
     max_motion: float = 1.0,
     max_drift: float = 0.05,
+    max_ripple: float = 0.3,
     max_reference_age_h: float = 8.0,
     min_relative_sharpness: float = 0.8,
     min_cells: int = 5,
@@ -262,6 +263,7 @@ def train(
     min_sharpness: float = 0.4,
     max_motion: float = 1.0,
     max_drift: float = 0.05,
+    max_ripple: float = 0.3,
     max_reference_age_h: float = 8.0,
     min_relative_sharpness: float = 0.8,
     min_cells: int = 5,

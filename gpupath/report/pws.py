@@ -81,6 +81,6 @@ def _maps(result: Result) -> Picture:
     first = f"The first {count} of {len(result.sigma)} cubes. " * (count < len(result.sigma))
     return Picture(
         plot,
-        f"{first}Each is titled with its cell's id. Cells that count are outlined in blue, and an undefined value is black.",
+        f"{first}Titles are the cells' ids. Those that count are outlined in blue. What is undefined is black.",
         "jpeg",
     )

@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 
 import gpupath
-from gpupath import Error, live, pws, slide
+from gpupath import Error, live, pws, slide, views
 from gpupath.io.store.recording import read_recording
 from gpupath.pws.simulation.rig import write_rig
 from gpupath.records import Verdict
+from gpupath.views.pictures import CHOSEN
 
 PLACES = np.array([0, 3000 + 100j, 1000 + 2000j, 4000 + 2500j, 500 + 900j, 2000 + 300j, 700j])
 
@@ -108,3 +109,10 @@ def test_a_cell_beyond_the_stages_limits_is_refused_before_anything_moves(rig):
     slide_result(rig.parent / "slide.h5", PLACES * 10)
     with pytest.raises(Error, match="outside its limits"):
         acquire(rig, cells=rig.parent / "slide.h5")
+
+
+def test_the_console_outlines_the_cells_that_count(rig, gpu):
+    findings = views.find("pws")[1](acquire(rig, "cuda").result)
+    picture = findings.picture()
+    outlined = (picture.pixels == CHOSEN).all(axis=2).reshape(2, 240, 3, 240).any(axis=(1, 3))
+    assert outlined.ravel().tolist() == [True, True, True, False, True, False] and "4 of 5" in picture.caption
