@@ -11,21 +11,23 @@ from typing import TypeAlias
 from gpupath.batch.ledger import STATE
 from gpupath.errors import Error
 from gpupath.io.files import PathLike
-from gpupath.io.manifest import Row, iter_manifest
+from gpupath.io.manifest import SERIES_ENDINGS, SPECTRUM_NUMBER, TABLE_ENDINGS, Row, iter_manifest
+from gpupath.io.spectra.reading import read_sites
 from gpupath.pipeline import Pipeline
 from gpupath.pipeline.rows import Grouping
 
 Source: TypeAlias = PathLike | Sequence[PathLike]
 
-_MANIFESTS = (".csv", ".tsv", ".txt")
-_NOT_SPECIMENS = re.compile(r"\..*|thumbs\.db|desktop\.ini|.*\.(toml|md|html|json|geojson|result\.h5)", re.IGNORECASE)
+_MANIFESTS = ("manifest.csv", "manifest.xlsx")
+_NOT_SPECIMENS = re.compile(
+    r"(?:\.|~\$).*|thumbs\.db|desktop\.ini|.*\.(toml|md|html|json|geojson|result\.h5)", re.IGNORECASE
+)
 
 
 def locate(source: Source) -> Source:
-    """`source`, or the manifest.csv in it if it is a folder that has one."""
-    if isinstance(source, str | os.PathLike) and (manifest := Path(source, "manifest.csv")).is_file():
-        return manifest
-    return source
+    """`source`, or the manifest.csv or manifest.xlsx in it if it is a folder that has one."""
+    inside = [Path(source, name) for name in _MANIFESTS] if isinstance(source, str | os.PathLike) else []
+    return next(filter(Path.is_file, inside), source)
 
 
 def rows_of(source: Source, steps: Pipeline, out: Path, grouping: Grouping) -> Iterator[Row]:
@@ -37,13 +39,19 @@ def rows_of(source: Source, steps: Pipeline, out: Path, grouping: Grouping) -> I
         folder, names = path, _specimens(sorted(each.name for each in path.iterdir()), path, steps, out)
     elif not path.exists():
         names = _specimens(sorted(glob.glob(str(path), recursive=True)), folder, steps, out)  # noqa: PTH207
-    elif path.suffix.lower() in _MANIFESTS:
+    elif path.suffix.lower() in TABLE_ENDINGS or _holds_many(path, steps):
         return iter_manifest(path, steps.PerSpecimen.model_fields, grouping.columns)
     else:
         names = [str(path)]
     if not names:
         raise Error(f"There are no specimens in {source}. Give a manifest, a folder, or a pattern such as '*.tif'.")
     return (Row(folder.absolute() / name, name) for name in names)
+
+
+def _holds_many(path: Path, steps: Pipeline) -> bool:
+    """Whether it is a map or a study of spectra, in an instrument's file or MATLAB's."""
+    takes_spectra = SPECTRUM_NUMBER in steps.PerSpecimen.model_fields
+    return takes_spectra and path.suffix.lower() in SERIES_ENDINGS and len(read_sites(path)) > 1
 
 
 def _specimens(names: list[str], folder: Path, steps: Pipeline, out: Path) -> list[str]:

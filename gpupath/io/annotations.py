@@ -16,8 +16,10 @@ import xxhash
 
 from gpupath.errors import Error
 from gpupath.io.files import PathLike, parsing, read_text
+from gpupath.io.formats import refuse_unread
 from gpupath.io.images.series import choose_series, select, with_axes
 from gpupath.io.images.stacks import open_series, write_stack
+from gpupath.io.manifest import TABLE_ENDINGS
 from gpupath.io.outlines import Outline
 from gpupath.io.store.atomic import whole
 from gpupath.io.tables.delimited import flags, numbers, read_table, spellings, write_table
@@ -49,7 +51,7 @@ def read_annotations(path: PathLike, shape: Sequence[int] | None = None) -> Outl
     ending = Path(path).suffix.lower()
     if ending in (".geojson", ".json"):
         return read_outlines(path)
-    return read_points(path, shape) if ending in (".csv", ".tsv", ".txt") else read_label_image(path, shape)
+    return read_points(path, shape) if ending in TABLE_ENDINGS else read_label_image(path, shape)
 
 
 def read_label_image(path: PathLike, shape: Sequence[int] | None = None) -> np.ndarray:
@@ -89,7 +91,7 @@ def label_type(ids: np.ndarray) -> type[np.unsignedinteger]:
 
 
 def read_points(path: PathLike, shape: Sequence[int] | None = None) -> Points:
-    """Points from a CSV with `y` and `x` in voxels, and optionally `z`, `nucleus` and `complete`."""
+    """Points from a table with `y` and `x` in voxels, and optionally `z`, `nucleus` and `complete`."""
     table = read_table(path, ["y", "x"], ["z", "nucleus", "complete"])
     if "z" not in table and shape is not None and (1, *shape)[-3] > 1:
         raise Error(f"{path} has no column z, and the stack has {shape[0]} planes.")
@@ -112,8 +114,9 @@ def write_points(path: PathLike, points: Points, overwrite: bool = False) -> Non
 
 def read_outlines(path: PathLike) -> Outlines:
     """The polygons of a GeoJSON file. Classes that differ only in letter case are one."""
-    if Path(path).suffix.lower() in (".tif", ".tiff", ".png", ".npy", ".h5", ".csv"):
+    if Path(path).suffix.lower() in (".tif", ".tiff", ".png", ".npy", ".h5", *TABLE_ENDINGS):
         raise Error(f"{path} is not GeoJSON. Objects need outlines with a class each, as QuPath exports them.")
+    refuse_unread(path)
     text = read_text(path)
     with parsing(path, "GeoJSON"):
         root = json.loads(text)

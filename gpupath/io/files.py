@@ -3,8 +3,9 @@
 import os
 import re
 import stat
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import NoReturn, TypeAlias
 
 from gpupath.device import CPU
 from gpupath.errors import Error
+from gpupath.io import workbooks
 from gpupath.io.formats import identify, refuse_other, refuse_unread
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -27,6 +29,8 @@ _NOT_TEXT = re.compile(r"[\x01-\x08]|(?:[^\0]\0){3}")
 
 _PARSED_GROWTH = 16
 """Bytes of memory that a byte of such a file may come to."""
+_WORKBOOK_GROWTH = 4
+"""Likewise, for a byte of a workbook once it is unpacked."""
 
 _RAW_BYTES = re.compile(r"""\bb(['"]).*?(?:(?<!\\)\1|$)|\S*(?:\\x[0-9a-f]{2}|[^ -~\w])\S*""")
 """What a library's message quotes from the file: a bytes literal, or a word that is not text."""
@@ -39,9 +43,14 @@ def read_bytes(path: PathLike) -> bytes:
         return Path(path).read_bytes()
 
 
-def read_text(path: PathLike, errors: str = "strict") -> str:
-    """The text of a UTF-8 file. One in another format, or in UTF-16, is an error that says so."""
+def read_text(path: PathLike, errors: str = "strict", sheet: Callable[[str], bool] | None = None) -> str:
+    """The text of a UTF-8 file, or a workbook's sheet as CSV. Any other format is an error that names it.
+
+    `sheet` tells the text that is wanted from that of a workbook's other sheets. By default it has several columns.
+    """
     with _reading(path):
+        if workbooks.is_workbook(Path(path)):
+            return _sheet(Path(path), sheet or (lambda text: bool(re.search(r"[^,\n],[^,\n].*\n.", text))))
         try:
             text = Path(path).read_text(encoding="utf-8-sig", errors=errors)
         except UnicodeDecodeError:
@@ -49,6 +58,35 @@ def read_text(path: PathLike, errors: str = "strict") -> str:
         if _NOT_TEXT.search(text, 0, _TEXT_PROBE):
             _refuse_as_text(path)
         return text
+
+
+def _sheet(path: Path, wanted: Callable[[str], bool]) -> str:
+    found = _sheets(path, version_of(path))
+    names = [name for name, text in found.items() if len(found) > 1 and wanted(text)]
+    if len(names) > 1:
+        raise Error(f"{path} has such a table on each of the sheets {', '.join(names)}. Hide or delete all but one.")
+    return found[names[0]] if names else next(iter(found.values()), "")
+
+
+@lru_cache(maxsize=1)
+def _sheets(path: Path, _version: object) -> dict[str, str]:
+    """Kept, as finding out what kind of table a workbook holds may take more than one look."""
+    calamine = optional("python_calamine", "python-calamine", path)
+    with parsing(path, "a workbook"):
+        if (size := workbooks.unpacked_bytes(path)) > MAX_PARSED_BYTES:
+            raise Error(
+                f"{path} unpacks to {size:,} bytes or cells, and the limit is {MAX_PARSED_BYTES:,}. Delete the rows "
+                "and columns beyond the table, or save it as CSV."
+            )
+        require_memory(_WORKBOOK_GROWTH * size, f"Reading {path}")
+        return dict(workbooks.sheets(calamine, path))
+
+
+def version_of(path: PathLike) -> tuple[int, ...]:
+    """What changes whenever a file does, as the key to what was parsed from it."""
+    with _reading(path):
+        status = Path(path).stat()
+        return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _refuse_as_text(path: PathLike) -> NoReturn:

@@ -1,17 +1,29 @@
-"""A manifest: a CSV with one specimen a row."""
+"""A manifest: a table with one specimen a row, which names its file or, for a spectrum, may hold it."""
 
+import csv
 import re
 import sys
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from io import StringIO
 from pathlib import Path
 
-from gpupath.errors import Error
-from gpupath.io.files import PathLike, read_text
-from gpupath.io.tables.delimited import Cells, column_name, spellings, split_cells
+from gpupath.errors import Error, suggestion
+from gpupath.io import workbooks
+from gpupath.io.files import PathLike
+from gpupath.io.spectra.axes import FEWEST_POINTS
+from gpupath.io.spectra.reading import read_sites
+from gpupath.io.tables.delimited import Cells, column_name, has_header, spellings, split_cells, table_text
 
 PATH_COLUMNS = ("annotations", "nuclei", "blank", "positions", "standards")
 """Besides `path`, the columns that name a file, relative to the manifest."""
+
+SPECTRUM_NUMBER = "spectrum_number"
+"""The column, and the acquisition fact, that says which spectrum of its file a row is."""
+
+TABLE_ENDINGS = (".csv", ".tsv", ".txt", *workbooks.ENDINGS)
+SERIES_ENDINGS = (".mat", ".wdf")
+"""Of the files that are no tables, and may hold a study or a map of spectra all the same."""
 
 _DRIVE = re.compile(r"[A-Za-z]:/")
 
@@ -22,19 +34,28 @@ class Row:
 
     path: Path
     name: str
-    """The path as the manifest gives it."""
+    """The path as the manifest gives it; for one of several spectra in a file, with its number: `study.csv #3`."""
     label: str | None = None
     subject: str | None = None
     annotations: Path | None = None
     columns: dict[str, str] = field(default_factory=dict)
     """The other cells that are not empty. A pipeline takes its acquisition facts from these."""
 
+    @property
+    def place(self) -> str:
+        """Where its data is. Rows that differ in this are different specimens."""
+        return _with_number(str(self.path), self.columns)
+
 
 def read_manifest(path: PathLike, facts: Collection[str] = (), columns: Mapping[str, str] | None = None) -> list[Row]:
-    """The manifest's rows. Labels or subjects that differ only in letter case or spacing are one.
+    """The rows of a manifest, or of a table with a spectrum a row.
 
-    `facts` are the further columns that the caller reads, so that a misspelt one is an error and is not passed over.
-    `columns` gives the table's own names for `label` and `subject`.
+    Labels or subjects that differ only in letter case or spacing are one.
+
+    Args:
+        path: a CSV or a workbook.
+        facts: the further columns that the caller reads, so that a misspelt one is an error and is not passed over.
+        columns: the table's own names for `label` and `subject`.
     """
     return list(iter_manifest(path, facts, columns))
 
@@ -43,11 +64,15 @@ def iter_manifest(
     path: PathLike, facts: Collection[str] = (), columns: Mapping[str, str] | None = None
 ) -> Iterator[Row]:
     """The rows of `read_manifest`, made one at a time. The whole file is checked before this returns."""
-    text = read_text(path)
     renamed = {column_name(own): usual for usual, own in (columns or {}).items() if own != usual}
+    takes_spectra = SPECTRUM_NUMBER in facts or not facts
+    text = "" if takes_spectra and Path(path).suffix.lower() in SERIES_ENDINGS else table_text(path, ["path"])
+    if takes_spectra and not _names_files(text, path):
+        text = _listing_of_sites(Path(path), renamed, text)
+    optional = ["label", "subject", "annotations", *(name for name in facts if name != SPECTRUM_NUMBER)]
 
     def split() -> Cells:
-        cells = split_cells(text, path, ["path", *renamed], ["label", "subject", "annotations", *facts])
+        cells = split_cells(text, path, ["path", *renamed], optional)
         displaced = {usual: f"other_{usual}" for usual in renamed.values()}
         return cells._replace(names=[(displaced | renamed).get(name, name) for name in cells.names])
 
@@ -56,18 +81,60 @@ def iter_manifest(
     folder = Path(path).absolute().parent
     other_files = [column for column in PATH_COLUMNS if column in names]
 
-    def locate(cell: str) -> Path:
-        cell = cell.replace("\\", "/")
-        return Path(cell) if _DRIVE.match(cell) else folder / cell
-
     def row(values: list[str]) -> Row:
         cells = {name: value for name, value in zip(names, values, strict=True) if name and value}
         name, annotations = cells.pop("path"), cells.pop("annotations", None)
         label, subject = labels.get(cells.pop("label", "")), subjects.get(cells.pop("subject", ""))
-        others = cells | {column: str(locate(cells[column])) for column in other_files if column in cells}
-        return Row(locate(name), name, label, subject, locate(annotations) if annotations else None, others)
+        others = cells | {column: str(locate(folder, cells[column])) for column in other_files if column in cells}
+        marks = locate(folder, annotations) if annotations else None
+        return Row(locate(folder, name), _with_number(name, cells), label, subject, marks, others)
 
     return (row(values) for _, values in rows)
+
+
+def locate(folder: Path, cell: str) -> Path:
+    """The file that a cell names, in a table that lies in `folder`."""
+    cell = cell.replace("\\", "/")
+    return Path(cell) if _DRIVE.match(cell) else folder / cell
+
+
+def _with_number(name: str, cells: Mapping[str, str]) -> str:
+    return f"{name} #{cells[SPECTRUM_NUMBER]}" if SPECTRUM_NUMBER in cells else name
+
+
+def _names_files(text: str, path: PathLike) -> bool:
+    """Whether it is a manifest. A table of spectra may have a `path` too, to the files that it was made from."""
+    if not has_header(text, ["path"]):
+        return False
+    if not re.search(rf"(?im)^(?=.*path).*?(?:[,;\t|]\"?[\d.]+\"?){{{FEWEST_POINTS}}}", text[: 2**16]):
+        return True
+    names, _, rows = split_cells(text[: 2**20], path, ["path"])
+    first = next(rows, None)
+    return not first or locate(Path(path).parent, first[1][names.index("path")]).exists()
+
+
+def _listing_of_sites(path: Path, renamed: Collection[str], text: str) -> str:
+    """A manifest of the spectra in a file. If it holds no series of them, its own `text`, which will be refused."""
+    try:
+        sites = read_sites(path)
+    except Error:
+        if text and not re.search(rf"(?:\d[^\w\n]+\w{{0,12}}?){{{FEWEST_POINTS}}}", text[: 2**16]):
+            return text  # more likely a manifest with a fault in its header
+        raise
+    if not sites:
+        raise Error(
+            f"{path} holds the spectra of one site, and is no study. A study is a manifest with a column `path`, or a "
+            "table with a spectrum a row."
+        )
+    titles = list(sites[0].columns)
+    for name in set(renamed).difference(map(column_name, titles)):
+        raise Error(f"{path} has no column {name!r}. {suggestion(name, map(column_name, titles))}")
+    own = [f"other {title}" if column_name(title) in ("path", SPECTRUM_NUMBER) else title for title in titles]
+    listing = StringIO()
+    writer = csv.writer(listing, lineterminator="\n", quoting=csv.QUOTE_ALL)
+    writer.writerow(["path", SPECTRUM_NUMBER, *own])
+    writer.writerows([path.name, number, *site.columns.values()] for number, site in enumerate(sites, 1))
+    return listing.getvalue()
 
 
 def _survey(path: PathLike, cells: Cells) -> tuple[dict[str, str], dict[str, str]]:

@@ -56,7 +56,7 @@ def study_rows(pipeline: str, study: PathLike | Sequence[Row], needs: Collection
         with naming(row):
             rows[index] = with_recorded_subject(row)
     if grouping.row_subjects:
-        rows = [replace(row, subject=row.subject or str(row.path)) for row in rows]
+        rows = [replace(row, subject=row.subject or row.place) for row in rows]
     for row in rows:
         if row.subject is None:
             raise Error(

@@ -32,8 +32,10 @@ NamedNumbers = Annotated[str, BeforeValidator(_as_named_numbers)]
 class Facts(Options):
     """How a site was acquired. What is given here replaces what its file says."""
 
-    rows: Literal["emission", "excitation"] | None = None
-    """What a matrix has down its first column, where the file does not say."""
+    rows: Literal["emission", "excitation", "spectra"] | None = None
+    """What a table has down its first column, where the file does not say; `spectra` if each row is one."""
+    spectrum_number: int | None = Field(None, ge=1)
+    """Which spectrum to take from a table of many, a map or a time series, counted from 1."""
     unit: str | None = None
     """The unit of the axis, where it is not nm and the file does not say."""
     separations_mm: NamedNumbers | None = None

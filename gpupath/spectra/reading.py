@@ -16,12 +16,12 @@ from gpupath.spectra.site_file import read_measurement
 
 @takes(facts=Facts)
 def read(path: PathLike, **facts: Any) -> Measurement:
-    """A site file, a recording, a CSV, an instrument's export, or a folder with one file a channel.
+    """A site file, a recording, a CSV or workbook, an instrument's export, or a folder with one file a channel.
 
     Keywords are `Facts`. Nothing is calibrated yet.
     """
     given = Facts.parse(facts)
-    return with_facts(_read(Path(path), given), given)
+    return with_facts(_read(Path(path), given, given.spectrum_number), given)
 
 
 def companions(path: Path) -> list[Path]:
@@ -42,11 +42,11 @@ def with_facts(site: Measurement, facts: Facts) -> Measurement:
     return replace(site, **changes) if changes else site
 
 
-def _read(path: Path, facts: Facts) -> Measurement:
+def _read(path: Path, facts: Facts, number: int | None = None) -> Measurement:
     if is_recording(path):
         plan, recording = Plan.open(path)
         return plan.specimen(recording)
-    return read_measurement(path, facts.rows, facts.unit)
+    return read_measurement(path, facts.rows, facts.unit, number)
 
 
 def _standards_in(folder: Path) -> dict[str, Path]:

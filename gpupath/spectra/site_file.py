@@ -6,13 +6,14 @@ then the repeat. `metadata` is JSON with the channels, exposures, powers and tim
 
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from gpupath.errors import Error
 from gpupath.io.files import PathLike
 from gpupath.io.spectra.reading import read_spectra
+from gpupath.io.spectra.traces import Rows
 from gpupath.io.store import hdf5
 from gpupath.spectra.measurement import Measurement
 
@@ -78,10 +79,10 @@ def _measurement(facts: dict[str, Any], axis: np.ndarray, intensity: np.ndarray)
 
 
 def read_measurement(
-    path: Path, rows: Literal["emission", "excitation"] | None = None, unit: str | None = None
+    path: Path, rows: Rows | None = None, unit: str | None = None, number: int | None = None
 ) -> Measurement:
     """A site file, or else anything that `io.spectra` reads."""
     if path.suffix.lower() in (".h5", ".hdf5"):
         return read_site(path)
-    found = read_spectra(path, rows, unit)
+    found = read_spectra(path, rows, unit, number)
     return Measurement(tuple(found.channels), found.axis, found.intensity, found.unit, path=path)

@@ -176,9 +176,7 @@ def spe(version):
         struct.pack_into("<2d", header, 3263, 397.5, 2.5)
         return bytes(header) + frames.tobytes()
     struct.pack_into("<Q", header, 678, 4100 + 2 * 20)
-    footer = (
-        '<SpeFormat><DataFormat><DataBlock stride="20"/></DataFormat><Wavelength>400,402.5,405</Wavelength></SpeFormat>'
-    )
+    footer = '<SpeFormat><DataFormat><DataBlock stride="20"/></DataFormat><WavelengthMapping><Wavelength>400,402.5,405</Wavelength></WavelengthMapping></SpeFormat>'
     return bytes(header) + b"".join(frame.tobytes() + b"its time" for frame in frames) + footer.encode()
 
 

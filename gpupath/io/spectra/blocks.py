@@ -32,7 +32,7 @@ class Block(NamedTuple):
         found: list[list[str]] = []
         for line in reversed(self.above[-(2**20) :].rsplit("\n", count + 20)[1:]):
             if len(found) < count and line.strip(' \t,;"'):
-                found.append(_split(line, self.separator))
+                found.append(split_line(line, self.separator))
         return found + [[]] * (count - len(found))
 
 
@@ -47,18 +47,21 @@ def read_block(text: str, path: Path) -> Block:
         # Only its first digit kept the last line in the run, and it may be a date.
         runs.append((start.start() + 1, end if _START.match(text, last) else last))
     if not runs:
-        raise Error(f"{path} holds no table of numbers. It needs a column of wavelengths, and one for each spectrum.")
+        raise Error(
+            f"{path} holds no table of numbers. It needs a column of wavelengths and a column for each spectrum, or "
+            "a row of wavelengths and a row for each."
+        )
     first, end = max(runs, key=lambda run: run[1] - run[0])
     body = text[first:end].rstrip("\n")
     separator = _separator(text, first + len(body.rstrip(' \t,;"\n')))
     top, _, rest = body.partition("\n")
     if (below := _START.search(body)) and _indent(top, separator) > _indent(body[below.start() + 1 :], separator):
         first, body = first + len(top) + 1, rest  # a row of titles with an empty corner
-    values = _parse_rows(body, separator, path, text.count("\n", 0, first))
+    values = parse_rows(body, separator, path, text.count("\n", 0, first))
 
     # The line under the block is looked at too: it may be a row whose first cell is mistyped.
     for place in [end + 1, *(start for start, _ in runs if start != first)]:
-        cells = [cell for cell in _split(text[place : text.find("\n", place)], separator) if cell]
+        cells = [cell for cell in split_line(text[place : text.find("\n", place)], separator) if cell]
         labelled = place == end + 1 and not (cells and cells[0][0].isdigit())
         if len(cells) == values.shape[1] > 1 + labelled and all(map(is_number, cells[1:])):
             line = text.count("\n", 0, end + 1 if place > first else text.rfind("\n", 0, first - 1) + 1)
@@ -66,12 +69,12 @@ def read_block(text: str, path: Path) -> Block:
     return Block(values, text[: first - 1], separator)
 
 
-def _parse_rows(body: str, separator: str, path: Path, first_line: int) -> np.ndarray:
+def parse_rows(body: str, separator: str, path: Path, first_line: int) -> np.ndarray:
     """Rows of numbers as (row, column), without the empty columns at the right."""
     inner = separator
     if separator != "," or '"' in body:
         if '"' in body or separator == ", ":
-            body, inner = "\n".join("\t".join(_split(line, separator)) for line in body.split("\n")), "\t"
+            body, inner = "\n".join("\t".join(split_line(line, separator)) for line in body.split("\n")), "\t"
         try:
             body = with_points(body, separator)
         except Ambiguous as error:
@@ -135,7 +138,8 @@ def _separator(text: str, place: int) -> str:
     return SPACES if re.search(r"\d +[-+.\dnN]", row) else ","
 
 
-def _split(line: str, separator: str) -> list[str]:
+def split_line(line: str, separator: str) -> list[str]:
+    """The cells of one line."""
     if '"' not in line or len(line) > csv.field_size_limit():
         return [cell.strip() for cell in line.split(None if separator == SPACES else separator)]
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator[0], skipinitialspace=True))]

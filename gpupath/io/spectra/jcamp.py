@@ -2,12 +2,14 @@
 
 import math
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from gpupath.errors import Error
-from gpupath.io.spectra.traces import Traces, unit_of, unnamed
+from gpupath.io.spectra.headers import declared_unit
+from gpupath.io.spectra.traces import Contents, Origins, Traces, unnamed
 from gpupath.io.tables.numerals import with_points
 
 _MAX_POINTS = 2**22
@@ -20,7 +22,13 @@ _REPEAT = {letter: str(digit) for digit, letter in enumerate("STUVWXYZs", 1)}
 _TOKEN = re.compile(r"[-+]?[\d.]+(?:[eE][-+]\d\d\d?(?![\d.]))?|[^\s,;][\d.]*")
 
 
-def read_jcamp(text: str, path: Path) -> list[Traces]:
+def is_jcamp(text: str) -> bool:
+    """Shimadzu's text exports start as JCAMP-DX does, and go on as a plain table."""
+    starts = text[:100].lstrip().upper().startswith("##TITLE")
+    return starts and re.search(r"##\s*(?:JCAMP|XY|NTUPLES|PEAK)", text, re.IGNORECASE) is not None
+
+
+def read_jcamp(text: str, path: Path) -> Contents:
     """Each block that holds a spectrum."""
     blocks: list[dict[str, str]] = []
     for record in re.sub(r"\$\$.*", "", text).split("##")[1:]:
@@ -31,15 +39,18 @@ def read_jcamp(text: str, path: Path) -> list[Traces]:
         blocks[-1][label] = value.strip()
     blocks = [block for block in blocks if "XYDATA" in block or "XYPOINTS" in block]
     if not blocks:
-        raise Error(f"{path} holds no spectrum: it has no ##XYDATA or ##XYPOINTS.")
+        raise Error(f"{path} has no ##XYDATA or ##XYPOINTS. Export the spectrum so, or as a text table.")
     if not 0 < sum(abs(int(block["NPOINTS"])) for block in blocks) <= _MAX_POINTS:
         raise Error(f"{path} must declare from 1 to {_MAX_POINTS:,} points.")
     titles = [(block.get("SAMPLEDESCRIPTION") or block.get("TITLE", "")).lower() for block in blocks]
     names = titles if len(set(filter(None, titles))) == len(blocks) > 1 else unnamed(len(blocks))
-    return [Traces([name], *_spectrum(block, path)) for name, block in zip(names, blocks, strict=True)]
+    parts = [Traces([name], *_spectrum(block, path)) for name, block in zip(names, blocks, strict=True)]
+    return Contents(
+        Origins("JCAMP-DX", "each block's table", "##XUNITS", "the blocks' titles" * (names is titles)), parts
+    )
 
 
-def _spectrum(block: dict[str, str], path: Path) -> tuple[np.ndarray, np.ndarray, str]:
+def _spectrum(block: dict[str, str], path: Path) -> tuple[np.ndarray, np.ndarray, str | None]:
     def stated(label: str, default: str = "nan") -> float:
         return float(block.get(label, default).replace(",", "."))
 
@@ -56,10 +67,15 @@ def _spectrum(block: dict[str, str], path: Path) -> tuple[np.ndarray, np.ndarray
         x, y = pairs[::2] * stated("XFACTOR", "1"), pairs[1::2]
     if not len(x) == len(y) == count or "END" not in block:
         raise Error(f"{path} is damaged or cut short: it declares {count:,} points, and holds {len(y):,}.")
-    return x, y[None] * stated("YFACTOR", "1"), unit_of(block.get("XUNITS", ""))
+    return x, y[None] * stated("YFACTOR", "1"), declared_unit(block.get("XUNITS", ""))
 
 
 def _ordinates(table: str, count: int) -> list[float]:
+    # `1e-1` is one plain number or two compressed ones, and the count tells which.
+    with suppress(ValueError):
+        plain = [float(cell) for line in table.split("\n") for cell in line.replace(",", " ").split()[1:]]
+        if len(plain) == count:
+            return plain
     values: list[float] = []
     step: float | None = None
     for line in table.split("\n"):

@@ -1,6 +1,7 @@
 """What every reader of spectra gives, and the little that can be told from a name."""
 
 import re
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,23 +12,16 @@ MAX_VALUES = 2**26
 Channel: TypeAlias = float | str
 """A fluorescence excitation in nm, or the name of a plain spectrum."""
 
-Rows: TypeAlias = Literal["emission", "excitation"]
+Rows: TypeAlias = Literal["emission", "excitation", "spectra"]
 
-SHORTEST_NM = 100
-"""A smaller number above a column is a count or a name, and no wavelength."""
+SHORTEST_NM = 180
+"""Air absorbs shorter light. So a smaller number above a column is a count or a name, and no excitation."""
 
 _WAVELENGTH = re.compile(
     r"(?:x|(?:.*[\W_])?(?:exc?|excitation|(?P<emission>em|emission))[\W_]*|.*[_ -](?=[\d.,]+ ?nm))?"
     r"(?P<nm>\d+(?:[.,]\d*)?(?:e\+?\d\d?)?) ?(?:nm)?",
     re.IGNORECASE,
 )
-_UNITS = {
-    "nm": re.compile(r"(?<![a-z])nm(?![a-z])", re.IGNORECASE),
-    "1/cm": re.compile(r"1/cm|cm ?\^?[-−⁻][1¹]|wavenumber|raman.shift", re.IGNORECASE),
-    "um": re.compile(r"(?<![a-z])[uµ]m(?![a-z])|micro(?:n|met)", re.IGNORECASE),
-    "eV": re.compile(r"(?<![a-z])ev(?![a-z])", re.IGNORECASE),
-    "pixel": re.compile(r"pixel", re.IGNORECASE),
-}
 
 
 class Traces(NamedTuple):
@@ -37,7 +31,34 @@ class Traces(NamedTuple):
     axis: np.ndarray
     values: np.ndarray
     """(channel, axis)."""
-    unit: str = "nm"
+    unit: str | None = None
+    """None if the file does not say."""
+
+
+class Site(NamedTuple):
+    """One of many in a file: a row of a study, a place in a map, or a moment of a time series."""
+
+    parts: list[Traces]
+    columns: dict[str, str]
+    """What else the file says of it, such as its label, position or time."""
+
+
+class Origins(NamedTuple):
+    """How a file was read, in words for its owner."""
+
+    layout: str
+    axis: str
+    """Where the axis came from; and likewise the next two."""
+    unit: str
+    channels: str
+
+
+class Contents(NamedTuple):
+    """All that a file holds: the channels of one site, or else a series of sites."""
+
+    origins: Origins
+    parts: Sequence[Traces] = ()
+    sites: Sequence[Site] = ()
 
 
 def channel_of(name: str) -> Channel:
@@ -56,8 +77,3 @@ def emission_of(name: str) -> float | None:
 def unnamed(count: int) -> list[Channel]:
     """Names for spectra that have none."""
     return ["spectrum"] if count == 1 else [f"spectrum {index + 1}" for index in range(count)]
-
-
-def unit_of(title: str) -> str:
-    """The unit that the title of an axis names. It is nm if the title names no other."""
-    return next((unit for unit, pattern in _UNITS.items() if pattern.search(title)), "nm")

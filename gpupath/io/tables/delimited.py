@@ -1,4 +1,4 @@
-"""CSV as people and spreadsheets save it."""
+"""CSV as people and spreadsheets save it. A workbook comes here as the CSV of one sheet."""
 
 import csv
 import math
@@ -20,10 +20,11 @@ from gpupath.io.store.atomic import whole
 from gpupath.io.tables.numerals import Ambiguous, is_number, number, with_points
 
 _SEPARATORS = ",;\t|"
-_TITLE_LINES = 200
+TITLE_LINES = 200
 """How far down a header is looked for."""
 _FENCE = re.compile(r"(`{3,}|~{3,})\w*")
 """What stands around a table that was pasted from Markdown."""
+_WORD = re.compile(r"[^\W\d]")
 _CELL_BYTES = 24
 _FORMULA = tuple("=+-@\t\r")
 
@@ -44,7 +45,21 @@ def read_table(path: PathLike, required: Collection[str], optional: Collection[s
     Column names come back in lower case with underscores, and cells without surrounding spaces. Other columns are
     kept, but one that looks like a misspelling of a missing `optional` column is an error.
     """
-    return as_table(split_cells(read_text(path), path, required, optional))
+    return as_table(split_cells(table_text(path, required), path, required, optional))
+
+
+def table_text(path: PathLike, required: Collection[str]) -> str:
+    """The text of a CSV or, of a workbook, that of the sheet which has the `required` columns."""
+    return read_text(path, sheet=lambda text: has_header(text, required))
+
+
+def has_header(text: str, required: Collection[str]) -> bool:
+    """Whether a row near the top names the `required` columns."""
+    try:
+        _find_header(text, "", required)
+    except Error:
+        return False
+    return True
 
 
 def as_table(cells: Cells) -> pd.DataFrame:
@@ -59,7 +74,7 @@ def as_table(cells: Cells) -> pd.DataFrame:
 def split_cells(text: str, path: PathLike, required: Collection[str], optional: Collection[str] = ()) -> Cells:
     """What `read_table` reads, a row at a time."""
     skipped, separator = _find_header(text, path, required)
-    lines = _rows(text, path, separator, skipped)
+    lines = csv_rows(text, path, separator, skipped)
     _, header = next(lines)
     names = [column_name(cell) for cell in header]
     # Columns that the caller does not read keep their signs where only those tell them apart, as in CD4+ and CD4-.
@@ -154,7 +169,7 @@ def write_table(table: pd.DataFrame, path: PathLike, overwrite: bool = False) ->
 def _find_header(text: str, path: PathLike, required: Collection[str]) -> tuple[int, str]:
     """How many lines come before the header, and what separates its cells."""
     separators, seen = _SEPARATORS, set()
-    for skipped, line in enumerate(islice(StringIO(text[: 2**20]), _TITLE_LINES)):
+    for skipped, line in enumerate(islice(StringIO(text[: 2**20]), TITLE_LINES)):
         if declared := re.fullmatch(r'"?sep=([^"\n])"?[,;\t]*\n', line, re.IGNORECASE):
             separators = declared[1]
             continue
@@ -166,7 +181,7 @@ def _find_header(text: str, path: PathLike, required: Collection[str]) -> tuple[
     hints = [
         f" Is {near[0]!r} meant to be {name!r}?"
         for name in required
-        if name not in seen and (near := get_close_matches(name, seen, n=1, cutoff=0.7))
+        if name not in seen and (near := get_close_matches(name, filter(_WORD.match, seen), n=1, cutoff=0.7))
     ]
     raise Error(f"{path} has no header row with the columns: {', '.join(required)}.{''.join(hints)}")
 
@@ -184,7 +199,8 @@ def _check_names(names: Sequence[str], path: PathLike, required: Collection[str]
             raise Error(f"{path} has a column {name!r}. Did you mean {near[0]!r}? If not, give it another name.")
 
 
-def _rows(text: str, path: PathLike, separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
+def csv_rows(text: str, path: PathLike, separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
+    """The cells of each row after the first `skipped` lines, with the line on which it starts."""
     escaped = any(f"'{start}" in text for start in _FORMULA)
     text = re.sub(rf'" +(?={re.escape(separator)}|$)', '"', text, flags=re.MULTILINE)
     lines = (found[0] for found in re.finditer(r".*\n|.+", text))  # StringIO would hold four bytes a character

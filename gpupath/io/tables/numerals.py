@@ -4,6 +4,7 @@ import math
 import re
 
 _BLANK = frozenset(["", "-", "na", "n/a", "#n/a", "null", "none", "∞", "-∞"])
+_NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?")
 _SPACED = re.compile(r"(?<=\d)[ \u00a0\u202f'\u2019](?=\d{3}(?!\d))")
 
 
@@ -59,6 +60,11 @@ def number(cell: str) -> float:
         return math.nan if cell.casefold() in _BLANK else float(cell)
 
 
+def is_blank(cell: str) -> bool:
+    """Whether a cell says that nothing was measured."""
+    return cell.strip().casefold() in _BLANK or cell.strip().casefold() == "nan"
+
+
 def is_number(cell: str) -> bool:
     """Whether a cell is one number, with whichever marks."""
-    return re.fullmatch(r"[-+−]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?", cell) is not None
+    return _NUMBER.fullmatch(cell) is not None

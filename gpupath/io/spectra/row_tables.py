@@ -1,0 +1,301 @@
+"""A spectrum a row, under a row that holds the axis: how studies are published, and how maps are exported.
+
+Such a table looks much like an excitation-emission matrix. What tells them apart is the columns beside the numbered
+ones: a matrix has just one, and it holds wavelengths.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby, islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from gpupath.errors import Error
+from gpupath.io.spectra import axes, sites
+from gpupath.io.spectra.blocks import SPACES, parse_rows, split_line
+from gpupath.io.spectra.headers import AXIS, COUNTER, EXCITATION, find_unit, is_excitation, is_unit, trimmed
+from gpupath.io.spectra.traces import MAX_VALUES, SHORTEST_NM, Contents, Origins
+from gpupath.io.tables.delimited import TITLE_LINES, column_name, csv_rows
+from gpupath.io.tables.numerals import Ambiguous, is_blank, is_number, with_points
+
+LAYOUT = "a spectrum a row"
+
+_LINE = re.compile(r".*\n|.+")
+_TWO_NUMBERS = re.compile(r"\d[^,;\t| ]{0,9}[,;\t| ]+[^,;\t|]{0,16}?\d")
+_NUMBERED = re.compile(r"([^\W\d]{0,12}[ .]?)??([-+]?\d[\d.,]*(?:[eE][-+]?\d+)?)[ _]?(nm|cm\D{1,3}[1¹]|1/cm|[uµ]m|eV)?")
+"""A title such as `400`, `X400.5`, `wl_400` or `400 cm-1`, in three parts."""
+_NAMES_SPECTRA = re.compile(
+    r"(?:\w+_)?(?:id|label|class|subject|patient|time|timestamp|seconds|frame|position|depth)(?:_\w+)?"
+    r"|t|[txyz]_(?:s|ms|min|[umn]m)|(?:sample|specimen|spectrum|site|scan)_?(?:id|no|number|name)|(?:subject|patient)\w+"
+)
+_MAY_NAME_SPECTRA = re.compile(r"sample|specimen|spectrum|site|scan|name|no|row")
+"""Instruments put these in the corner of a matrix, too."""
+_JOINT = "\x1f"
+"""Stands between the cells of a row that had quotes."""
+
+
+class _Header(NamedTuple):
+    line: int
+    """Counted from 1."""
+    separator: str
+    titles: list[str]
+    start: int
+    """The first of the numbered columns."""
+    numbers: list[str]
+    prefix: str
+    suffix: str
+
+    @property
+    def stop(self) -> int:
+        return self.start + len(self.numbers)
+
+    @property
+    def axis(self) -> np.ndarray:
+        return _floats(self.numbers, self.separator)
+
+
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
+    """Of the columns that are not numbered."""
+    numbers: str
+    """The others, not yet split."""
+    width: int
+
+
+def read_row_table(text: str, path: Path, told: bool) -> Contents | None:
+    """The table, or None if the text has another layout. `told` is whether the caller knows that it has this one."""
+    if not (header := _find_header(text, told)):
+        return None
+    rows, notes, fault = _body(text, path, header)
+    header, rows, axis_title = _with_axis_row(header, rows)
+    titles = header.titles[: header.start] + header.titles[header.stop :]
+    columns = {
+        name: cells
+        for name, cells in zip(sites.column_names(titles), zip(*(row.cells for row in rows), strict=True), strict=False)
+        if any(cells)
+    }
+    above = [line[0].rstrip() for line in islice(_LINE.finditer(text), header.line - 1)]
+    nearby = [axis_title, *titles, *split_line(above[-1] if above else "", header.separator)[: header.start + 1]]
+    naming = [title for title in nearby if AXIS.fullmatch(column_name(title))]
+    unit, stated = find_unit("\n".join(above), header.suffix, header.prefix.strip("_ ."), *naming)
+    if not rows or not (told or _holds_spectra(path, header, rows, notes, unit)):
+        return None
+    if fault:
+        raise fault
+    axis, values = _values(path, header, rows)
+    if unit is None and axis[0] < 10 and axes.is_consecutive(axis):
+        unit, stated = "pixel", "the titles, which only count the columns"
+    for name in [name for name, cells in columns.items() if all(map(_names_excitation, cells))][:1]:
+        columns = {"channel" if each == name else each: cells for each, cells in columns.items()}
+    return sites.series(Origins(LAYOUT, f"line {header.line}", stated, ""), axis, values, unit, columns)
+
+
+def _find_header(text: str, told: bool) -> _Header | None:
+    """The first line with a run of numbered titles that has numbers under it, unless it plainly heads a matrix."""
+    for index, line in enumerate(islice(_LINE.finditer(text), TITLE_LINES)):
+        if not _TWO_NUMBERS.search(line[0]):
+            continue
+        bare = re.sub(r'"[^"]*"', "0", line[0])
+        separator = next((mark for mark in "\t;|" if mark in bare), "," if "," in bare else SPACES)
+        titles = trimmed(split_line(line[0], separator))
+        begun = len(titles) > 1 and is_number(titles[0]) and is_number(titles[-1])
+        if begun and len(titles) < axes.FEWEST_POINTS and not told:
+            return None
+        below = (trimmed(split_line(each[0], separator)) for each in islice(_LINE.finditer(text, line.end()), 4))
+        first = next((cells for cells in below if sum(map(is_number, cells[:9] + cells[-9:])) > 2), [])
+        missing = max(len(first) - len(titles), 0)  # R leaves out the title of its row names
+        if first and missing <= (3 if separator == SPACES else 1):
+            titles = [""] * missing + titles
+            if not told and _heads_matrix(titles, first) and find_unit(text[: line.start()])[0] in (None, "nm"):
+                return None
+            header = _numbered(index + 1, separator, titles)
+            if header and any(map(is_number, first[header.start : header.stop])):
+                return header
+        if begun:
+            return None
+    return None
+
+
+def _heads_matrix(titles: list[str], first: list[str]) -> bool:
+    """The common case, told without reading on: wavelengths across, and one more under a corner that allows it."""
+    if len(titles) < 3 or is_number(titles[0]) or not all(map(is_excitation, (titles[1], titles[-1], first[0]))):
+        return False
+    corner = column_name(titles[0])
+    return not (_NAMES_SPECTRA.fullmatch(corner) or _MAY_NAME_SPECTRA.fullmatch(corner)) and is_number(first[0])
+
+
+def _numbered(line: int, separator: str, titles: list[str]) -> _Header | None:
+    parts = [_NUMBERED.fullmatch(title) if len(title) < 50 else None for title in titles]
+    runs = groupby(range(len(parts)), lambda place: (part := parts[place]) and (part[1] or "", part[3] or ""))
+    affixes, run = max(((key, list(run)) for key, run in runs if key), key=lambda each: len(each[1]), default=("", []))
+    numbers = [part[2] for place in run if (part := parts[place])]
+    axis = _floats(numbers, separator)
+    if len(axis) > 2 and axis[0] == 0 and axis[1] > 3 * abs(axis[2] - axis[1]):  # MATLAB's empty corner
+        titles, run, numbers, axis = [*titles[: run[0]], "", *titles[run[1] :]], run[1:], numbers[1:], axis[1:]
+    if len(axis) < 2 or not (axes.is_ordered(axis) or axes.is_even(axis)):
+        return None
+    return _Header(line, separator, ["" if is_blank(title) else title for title in titles], run[0], numbers, *affixes)
+
+
+def _floats(cells: list[str], separator: str) -> np.ndarray:
+    """Numbers, well enough to judge them by; or none if any cell is not one."""
+    text = " ".join(cells)
+    try:
+        try:
+            return np.array(with_points(text, separator).split(), float)
+        except Ambiguous:
+            return np.array(text.replace(",", ".").split(), float)
+    except ValueError:
+        return np.empty(0)
+
+
+def _body(text: str, path: Path, header: _Header) -> tuple[list[_Row], list[str], Error | None]:
+    """The rows under the header; the first cell of those that only hold units or a note; and why they ended early."""
+    rows: list[_Row] = []
+    notes: list[str] = []
+    own = header.titles[: header.start] + header.titles[header.stop :]
+    try:
+        for row in _split_rows(text, path, header):
+            # Units stand above the first spectrum, and a note may stand anywhere.
+            if re.search(r"\d", row.numbers) and (rows or re.search(r"(?:^|[,;\t])[ +-]*\.?\d", row.numbers)):
+                if not (any(own) and row.cells == own):
+                    rows.append(row)
+            elif any(row.cells[1:]) and (rows or all(map(is_blank, re.split(r"[,;\t]", row.numbers)))):
+                rows.append(row)
+            else:
+                notes += row.cells[:1]
+    except Error as error:
+        return rows, notes, error
+    return rows, notes, None
+
+
+def _split_rows(text: str, path: Path, header: _Header) -> Iterator[_Row]:
+    """Only the few cells that are not numbered are split off, as there may be millions of the others."""
+    mark, points, others = header.separator, len(header.numbers), len(header.titles) - len(header.numbers)
+    lines: Iterator[tuple[int, str]] = enumerate(text.split("\n")[header.line :], header.line + 1)
+    if '"' in text or mark not in ",;\t":
+        quoted = csv_rows(text, path, mark, header.line)
+        lines, mark = ((line, _JOINT.join(cells)) for line, cells in quoted), _JOINT
+    for line, row in lines:
+        width = row.count(mark) + 1
+        *before, numbers = (row + mark * (header.stop - width)).split(mark, header.start)
+        numbers, *after = numbers.rsplit(mark, max(width - header.start - points, 0))
+        cells = trimmed([cell.strip() for cell in before + after])
+        numbers = numbers.replace(_JOINT, ";" if header.separator == ";" else "\t")
+        yield _Row(line, cells + [""] * (others - len(cells)), numbers, width)
+
+
+def _with_axis_row(header: _Header, rows: list[_Row]) -> tuple[_Header, list[_Row], str]:
+    """Titles such as MATLAB's `Var2` only count the columns, and the first row under them may be the axis."""
+    rows = [
+        row._replace(cells=row.cells[: len(header.titles) - len(header.numbers)], width=_width(header, row))
+        for row in rows
+    ]
+    if rows and axes.is_count(header.axis):
+        words = [cell for cell in rows[0].cells if not is_blank(cell)]
+        numbers = [
+            cell.strip() for cell in re.split("[;\t]" if re.search("[;\t]", rows[0].numbers) else ",", rows[0].numbers)
+        ]
+        is_axis = all(AXIS.fullmatch(column_name(word)) for word in words) and rows[0].cells
+        if is_axis and axes.is_even(axis := _floats(numbers, header.separator)) and len(axis) == len(header.numbers):
+            return header._replace(line=rows[0].line, numbers=numbers, prefix=""), rows[1:], " ".join(words)
+    return header, rows, ""
+
+
+def _width(header: _Header, row: _Row) -> int:
+    """How many cells a row has, without the empty ones that pad it."""
+    filled = len(row.cells) + len(header.numbers)
+    return filled if filled > len(header.titles) else min(row.width, len(header.titles))
+
+
+def _holds_spectra(path: Path, header: _Header, rows: list[_Row], notes: list[str], unit: str | None) -> bool:
+    """Whether each row is a spectrum, and not the points of several at one wavelength, nor a row of a matrix."""
+    across = header.axis
+    if sum(row.width >= header.stop for row in rows) * 2 <= len(rows) or any(map(is_unit, notes)):
+        return False
+    filled = [place for place in range(header.start) if any(row.cells[place] for row in rows)]
+    titles = [column_name(title) for title in header.titles[: header.start] + header.titles[header.stop :]]
+    named = any(map(_NAMES_SPECTRA.fullmatch, titles))
+    if len(across) < axes.FEWEST_POINTS and not (named or (filled and axes.are_wavelengths(across))):
+        return False
+    if not filled:
+        first = _floats(
+            [header.numbers[0], *(re.split(r"[;\t]|,(?!.*[;\t])", row.numbers[:99])[0] for row in rows)], ""
+        )
+        if named or any(re.search(r"[^\W\d_eE]", cell) for cell in rows[-1].cells):
+            return True
+        is_axis = axes.is_ordered(across) and axes.is_even(across) and not header.prefix.strip("X")
+        steps = np.abs(np.diff(across))
+        return bool(
+            is_axis and steps[0] < 3 * np.median(steps) and not (axes.is_even(first) and axes.is_ordered(first))
+        )
+    title = titles[filled[-1]]
+    cells = [row.cells[filled[-1]] for row in rows]
+    down = _floats(list(filter(is_number, cells)), header.separator)
+    says = AXIS.fullmatch(title) or EXCITATION.fullmatch(title) or title == "pixel"
+    if 2 * len(down) <= len(cells):
+        return True
+    if len(filled) > 1 and not (says and all(COUNTER.fullmatch(titles[place]) for place in filled[:-1])):
+        return not AXIS.fullmatch(title) and not any(AXIS.fullmatch(titles[place]) for place in filled)
+    if says:  # unless it says what the first row is, above ids
+        return (
+            bool(AXIS.fullmatch(title))
+            and axes.is_count(down)
+            and axes.are_wavelengths(across)
+            and len(down) < len(across)
+        )
+    named = named or (
+        bool(_MAY_NAME_SPECTRA.fullmatch(title)) and (axes.is_consecutive(down) or not axes.is_even(down))
+    )
+    if header.prefix.strip("X") and not named:
+        return axes.is_count(down) and axes.are_wavelengths(across)
+    if (found := _lies_in_rows(down, across, named, unit)) is None:
+        raise axes.undecided(path, down, across)
+    return found
+
+
+def _lies_in_rows(down: np.ndarray, across: np.ndarray, named: bool, unit: str | None) -> bool | None:
+    """Whether `across` is the axis, where one column of numbers is beside it. None if that cannot be told.
+
+    `named` is whether a title says that the numbers name spectra. The title in a corner may mean either of the two.
+    """
+    if axes.is_count(across) and not axes.is_count(down) and (axes.is_even(down) or not named):
+        return None if named and axes.is_consecutive(down) else False
+    if named or (axes.is_count(down) and not axes.is_count(across)):
+        return True
+    if axes.is_count(down):
+        return None
+    wider, light_down, light_across = len(across) > len(down), axes.are_wavelengths(down), axes.are_wavelengths(across)
+    if light_down and light_across:
+        return unit not in (None, "nm") and wider
+    if len(down) > 1 and not axes.is_ordered(down) and not axes.is_even(down):
+        return True
+    if light_across:
+        return True if wider or down.max() < SHORTEST_NM else None
+    if light_down:
+        return False if not wider or across.max() < SHORTEST_NM else None
+    return wider if max(len(down), len(across)) >= 2 * min(len(down), len(across)) else None
+
+
+def _values(path: Path, header: _Header, rows: list[_Row]) -> tuple[np.ndarray, np.ndarray]:
+    """The axis and the spectra. They are parsed together, as either may show which mark is the decimal one."""
+    points, width = len(header.numbers), len(header.titles)
+    if len(rows) * points > MAX_VALUES:
+        raise Error(f"{path} has {len(rows):,} spectra of {points:,} points. The limit is {MAX_VALUES:,} values.")
+    if odd := next((row for row in rows if not header.stop <= row.width <= width), None):
+        raise Error(f"{path}, line {odd.line} has {odd.width} cells, and the header has {width}.")
+    mark = next((mark for mark in "\t;" if mark in rows[0].numbers), ",")
+    # Each row keeps its line, for the sake of errors, and starts with a 0, so that an empty one is not passed over.
+    lines = [""] * (rows[-1].line - header.line + 1)
+    lines[0] = mark.join(["0", *header.numbers])
+    for row in rows:
+        lines[row.line - header.line] = f"0{mark}{row.numbers}"
+    values = parse_rows("\n".join(lines), mark, path, header.line)
+    return values[0, 1:], values[1:, 1:]
+
+
+def _names_excitation(cell: str) -> bool:
+    return "ex" in cell.lower() and is_excitation(cell)
