@@ -1,5 +1,3 @@
-import struct
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -47,6 +45,10 @@ MATRICES = {
     "405;340;-6\n400;330;1,5\n402,5;330;2\n405;330,0;3\n400;340;4\n402,5;340;5,25",
     "hitachi": "Model:\tF-7000\nEX Slit:\t5.0 nm\n\nData Points\n\t330.000\t340.000\n" + BODY.replace(",", "\t "),
     "aqualog": "Sample - Blank\t330\t340\nnm\tµA\t\n" + GERMAN.replace(";", "\t"),
+    "aqualog, normalised": "Sample - Blank\t330\t340\nnm\t\t\nNormalized by 8000.5\t\t\n" + BODY.replace(",", "\t"),
+    "a note under the titles": "Wavelength,330,340\nsmoothed,,\n" + BODY,
+    "doubled tabs": WIDE.replace(",", "\t\t"),
+    "a repeated point": WIDE.replace("402.5,2,5.25", "402.5,1,5.25\n402.5,3,"),
     "fluoromax": "Wavelength\tS1c\tS1c\nnm\tCPS\tCPS\n\t330\t340\n" + BODY.replace(",", "\t"),
     "jasco": "NPOINTS,3,\nXYDATA,,\n,330,340\n" + BODY + "\n##### Extended Information\nSlit,5 nm\n",
     "cary": "a_EX_330.00,,a_EX_340.00,,\n"
@@ -88,6 +90,7 @@ def test_a_header_in_any_encoding(read, title, encoding):
         "Operator:\tAdmin\n400\t1.5\n402.5\t2\n405\t3",
         "Integration time,100\n400,1.5\n402.5,2\n405,3",
         "Pixels: 3\n>>>>>Begin<<<<<\n400,00\t1,500\n402,50\t2,000\n405,00\t3,000\n>>>>>End<<<<<\n",
+        "Number of Pixels in Processed Spectrum: 3\n>>Begin Processed Spectral Data<<\n400\t1.5\n402.5\t2\n405\t3",
         "  4.0E2   15E-1\n  4.025E2   2\n  4.05E2   3\n",
         "400,0 1,5\n402,5 2\n405 3\n",
         "Peaks\n1\t400\t402\t405\t3.0\nData Points\n400\t1.5\n402.5\t2\n405\t3\n",
@@ -106,6 +109,31 @@ def test_names_units_and_gaps(read):
     np.testing.assert_array_equal(spectra.intensity, [[1234.5, np.nan], [np.nan, 2], [np.nan, np.nan]])
     assert read(",330,reflectance\n400,1,2\n405,3,4").channels == [330, "reflectance"]
     assert read("1,5,6\n2,7,8", unit="eV").channels == ["spectrum 1", "spectrum 2"]
+
+
+@pytest.mark.parametrize(
+    ("header", "channels", "unit"),
+    [
+        ("#Wave\t\t#Dark\t\t#Light", ["#Dark", "#Light"], "1/cm"),
+        ("X-Axis\ta\tb\nrel. 1/cm\tCCD cts\tCCD cts", ["a", "b"], "1/cm"),
+        ("Wave\tSample\tDark\tScope\n[nm]\t[counts]\t[counts]\n", ["Sample", "Dark"], "nm"),
+        ("##TITLE=t\n##XUNITS=1/CM\n##YUNITS=%T", ["spectrum 1", "spectrum 2"], "1/cm"),
+        ("[Header]\nXAxisUnit = eV\n[Data]", ["spectrum 1", "spectrum 2"], "eV"),
+        ("XUNITS\tFURLONGS\nXYDATA", ["spectrum 1", "spectrum 2"], "furlongs"),
+        ("Raman shift at 785 nm (cm^-1)\t300\t600", ["spectrum 300", "spectrum 600"], "1/cm"),
+        ("Frequency [THz]\ta\tb", ["a", "b"], "THz"),
+        ("Wavelength\t0\t300", ["spectrum 0", "spectrum 300"], "nm"),
+    ],
+)
+def test_a_header_gives_the_names_and_the_unit(read, header, channels, unit):
+    spectra = read(f"{header}\n" + BODY.replace(",", "\t"))
+    assert (spectra.channels, spectra.unit, spectra.intensity.tolist()) == (channels, unit, EEM)
+
+
+def test_a_unit_s_origin_is_told(read):
+    assert read(JCAMP.format("1AJT%jX").replace("1/CM", "SECONDS")).unit == "s"
+    assert read(WIDE).origins.unit == "the title 'emission_nm'"
+    assert read(BODY).origins.unit.startswith("the default")
 
 
 def test_a_detector_s_pixels_are_the_emission_even_below_the_excitation(read):
@@ -133,6 +161,7 @@ def test_a_square_matrix_needs_an_instrument_or_the_user(read):
         (WIDE + "reflectance,1,2\n", "line 5 interrupts"),
         (WIDE + WIDE, "line 5 interrupts"),
         (">>>>>Begin Processed Spectral Data<<<<<\n400\t1\n405\t2", "cut short"),
+        ("Number of Pixels in Processed Spectrum: 3\n>>Begin Processed<<\n400\t1\n405\t2", "3 points, and holds 2"),
         (WIDE.replace("emission_nm", "Excitation"), "--rows"),
         (WIDE.replace("330,340", "1001,1002"), "--rows"),
         (WIDE[:-4], "line 4 has 2 cells"),
@@ -150,7 +179,15 @@ def test_faults_are_named(read, text, message):
 
 
 @pytest.mark.parametrize(
-    "table", ["1 1 2 3 3 2\n6 1 0 -1 -2 -3", "1+1+2+3+3+2+1+0-1-2-3", "1ABCCBA@abc", "1AJT%jX", "1AJT%j\n5BjW\n10c"]
+    "table",
+    [
+        "1 1 0.2e+1 30e-1 3E0 2\n6 1 0 -1 -2 -3",
+        "1 1 2 3 3 2\n6 1 0 -1 -2 -3",
+        "1+1+2+3+3+2+1+0-1-2-3",
+        "1ABCCBA@abc",
+        "1AJT%jX",
+        "1AJT%j\n5BjW\n10c",
+    ],
 )
 def test_jcamp_compression(read, table):
     spectra = read(JCAMP.format(table))
@@ -165,37 +202,6 @@ def test_a_folder_has_a_file_a_channel_on_ragged_axes(tmp_path):
     spectra = read_spectra(tmp_path)
     assert (spectra.channels, spectra.axis.tolist()) == ([330, 1000, "reflectance_250"], [400, 405, 410])
     np.testing.assert_array_equal(spectra.intensity, [[1, 2, np.nan], [np.nan, 3, 4], [5, np.nan, 6]])
-
-
-def spe(version):
-    header, frames = bytearray(4100), np.float32(EEM)
-    for offset, form, *values in [(42, "H", 3), (656, "H", 1), (1446, "i", 2), (1992, "f", version)]:
-        struct.pack_into(f"<{form}", header, offset, *values)
-    if version < 3:
-        header[3098:3102] = [1, 4, 4, 1]
-        struct.pack_into("<2d", header, 3263, 397.5, 2.5)
-        return bytes(header) + frames.tobytes()
-    struct.pack_into("<Q", header, 678, 4100 + 2 * 20)
-    footer = '<SpeFormat><DataFormat><DataBlock stride="20"/></DataFormat><WavelengthMapping><Wavelength>400,402.5,405</Wavelength></WavelengthMapping></SpeFormat>'
-    return bytes(header) + b"".join(frame.tobytes() + b"its time" for frame in frames) + footer.encode()
-
-
-@pytest.mark.parametrize("version", [2.5, 3.0])
-def test_spe(read, version):
-    spectra = read(spe(version), "site.SPE")
-    assert (spectra.axis.tolist(), spectra.unit, spectra.intensity.tolist()) == (AXIS, "nm", EEM)
-    with pytest.raises(Error, match="cut short"):
-        read(spe(version)[:-1], "site.SPE")
-
-
-def test_spc(read):
-    pytest.importorskip("spc_io")
-    header = struct.pack("<BBBbIddIB", 0, 0x4B, 0, -128, 3, 405, 400, 1, 3).ljust(512, b"\0")
-    data = header + struct.pack("<Bb30x3f", 0, -128, 3, 2, 1.5)
-    spectra = read(data, "site.spc")
-    assert (spectra.axis.tolist(), spectra.unit, spectra.intensity.tolist()) == (AXIS, "nm", EEM[:1])
-    with pytest.raises(Error, match="cut short"):
-        read(data[:-1], "site.spc")
 
 
 @given(

@@ -172,3 +172,21 @@ def test_a_result_reopens_with_its_verdict_and_spectra(tmp_path, model):
     np.testing.assert_array_equal(back.arrays["intensity"], result.arrays["intensity"])
     pd.testing.assert_frame_equal(back.objects, result.objects)
     assert list(spectra.analyze(Visit(7).site().measurement, device="cpu").objects) == list(result.objects)
+
+
+def as_one_table(path, study):
+    table = pd.DataFrame(study.intensity[:, 0], columns=study.emission_nm)
+    table.insert(0, "Diagnosis", study.labels)
+    table.assign(patient=study.subjects).to_csv(path, index=False)
+    return path
+
+
+def test_a_study_in_one_table_gives_the_model_of_its_arrays(tmp_path, bands):
+    study = bands(points=47)
+    study = replace(study, intensity=study.intensity[:, :1], channels=("spectrum",))
+    table, columns = as_one_table(tmp_path / "study.csv", study), {"label_column": "diagnosis"}
+    model = spectra.train(table, "cpu", subject_column="patient", **columns)
+    site = Measurement(study.channels, study.emission_nm, study.intensity[2])
+    expected = verdict(site, spectra.train(study, "cpu")).probabilities
+    assert spectra.analyze(table, model, "cpu", spectrum_number=3).verdict.probabilities == pytest.approx(expected)
+    assert len(set(spectra.read_study(table, row_subjects=True, **columns).subjects)) == len(study.labels)

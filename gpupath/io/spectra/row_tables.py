@@ -5,6 +5,7 @@ ones: a matrix has just one, and it holds wavelengths.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby, islice
 from pathlib import Path
@@ -23,7 +24,7 @@ from gpupath.io.tables.numerals import Ambiguous, is_blank, is_number, with_poin
 LAYOUT = "a spectrum a row"
 
 _LINE = re.compile(r".*\n|.+")
-_TWO_NUMBERS = re.compile(r"\d[^,;\t| ]{0,9}[,;\t| ]+[^,;\t|]{0,16}?\d")
+_TWO_NUMBERS = re.compile(r"\d[^,;\t|]{0,9}?[,;\t| ]++[^,;\t|]{0,16}?\d")
 _NUMBERED = re.compile(r"([^\W\d]{0,12}[ .]?)??([-+]?\d[\d.,]*(?:[eE][-+]?\d+)?)[ _]?(nm|cm\D{1,3}[1¹]|1/cm|[uµ]m|eV)?")
 """A title such as `400`, `X400.5`, `wl_400` or `400 cm-1`, in three parts."""
 _NAMES_SPECTRA = re.compile(
@@ -85,6 +86,8 @@ def read_row_table(text: str, path: Path, told: bool) -> Contents | None:
         return None
     if fault:
         raise fault
+    if twice := [title for title, count in Counter(filter(None, titles)).items() if count > 1]:
+        raise Error(f"{path} has two columns named {twice[0]!r}. Remove or rename one.")
     axis, values = _values(path, header, rows)
     if unit is None and axis[0] < 10 and axes.is_consecutive(axis):
         unit, stated = "pixel", "the titles, which only count the columns"

@@ -1,6 +1,7 @@
 """Binary spectrum files: Galactic SPC, Princeton Instruments SPE 2 and 3, Renishaw WDF and Bruker OPUS."""
 
 import struct
+import warnings
 from io import BytesIO
 from pathlib import Path
 from xml.etree import ElementTree
@@ -16,7 +17,7 @@ _SPC_UNITS = {1: "1/cm", 2: "um", 3: "nm", 4: "s", 5: "min", 13: "1/cm", 14: "eV
 _SPE_TYPES = {0: "<f4", 1: "<i4", 2: "<i2", 3: "<u2", 5: "<f8", 6: "u1", 8: "<u4"}
 _SPE_HEADER_BYTES = 4100
 _SPE_NANOMETRES = 4
-_WDF_UNITS = {1: "1/cm", 2: "1/cm", 3: "nm", 4: "eV", 5: "um", 12: "s", 16: "pixel"}
+_WDF_UNITS = {1: "1/cm", 2: "nm", 3: "nm", 4: "eV", 5: "um", 12: "s", 16: "pixel"}
 _WDF_PLACES = {3: "x", 4: "y", 5: "z"}
 _WDF_BLOCK_HEAD = struct.Struct("<4siQ")
 """A block's name, its id, and its size with this head."""
@@ -113,7 +114,9 @@ def read_wdf(data: bytes, path: Path) -> Contents:
 
 def read_opus(data: bytes, path: Path) -> Contents:
     """The last finished spectrum that OPUS saved or, if there is none, the sample's single-channel spectrum."""
-    file = optional("brukeropus", "brukeropus", path).read_opus(str(path))
+    with warnings.catch_warnings(action="ignore"):  # about an escape in its own docstring
+        brukeropus = optional("brukeropus", "brukeropus", path)
+    file = brukeropus.read_opus(str(path))
     if any(entry["start"] + entry["size"] > len(data) for entry in file.directory.toc):
         raise Error(f"{path} is cut short: its directory lists blocks past its end.")
     kinds = {key: key.partition("_")[0] for key in file.all_data_keys}
