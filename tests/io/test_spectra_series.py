@@ -164,6 +164,7 @@ def test_a_row_with_gaps_keeps_its_place(save):
         (STUDY.replace("8,b", "8,b,c"), "line 3 has 15 cells, and the header has 14"),
         (STUDY[:-30], "line 4 has .* cells, and the header has 14"),
         (STUDY.replace("8,NA", '8,"NA'), "line 4 is not valid CSV"),
+        (STUDY.replace("410", "41O", 1), "numbered column '400' apart from those of its axis"),
         (STUDY.replace("label", "lable"), "Did you mean 'label'"),
         (STUDY.replace("subject", "label"), "two columns named 'label'"),
         (text(["nm", 330], *zip(AXIS, VALUES[0], strict=True)), "holds the spectra of one site"),
@@ -175,9 +176,9 @@ def test_faults_in_a_study_are_named(save, content, message):
 
 
 def test_a_number_past_the_end_and_a_missing_column_are_named(save):
-    with pytest.raises(Error, match="spectrum_number is 4, and .* has only 1 to 3"):
+    with pytest.raises(Error, match=r"spectrum_number is 4, and .* has only 1 to 3"):
         read_spectra(save(STUDY), number=4)
-    with pytest.raises(Error, match="no column 'labl'. Did you mean 'label'"):
+    with pytest.raises(Error, match=r"no column 'labl'. Did you mean 'label'"):
         read_manifest(save(STUDY), columns={"label": "labl"})
 
 

@@ -86,8 +86,7 @@ def read_row_table(text: str, path: Path, told: bool) -> Contents | None:
         return None
     if fault:
         raise fault
-    if twice := [title for title, count in Counter(filter(None, titles)).items() if count > 1]:
-        raise Error(f"{path} has two columns named {twice[0]!r}. Remove or rename one.")
+    _check_titles(path, header, titles)
     axis, values = _values(path, header, rows)
     if unit is None and axis[0] < 10 and axes.is_consecutive(axis):
         unit, stated = "pixel", "the titles, which only count the columns"
@@ -281,6 +280,20 @@ def _lies_in_rows(down: np.ndarray, across: np.ndarray, named: bool, unit: str |
     if light_down:
         return False if not wider or across.max() < SHORTEST_NM else None
     return wider if max(len(down), len(across)) >= 2 * min(len(down), len(across)) else None
+
+
+def _check_titles(path: Path, header: _Header, others: list[str]) -> None:
+    """No part of the spectra may be left among the other columns."""
+    if twice := [title for title, count in Counter(filter(None, others)).items() if count > 1]:
+        raise Error(f"{path} has two columns named {twice[0]!r}. Remove or rename one.")
+    parts = [part for part in map(_NUMBERED.fullmatch, others) if part]
+    counts = Counter(part[1] or "" for part in parts)
+    if stray := [part[0] for part in parts if not part[1] or counts[part[1]] >= axes.FEWEST_POINTS]:
+        raise Error(
+            f"{path} has the numbered column {stray[0]!r} apart from those of its axis, {header.titles[header.start]} "
+            f"to {header.titles[header.stop - 1]}. Keep them side by side, and give each channel a row of its own, "
+            "under a column `channel`."
+        )
 
 
 def _values(path: Path, header: _Header, rows: list[_Row]) -> tuple[np.ndarray, np.ndarray]:
