@@ -1,10 +1,13 @@
 """`gpupath inspect`."""
 
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, TypeAlias
 
 import h5py
+import numpy as np
 from cyclopts import Parameter
 
 from gpupath.cli.output import say
@@ -52,7 +55,8 @@ def _describers(path: Path) -> list[Callable[[Path], Rows]]:
     files = [each for pattern in ("*", "*/img_*") for each in path.glob(pattern)] if path.is_dir() else [path]
     if ndtiff_index(path) or path.suffix == ".zarr" or any(each.suffix.lower() in _IMAGE_ENDINGS for each in files):
         return [_images, _spectra] if path.suffix.lower() == ".mat" else [_images]
-    return [_spectra, _tile_list]
+    listed = path.suffix.lower() == ".pos" or re.search("position|tileconfiguration", path.name.lower())
+    return [_position_list, _spectra] if listed else [_spectra, _manifest, _position_list]
 
 
 def _images(path: Path) -> Rows:
@@ -63,10 +67,12 @@ def _images(path: Path) -> Rows:
         with stacks.open_series(path) as found:
             if not found:
                 raise Error(f"{path} holds no image.")
-            for number, series in enumerate(found[:_MOST_LISTED]):
+            forms = {(each.axes, each.shape, each.dtype, each.spacing_um) for each in found}
+            shown = found[: 1 if len(forms) == 1 else _MOST_LISTED]
+            for number, series in enumerate(shown):
                 yield from _series(series, f"series {number}" if len(found) > 1 else "holds")
-            if len(found) > _MOST_LISTED:
-                yield "", f"and {len(found) - _MOST_LISTED} more series"
+            if len(found) > len(shown):
+                yield "more series", f"{len(found) - len(shown)}" + ", of the same shape and scale" * (len(forms) == 1)
             if parts := found[0].parts:
                 yield "files", f"{len(parts)}: {_some([part.name for part in parts], 2)}"
             yield from _or_why_not("as a stack", path, _as_stack(path, found))
@@ -117,7 +123,7 @@ def _as_slide(path: Path) -> Rows:
     from gpupath.slide.reading import is_folder_of_tiles
 
     if is_folder_of_tiles(path):
-        yield from _tile_list(path)
+        yield from _tile_folder(path)
     elif isinstance(slide := slides.open_slide(path), slides.Scan):
         yield from _tiles(len(slide.images), slide.pixel_um, slide.stage)
     else:
@@ -126,13 +132,11 @@ def _as_slide(path: Path) -> Rows:
             yield "  pieces", f"{len(slide.scanned)}; any ground between them was not scanned"
 
 
-def _tile_list(path: Path) -> Rows:
-    from gpupath.slide.reading import is_folder_of_tiles, locate_tiles
+def _tile_folder(path: Path) -> Rows:
+    from gpupath.slide.reading import locate_tiles
     from gpupath.slide.settings import Facts
     from gpupath.slide.stitch.folders import indices_in_names
 
-    if not is_folder_of_tiles(path):
-        raise Error(f"{path} is no folder of tiles.")
     files, positions, scan, stage = locate_tiles(path, Facts())
     if scan:
         yield from _tiles(len(scan.images), scan.pixel_um, scan.stage)
@@ -147,13 +151,37 @@ def _tile_list(path: Path) -> Rows:
         )
 
 
+def _position_list(path: Path) -> Rows:
+    from gpupath.io.tables.positions import read_positions
+
+    positions = read_positions(path)
+    unit = "pixels" if positions.in_pixels else "um on the stage"
+    yield "holds", f"{len(positions.yx)} positions, at {_span(positions.yx)} {unit}"
+    if positions.files or positions.labels:
+        yield "  names", _some(positions.files or positions.labels, 3)
+    yield from _or_why_not("as a slide", path, _tile_folder(path))
+
+
+def _span(positions: np.ndarray) -> str:
+    return ", ".join(
+        f"{axis} {each.min():.1f} to {each.max():.1f}" for axis, each in zip("yx", positions.T, strict=True)
+    )
+
+
+def _manifest(path: Path) -> Rows:
+    from gpupath.io.manifest import read_manifest
+
+    rows = read_manifest(path)
+    yield "holds", f"a manifest of {len(rows)} specimens, of {len({row.subject for row in rows} - {None})} subjects"
+    if labels := Counter(row.label for row in rows if row.label):
+        yield "  labels", _some([f"{label} ({count})" for label, count in labels.items()])
+
+
 def _tiles(count: int, pixel_um: float | None, stage: Stage | None) -> Rows:
     yield "as a slide", f"{count} tiles, {_pixel(pixel_um)}"
     if stage:
-        low, high = stage.positions_um.min(axis=0), stage.positions_um.max(axis=0)
-        span = ", ".join(f"{axis} {first:.1f} to {last:.1f}" for axis, first, last in zip("yx", low, high, strict=True))
         frame = "on the stage" if stage.absolute else "relative to each other"
-        yield "  positions", f"centres at {span} um {frame}, from {stage.source}"
+        yield "  positions", f"centres at {_span(stage.positions_um)} um {frame}, from {stage.source}"
         names = ("flip_y", "flip_x", "swap_axes")
         stated = ", ".join(f"{name}={value}" for name, value in zip(names, stage.axes or (), strict=False))
         yield "  stage axes", stated or "not stated"

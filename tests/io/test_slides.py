@@ -60,6 +60,21 @@ def test_a_pyramid_gives_its_base_and_ignores_its_label(tmp_path, rgb):
     np.testing.assert_array_equal(pieced(path), tifffile.imread(path))
 
 
+def test_bio_formats_stores_plain_colours_in_planes_that_it_calls_ycbcr(tmp_path):
+    planes = np.uint8([200, 100, 30])[:, None, None].repeat(64, 1).repeat(96, 2)
+    layout = {"photometric": "rgb", "planarconfig": "separate", "tile": (32, 32), "compression": "jpeg"}
+    for software in ("OME Bio-Formats 7.3.1", "other"):
+        tifffile.imwrite(path := tmp_path / f"{software}.ome.tif", planes, software=software, **layout)
+        with tifffile.TiffFile(path, mode="r+") as file:
+            file.pages.first.tags["PhotometricInterpretation"].overwrite(6)
+    for reader in (pieced, read_tile):
+        np.testing.assert_allclose(
+            reader(tmp_path / "OME Bio-Formats 7.3.1.ome.tif"), np.moveaxis(planes, 0, 2), atol=1
+        )
+        with pytest.raises(Error, match="YCBCR"):
+            reader(path)
+
+
 def test_channels_and_series_are_chosen_not_guessed(tmp_path, rgb):
     path, planes = tmp_path / "a.ome.tif", np.moveaxis(rgb, 2, 0)
     with tifffile.TiffWriter(path) as file:

@@ -1,3 +1,4 @@
+import json
 import sys
 
 import h5py
@@ -7,6 +8,7 @@ import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from scipy.io import savemat
 
 from gpupath import Error
 from gpupath.io.images.stacks import read_stack, write_stack
@@ -179,6 +181,82 @@ def test_hdf5_is_scaled_by_element_size_um(tmp_path):
     stack = read_stack(tmp_path / "s.h5", series="t0/raw")
     np.testing.assert_array_equal(stack.image, ramp(3, 8, 9))
     assert stack.spacing_um == pytest.approx((0.3, 0.1, 0.1))
+
+
+@pytest.mark.parametrize("order", ["xyzc", "czyx", "tzxy"])
+def test_ilastik_names_its_axes(tmp_path, order):
+    image = ramp(5, 8, 9)
+    with h5py.File(tmp_path / "s.h5", "w") as file:
+        file["data"] = image[..., None].transpose(["zyx".find(axis) for axis in order])
+        file["data"].attrs["axistags"] = json.dumps({"axes": [{"key": axis} for axis in order]})
+    np.testing.assert_array_equal(read_stack(tmp_path / "s.h5", SPACING).image, image)
+
+
+def test_axes_that_are_named_and_not_understood_are_not_planes(tmp_path):
+    with h5py.File(tmp_path / "s.h5", "w") as file:
+        file["data"] = ramp(7, 8, 9)
+        file["data"].attrs["axistags"] = json.dumps({"axes": [{"key": axis} for axis in "eyx"]})
+    tifffile.imwrite(tmp_path / "lifetime.tif", ramp(7, 8, 9), metadata={"axes": "HYX"})
+    tifffile.imwrite(tmp_path / "own.tif", ramp(8, 8, 9), description="MyScope\nChannels: 2", metadata=None)
+    for path in tmp_path.iterdir():
+        with pytest.raises(Error, match="not understood"):
+            read_stack(path, SPACING)
+
+
+def test_imaris_loses_its_padding_and_keeps_its_scale(tmp_path):
+    def note(group, **texts):
+        group.attrs.update({name: np.frombuffer(str(text).encode(), "S1") for name, text in texts.items()})
+
+    image = ramp(2, 5, 6, 7)
+    with h5py.File(tmp_path / "s.ims", "w") as file:
+        for number, name in enumerate(["CARS", "SHG"]):
+            group = file.create_group(f"DataSet/ResolutionLevel 0/TimePoint 0/Channel {number}")
+            group["Data"] = np.pad(image[number], [(0, 3), (0, 2), (0, 1)])
+            note(group, ImageSizeZ=5, ImageSizeY=6, ImageSizeX=7)
+            note(file.create_group(f"DataSetInfo/Channel {number}"), Name=name)
+        extents = {"ExtMin0": -500, "ExtMax0": 3000, "ExtMin1": 0, "ExtMax1": 3000, "ExtMin2": 1000, "ExtMax2": 11000}
+        note(file.create_group("DataSetInfo/Image"), Unit="nm", **extents)
+    stack = read_stack(tmp_path / "s.ims", channel="SHG")
+    np.testing.assert_array_equal(stack.image, image[1], strict=True)
+    assert stack.spacing_um == SPACING
+
+
+def test_matlab_has_rows_columns_and_then_planes(tmp_path):
+    image = ramp(5, 8, 9)
+    savemat(tmp_path / "old.mat", {"stack": image.transpose(1, 2, 0), "scale": [2, 0.5, 0.5], "note": "text"})
+    with h5py.File(tmp_path / "new.mat", "w", userblock_size=512) as file:
+        file["stack"] = image.transpose(0, 2, 1)
+        file["stack"].attrs["MATLAB_class"] = np.bytes_("uint16")
+    for path in tmp_path.iterdir():
+        np.testing.assert_array_equal(read_stack(path, SPACING).image, image, strict=True)
+    savemat(tmp_path / "python.mat", {"stack": ramp(5, 8, 8)})
+    with pytest.raises(Error, match="--axes"):
+        read_stack(tmp_path / "python.mat", SPACING)
+    np.testing.assert_array_equal(read_stack(tmp_path / "python.mat", SPACING, axes="ZYX").image, ramp(5, 8, 8))
+
+
+def test_imagej_leaves_out_a_z_step_of_one_and_shifts_signed_values(tmp_path):
+    signed = ramp(5, 8, 9, dtype=np.int16) - 100
+    metadata = {"axes": "ZYX", "unit": "micron", "cf": 0, "c0": -32768.0, "c1": 1.0}
+    stored = (signed.astype(int) + 32768).astype(np.uint16)
+    tifffile.imwrite(tmp_path / "s.tif", stored, imagej=True, resolution=(2, 2), metadata=metadata)
+    stack = read_stack(tmp_path / "s.tif")
+    np.testing.assert_array_equal(stack.image, signed, strict=True)
+    assert stack.spacing_um == (1, 0.5, 0.5)
+
+
+@pytest.mark.parametrize("timing", [{}, {"finterval": 0.1}])
+def test_frames_are_offered_as_planes_only_if_they_have_no_times(tmp_path, timing):
+    tifffile.imwrite(tmp_path / "s.tif", ramp(6, 8, 9), imagej=True, metadata={"axes": "TYX", **timing})
+    with pytest.raises(Error, match="--time") as error:
+        read_stack(tmp_path / "s.tif", SPACING)
+    assert ("--axes ZYX" in str(error.value)) == (not timing)
+
+
+def test_a_format_that_is_not_read_is_named(tmp_path):
+    (tmp_path / "s.vsi").touch()
+    with pytest.raises(Error, match=r"Olympus VSI.*OME-TIFF"):
+        read_stack(tmp_path / "s.vsi")
 
 
 def ome_zarr(path, version, **options):

@@ -19,6 +19,8 @@ from gpupath.io.store import hdf5
 _ZARR_MARKS = ("zarr.json", ".zgroup", ".zattrs")
 _ZARR_AXES = {"time": "T", "channel": "C"}
 _LONGEST_COLOUR = 4
+_AXIS_ATTRIBUTES = ("axistags", "DIMENSION_LABELS", "axes")
+"""Those of ilastik and VIGRA, of HDF5 itself, and of many scripts."""
 _IMARIS_LEVEL = "DataSet/ResolutionLevel 0"
 _MATLAB_NUMBERS = {
     "double",
@@ -44,10 +46,11 @@ def open_hdf5(path: Path) -> Iterator[list[Series]]:
 def _hdf5_series(name: str, dataset: h5py.Dataset) -> Series:
     steps = np.ravel(dataset.attrs.get("element_size_um", ()))
     z, y, x = map(microns, [None, None, None, *steps][-3:])
-    if "axistags" in dataset.attrs:  # ilastik and VIGRA
-        source, names = "axistags", [axis["key"] for axis in json.loads(_text(dataset, "axistags"))["axes"]]
+    source = next((each for each in _AXIS_ATTRIBUTES if each in dataset.attrs), "")
+    if source == "axistags":
+        names = [axis["key"] for axis in json.loads(_text(dataset, source))["axes"]]
     else:
-        source, names = "DIMENSION_LABELS", [axis.label for axis in dataset.dims]
+        names = [each for each in _text(dataset, source) if each.isalpha()] if source else []
     if any(names):
         letters = [each.upper() if each.upper() in tuple("TCZYX") else "Q" for each in names]
         axes = "".join(letters) if len(letters) == dataset.ndim and {"Y", "X"} <= {*letters} else "Q" * dataset.ndim
@@ -107,9 +110,11 @@ def open_matlab(path: Path) -> Iterator[list[Series]]:
     from scipy.io import loadmat, whosmat
 
     def series(name: str, shape: tuple[int, ...], dtype: np.dtype, read: Any) -> list[Series]:
-        rest = "Z" if len(shape) == 3 and shape[2] > _LONGEST_COLOUR else "Q" * (len(shape) - 2)
-        source = "" if "Q" in rest else "MATLAB's order of rows, columns and planes"
-        return [Series(name, "YX" + rest, shape, dtype, read, axes_from=source)] if min(shape[:2]) > 1 else []
+        # An array that ends in two equal sides may well have come from Python, with its planes first.
+        plain = len(shape) == 3 and shape[2] > _LONGEST_COLOUR and not shape[0] != shape[1] == shape[2]
+        axes = "YXZ" if plain else "YX" + "Q" * (len(shape) - 2)
+        source = "" if "Q" in axes else "MATLAB's order of rows, columns and planes"
+        return [Series(name, axes, shape, dtype, read, axes_from=source)] if min(shape[:2]) > 1 else []
 
     def whole(name: str, shape: tuple[int, ...], dtype: np.dtype, index: Index) -> np.ndarray:
         require_memory(2 * math.prod(shape) * dtype.itemsize, f"Reading {path}")

@@ -90,7 +90,9 @@ def _scene(path: Path, name: str, blocks: list[_Subblock], facts: dict[str, Any]
         return whole
     top, left = map(min, zip(*tiles, strict=True))
     mosaic = [((at[0] - top, at[1] - left), _series(path, name, own, facts)) for at, own in tiles.items()]
-    return replace(whole, mosaic=mosaic, stage=lambda: None)
+    # Where planes or channels were shifted against each other, a box holds only some of them, and is no tile.
+    complete = all(tile.size(axis) == whole.size(axis) for _, tile in mosaic for axis in "TCZQ")
+    return replace(whole, mosaic=mosaic if complete else (), stage=lambda: None)
 
 
 def _series(path: Path, name: str, blocks: list[_Subblock], facts: dict[str, Any]) -> Series:

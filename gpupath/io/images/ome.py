@@ -66,7 +66,10 @@ def _first_of_set(path: Path) -> tuple[Element, Path] | None:
     names = sorted(os.listdir(path.parent))  # noqa: PTH208 - a folder may hold many thousands
     alike = [name for name in names if name.endswith(path.suffix) and pattern_of(name) == pattern]
     companions = [name for name in names if name.endswith(".companion.ome") and not name.startswith(".")]
-    for holder in (path.with_name(name) for name in [*companions, *alike[:1]] if name != path.name):
+    of_channel = [name for name in alike if name.split("_")[0] == path.name.split("_")[0]]
+    for name in dict.fromkeys([*companions, *alike[:1], *of_channel[:1]]):
+        if (holder := path.with_name(name)) == path:
+            continue
         try:
             root = _own(holder)
         except (ValueError, ElementTree.ParseError):  # a neighbour's damage is not this file's
@@ -81,11 +84,12 @@ def file_names(root: Element) -> list[str]:
     return list(dict.fromkeys(link.attrib["FileName"] for link in root.iterfind(".//{*}UUID[@FileName]")))
 
 
-def linked_by_name(root: Element, opened: Path) -> str:
-    """The XML for tifffile to open a set from one of its files. It tells files apart by UUID, which not all write."""
-    root.set("UUID", opened.name)
+def linked_by_name(root: Element, folder: Path) -> str:
+    """The XML for tifffile to open a set from its first file. It tells files apart by UUID, which not all write."""
+    root.set("UUID", file_names(root)[0])
     for link in root.iterfind(".//{*}UUID[@FileName]"):
-        link.text = link.get("FileName")
+        link.text = link.attrib["FileName"]
+        link.set("FileName", str(folder.absolute() / link.text))
     return ElementTree.tostring(root, encoding="unicode")
 
 

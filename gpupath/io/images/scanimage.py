@@ -157,8 +157,10 @@ def _layout(path: Path, header: Header, page: Any) -> _Layout:
     fast = "fast" in mode if mode else header.number(*_FAST)
     if fast:
         flyback = header.number(*_FLYBACK) * header.number(*_DISCARDS, default=1)
-        if imaged := header.number("hStackManager.numFramesPerVolume"):
-            flyback = header.number("hStackManager.numFramesPerVolumeWithFlyback", default=imaged + flyback) - imaged
+    if imaged := header.number("hStackManager.numFramesPerVolume"):
+        flyback = header.number("hStackManager.numFramesPerVolumeWithFlyback", default=imaged + flyback) - imaged
+    if fast:
+        if imaged:
             frames = imaged / slices
         elif with_flyback := header.number("hFastZ.numFramesPerVolume"):
             frames = (with_flyback - flyback) / slices

@@ -147,7 +147,8 @@ def with_axes(path: Path, series: Series, given: str | None) -> Series:
         if len(letters) == len(series.shape):
             longer = list(range(len(letters)))
         distinct = set(letters)
-        if not len(longer) == len(letters) == len(distinct) or not set("YX") <= distinct <= set("PTCZYXS"):
+        allowed = set("TCZYXS") | {a for a, n in zip(letters, longer, strict=False) if a == series.axes[n] == "P"}
+        if not len(longer) == len(letters) == len(distinct) or not set("YX") <= distinct <= allowed:
             raise Error(
                 f"axes is {given!r}, and {path} has the shape {shape}. Give a letter for each dimension: "
                 "Y and X, and any of Z, C (channel), T (time) and S (colour)."

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import tifffile
@@ -29,6 +29,7 @@ from gpupath.io.images.pieces import (
     piece_shape,
 )
 from gpupath.io.images.series import Series, Stage, choose, microns, stage_axes
+from gpupath.io.images.slices import Reach
 from gpupath.io.images.stacks import open_series
 from gpupath.io.images.tiffs import TIFF
 
@@ -91,18 +92,16 @@ def open_slide(
         channels: The one to take as grey, or the three to take as red, green and blue.
         pixel_um: Replaces the file's pixel size where tiles are placed in pixels.
     """
-    return _open(path, series, channels, pixel_um, tiled=True)
+    return _open(path, series, channels, pixel_um, "set", tiled=True)
 
 
 def open_image(path: Path, series: int | None = None, channels: Sequence[int] | None = None) -> LargeImage:
     """One image, as `open_slide` gives it. Of a scan, `series` must choose a tile."""
-    picture = _open(path, series, channels, None, tiled=False)
-    assert isinstance(picture, LargeImage)
-    return picture
+    return cast(LargeImage, _open(path, series, channels, None, "set", tiled=False))
 
 
 def _open(
-    path: Path, series: int | None, channels: Sequence[int] | None, pixel_um: float | None, tiled: bool
+    path: Path, series: int | None, channels: Sequence[int] | None, pixel_um: float | None, reach: Reach, tiled: bool
 ) -> LargeImage | Scan:
     ending = path.suffix.lower()
     if not path.exists():
@@ -116,7 +115,7 @@ def _open(
         if needs_openslide(path):
             picture = _open_vendor(path)
         else:
-            fields = _choose_fields(path, files.enter_context(open_series(path, "set")), series)
+            fields = _choose_fields(path, files.enter_context(open_series(path, reach)), series)
             if tiled and (scan := _scan(path, fields, channels, pixel_um, files)):
                 return scan
             header, position = fields[choose(path, "series", None, len(fields), [each.name for each, _ in fields])]
@@ -173,7 +172,7 @@ def read_tile(path: Path, channels: Sequence[int] | None = None) -> np.ndarray:
                 CPU.require(page.nbytes, f"Reading {path}")
                 pixels = page.asarray(squeeze=False, maxworkers=1)[:, 0]
                 return as_shown(page)(np.moveaxis(pixels, 0, 2).reshape(*pixels.shape[1:3], -1))
-    picture = open_image(path, channels=channels)
+    picture = cast(LargeImage, _open(path, None, channels, None, "file", tiled=False))
     CPU.require(3 * math.prod(picture.shape), f"Reading {path}")
     return picture.read(0, picture.shape[0], 0, picture.shape[1])
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, ParseError
 
 import numpy as np
 import tifffile
@@ -63,16 +63,15 @@ def open_tiff(path: Path, alone: bool = False) -> Iterator[list[Series]]:
         file = None if path.suffix.lower() == ".ome" else stack.enter_context(scanimage.open_plain(path))
         if file is not None and not file.pages:
             raise Error(f"{path} is damaged or cut short: it holds no image.")
-        described = ome.description(path, file, alone)
+        try:
+            described = ome.description(path, file, alone)
+        except (Error, ParseError):
+            if file is None or not file.is_imagej:
+                raise
+            described, alone = None, True  # Micro-Manager also describes each file's own pages, for ImageJ
         parts = _files_of_set(path, *described) if described else []
         if described and parts and not alone:
-            if not (
-                first := next((part for part in [path, *parts[1:]] if part.suffix != ".ome" and part.is_file()), None)
-            ):
-                raise Error(f"{path} describes a set of images, and none of them is beside it.")
-            xml = ome.linked_by_name(described[0], first)
-            file = stack.enter_context(tifffile.TiffFile(first, omexml=xml, is_mmstack=False, is_shaped=False))
-            yield _ome_series(path, file, described[0], parts)
+            yield _open_set(path, described[0], parts, stack)
         elif file is None:
             raise Error(f"{path} holds no image, and names no file that does.")
         elif described and not parts:
@@ -101,6 +100,16 @@ def _files_of_set(path: Path, root: Element, holder: Path) -> list[Path]:
     return [] if whole else [holder, *(holder.parent / name for name in names)]
 
 
+def _open_set(path: Path, root: Element, parts: Sequence[Path], stack: ExitStack) -> list[Series]:
+    if missing := [part.name for part in parts if not part.is_file()]:
+        raise Error(f"{path} belongs to a set of files that is incomplete: {missing[0]} is missing.")
+    if len(parts) < 2:
+        raise Error(f"{path} holds no image, and names no file that does.")
+    xml = ome.linked_by_name(root, parts[0].parent)
+    file = stack.enter_context(tifffile.TiffFile(parts[1], omexml=xml, is_mmstack=False, is_shaped=False))
+    return _ome_series(path, file, root, list(dict.fromkeys(parts)))
+
+
 def _reopened(path: Path, file: tifffile.TiffFile, stack: ExitStack, alone: bool) -> tifffile.TiffFile:
     if "IndexMap" in (file.micromanager_metadata or {}) and not alone:  # a stack whose OME-XML was never written
         return stack.enter_context(tifffile.TiffFile(path))
@@ -112,13 +121,12 @@ def _reopened(path: Path, file: tifffile.TiffFile, stack: ExitStack, alone: bool
 
 
 def _ome_series(path: Path, file: tifffile.TiffFile, root: Element, parts: Sequence[Path]) -> list[Series]:
-    if missing := [part.name for part in parts if not part.is_file()]:
-        raise Error(f"{path} is one file of an incomplete set: {missing[0]} is missing.")
     images, found = root.findall("{*}Image"), [series for series in file.series if series.kind == "ome"]
     if len(images) != len(found):
         raise Error(f"{path} is incomplete: its OME-XML describes {len(images)} images, and {len(found)} are there.")
+    of_set = {"parts": parts, "mislabelled": False} if parts else {}
     return [
-        _series(path, file, series, ome.facts(root, image) | {"parts": list(dict.fromkeys(parts))}, image)
+        _series(path, file, series, ome.facts(root, image) | of_set, image)
         for series, image in zip(found, images, strict=True)
     ]
 
