@@ -32,6 +32,7 @@ STACKS: dict[str, tuple[dict[str, Any], Any, tuple[float, float] | None]] = {
     "formats/xyz__multiple_images.czi": ({"series": 1}, 1, (0.3, 0.1956)),
     "formats/cluster.nd2": ({"time": 2, "channel": 1}, np.s_[2, :, 1], (0.5, 0.1678)),
     "formats/LeicaLASX_wavelength-sweep_example.lif": ({"series": 2, "time": 1, "channel": 3}, (1, 3), (0.5, 0.1048)),
+    "formats/scanimage_time_series.tif": ({"time": 29}, 29, None),
     "formats/test.oib": ({"channel": 2}, 2, (1.0, 0.177)),
     "formats/multi-channel-z-series.ome.tif": ({"channel": 1}, 1, None),
     "formats/cells3d2ch_legacy.tiff": ({"channel": "nuclei"}, 1, None),
@@ -85,6 +86,8 @@ def library_stack(path: Path, index: Any) -> np.ndarray:
             return file.scenes[index].asarray() if hasattr(file, "scenes") else file.asarray()[0, 0, index]
     if path.suffix == ".lif":
         return import_module("liffile").imread(path, 2)[index]
+    if "scanimage" in path.name:
+        return tifffile.imread(path, key=index, is_scanimage=False)
     module = import_module({".nd2": "nd2", ".oib": "oiffile"}.get(path.suffix, "tifffile"))
     return module.imread(path)[index]
 
@@ -153,6 +156,24 @@ def simulated_stacks(folder: Path, image: np.ndarray, repeats: int) -> None:
         compare(f"read simulated {size}, {path.name}", read, partial(library_stack, path, ()), repeats)
 
 
+def simulated_sets(folder: Path, image: np.ndarray, repeats: int) -> None:
+    """Two channels, as ScanImage and as a file a plane. The library reads the same one."""
+    size, pages = " x ".join(map(str, image.shape)), np.repeat(image, 2, axis=0)
+    header = f"SI.hChannels.channelSave = [1;2]\nSI.hStackManager.numSlices = {len(image)}"
+    (folder / "slices").mkdir()
+    with tifffile.TiffWriter(folder / "scanimage.tif", bigtiff=True) as file:
+        for number, page in enumerate(pages):
+            file.write(page, software=header, metadata=None)
+            tifffile.imwrite(folder / "slices" / f"z{number // 2:03}_ch{number % 2}.tif", page, metadata=None)
+    libraries = {
+        "scanimage.tif": partial(tifffile.imread, folder / "scanimage.tif", key=range(1, len(pages), 2)),
+        "slices": partial(tifffile.imread, sorted((folder / "slices").glob("*_ch1.tif"))),
+    }
+    for name, library in libraries.items():
+        read = partial(read_stack, folder / name, (1, 0.4, 0.4), channel=1)
+        compare(f"read simulated {size}, one channel of {name}", read, library, repeats)
+
+
 def records(folder: Path, image: np.ndarray, rows: int, repeats: int) -> None:
     """Against h5py with the same contents, compression and flush to the disk."""
     z, y, x = np.indices(image.shape, np.int32, sparse=True)
@@ -192,6 +213,7 @@ def main() -> None:
         manifest(Path(folder), rows)
         (Path(folder) / "stacks").mkdir()
         simulated_stacks(Path(folder) / "stacks", image, repeats)
+        simulated_sets(Path(folder), image, repeats)
         records(Path(folder), image, rows // 5, repeats)
 
 

@@ -12,7 +12,7 @@ from cyclopts import Parameter
 
 from gpupath.cli.output import say
 from gpupath.errors import Error
-from gpupath.io.formats import identify
+from gpupath.io.formats import identify, refuse_unread
 from gpupath.io.images import slides, stacks
 from gpupath.io.images.micromanager import ndtiff_index
 from gpupath.io.images.series import Series, Stage
@@ -43,6 +43,8 @@ def inspect(
         kind = "a folder" if file.is_dir() else (known := identify(file)) and known.name
         say(f"{file}: {kind}" if kind else file, *(f"  {title:<{_TITLE_WIDTH}}{text}" for title, text in rows))
         return
+    if file.suffix.lower() not in _IMAGE_ENDINGS:
+        refuse_unread(file)
     raise failures[0]
 
 

@@ -161,6 +161,12 @@ def test_slices_are_in_numeric_order_and_a_gap_is_an_error(tmp_path, ending):
         Image.fromarray(plane).save(tmp_path / f"case4_z{number}.{ending}")
     (tmp_path / f"._case4_z1.{ending}").write_text("a Mac's shadow file")
     np.testing.assert_array_equal(read_stack(tmp_path, SPACING).image, image)
+    cut = tmp_path / f"case4_z7.{ending}"
+    for length in (0, 30, cut.stat().st_size - 40):
+        Image.fromarray(image[6]).save(cut)
+        cut.write_bytes(cut.read_bytes()[:length])
+        with pytest.raises(Error, match="z7"):
+            read_stack(tmp_path, SPACING)
     Image.fromarray(image[0, :5]).save(tmp_path / f"case4_z7.{ending}")
     with pytest.raises(Error, match=r"z7.* is not one uint16 image of the shape"):
         read_stack(tmp_path, SPACING)

@@ -19,7 +19,7 @@ import numpy as np
 import tifffile
 
 from gpupath.errors import Error
-from gpupath.io.images.series import Series, Spacing, even_step, gather, microns
+from gpupath.io.images.series import Index, Series, Spacing, even_step, microns, positions
 
 _SETTING = re.compile(r"(?:^|(?<=[\r\n]))(?:(?:scanimage\.)?SI\d?|state)\.([\w.]+) ?= ?([^\r\n]*)")
 
@@ -103,10 +103,14 @@ def open_scanimage(path: Path, file: tifffile.TiffFile, header: Header) -> Itera
         pages = [(each, number) for each in files for number in range(len(each.pages))]
         channels, per_volume = len(layout.channels), layout.slices * layout.repeats + layout.flyback
 
-        def frame(time: int, z: int, channel: int) -> np.ndarray:
-            volume, repeat = divmod(time, layout.repeats)
-            holder, number = pages[(volume * per_volume + z * layout.repeats + repeat) * channels + channel]
-            return holder.pages[number].asarray()
+        def read(index: Index) -> np.ndarray:
+            chosen = positions(index[:3], shape[:3])
+            planes = np.empty((len(chosen), *first.shape), dtype)
+            for plane, (time, z, channel) in zip(planes, chosen, strict=True):
+                volume, repeat = divmod(time, layout.repeats)
+                holder, number = pages[(volume * per_volume + z * layout.repeats + repeat) * channels + channel]
+                holder.pages[number].asarray(out=plane)
+            return planes[(slice(None), *index[3:])]
 
         shape = (_volumes(path, layout, len(pages)) * layout.repeats, layout.slices, channels, *first.shape)
         dtype = np.dtype(first.dtype)
@@ -116,7 +120,7 @@ def open_scanimage(path: Path, file: tifffile.TiffFile, header: Header) -> Itera
                 axes="TZC" + first.axes,
                 shape=shape,
                 dtype=dtype,
-                read=partial(gather, frame, 3, shape, dtype),
+                read=read,
                 spacing_um=_spacing(header, layout, first),
                 channels=[f"Channel {number}" for number in layout.channels],
                 bit_depth=int(header.number("hChannels.channelAdcResolution")) or None,

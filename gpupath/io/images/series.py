@@ -211,14 +211,20 @@ def unnamed_axes(shape: Sequence[int]) -> str:
     return "Q" * (len(shape) - 2) + "YX"
 
 
+def positions(index: Index, shape: Sequence[int]) -> list[tuple[int, ...]]:
+    """Every position that `index` takes in an array of this shape, in order."""
+    return list(
+        product(*(range(n) if isinstance(each, slice) else [each] for each, n in zip(index, shape, strict=True)))
+    )
+
+
 def gather(
     frame: Callable[..., np.ndarray], outer: int, shape: Sequence[int], dtype: np.dtype, index: Index
 ) -> np.ndarray:
     """Read `index` from a file that gives one frame for each position in its first `outer` dimensions."""
-    ranges = [range(size) if isinstance(each, slice) else [each] for each, size in zip(index, shape, strict=True)]
-    positions = list(product(*ranges[:outer]))
+    chosen = positions(index[:outer], shape[:outer])
     inner = [size for each, size in zip(index[outer:], shape[outer:], strict=True) if isinstance(each, slice)]
-    frames = np.empty((len(positions), *inner), dtype)
-    for number, position in enumerate(positions):
+    frames = np.empty((len(chosen), *inner), dtype)
+    for number, position in enumerate(chosen):
         frames[number] = frame(*position).reshape(shape[outer:])[index[outer:]]
     return frames

@@ -2,9 +2,10 @@
 
 import math
 import re
+import struct
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from itertools import pairwise, product
 from pathlib import Path
@@ -12,11 +13,12 @@ from typing import Literal, NamedTuple, TypeAlias
 from xml.etree import ElementTree
 
 import numpy as np
+import tifffile
 
 from gpupath.errors import Error
 from gpupath.io.files import listing, read_bytes
 from gpupath.io.images.ome import pattern_of
-from gpupath.io.images.series import Index, Series, Spacing, even_step, microns
+from gpupath.io.images.series import Index, Series, Spacing, even_step, microns, positions
 
 Reach: TypeAlias = Literal["file", "set", "folder"]
 """How much is opened with a file: its own pages, the files that its metadata lists, or also those named like it."""
@@ -105,16 +107,16 @@ def _by_names(folder: Path, files: Sequence[Path], opener: Opener, settings: _Se
     outer = tuple(map(len, labels))
 
     def read(index: Index) -> np.ndarray:
-        ranges = [range(size) if isinstance(each, slice) else [each] for each, size in zip(index, outer, strict=False)]
-        chosen, inner = [table[position] for position in product(*ranges)], index[len(outer) :]
+        chosen, inner = [table[at] for at in positions(index[: len(outer)], outer)], index[len(outer) :]
         size = math.prod(size for each, size in zip(inner, first.shape, strict=True) if isinstance(each, slice))
         planes = np.empty((len(chosen), size), first.dtype)
         for plane, file in zip(planes, chosen, strict=True):
+            if first.pages and first.axes == "YX" and _read_page(file, plane.reshape(first.shape)):
+                continue
             with opener(file, "file") as found:
                 if [(each.shape, each.dtype) for each in found] != [(first.shape, first.dtype)]:
-                    raise Error(
-                        f"{file} is not one {first.dtype} image of the shape {first.shape}, like {files[0].name}."
-                    )
+                    like = f"of the shape {first.shape}, like {files[0].name}"
+                    raise Error(f"{file} is not one {first.dtype} image {like}.")
                 plane[:] = found[0].read(inner).ravel()
         return planes
 
@@ -136,6 +138,16 @@ def _by_names(folder: Path, files: Sequence[Path], opener: Opener, settings: _Se
         mislabelled=settings is None,
         parts=files,
     )
+
+
+def _read_page(file: Path, out: np.ndarray) -> bool:
+    """Fill `out` from a TIFF that is one such page and no more. Its metadata would cost as much as its pixels."""
+    with suppress(ValueError, IndexError, struct.error), tifffile.TiffFile(file) as tiff:
+        page = tiff.pages.first
+        if page.is_contiguous and (page.shape, page.dtype) == (out.shape, out.dtype) and not tiff.pages.is_multipage:
+            page.asarray(out=out)
+            return True
+    return False
 
 
 def _grid(folder: Path, files: Sequence[Path], unlabelled: str) -> tuple[str, list[list[str]], dict[Index, Path]]:
