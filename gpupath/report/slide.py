@@ -27,7 +27,7 @@ def result_sections(result: Result) -> list[Section]:
         f"and {flags['unusual']} with features that are undefined{' or far outside training' * classified}."
     )
     if classified:
-        summary += f" Of the rest, {result.features['suitable_cells']} are suitable cells."
+        summary += f" Of the rest, {result.suitable_cells} are suitable cells."
     sections = [Section("Slide-map", [summary, _slide_map(result)])]
     titles = {name: f"The {name} objects." for name in ("best", "least certain", "worst")}
     if not classified:
@@ -35,9 +35,10 @@ def result_sections(result: Result) -> list[Section]:
     if shown_in := [name for name in titles if (result.tables["gallery"]["gallery"] == name).any()]:
         sections.append(Section("Objects", [_gallery(result, name, titles[name]) for name in shown_in]))
     if objects["selected"].any():
-        cells = objects[objects["selected"]].sort_values("visit")
-        shown = cells[["visit", "id", "rank", "probability", "stage_x_um", "stage_y_um", "area_um2"]]
-        sections.append(Section("Cells to visit", [Table(shown, "In travel order")]))
+        places = ["x_px", "y_px"] if result.positions_withheld else ["stage_x_um", "stage_y_um"]
+        shown = result.cells[["visit", "id", "rank", "probability", *places, "area_um2"]]
+        why = [f"Stage positions are withheld, because {result.positions_withheld}."] * bool(result.positions_withheld)
+        sections.append(Section("Cells to visit", [*why, Table(shown, "In travel order")]))
     statuses = result.tiles.groupby("status", as_index=False).agg(tiles=("name", "size"))
     return [*sections, Section("Tiles", [Table(statuses)], folded=True)]
 
@@ -56,7 +57,7 @@ def model_sections(model: Model) -> list[Section]:
 
 def _kinds(objects: pd.DataFrame) -> pd.Series:
     """How each object is drawn, by id."""
-    flagged = objects["at_border"] | objects["too_large"] | objects["unusual"]
+    flagged = objects.filter(["at_border", "too_large", "unusual", "no_nucleus", "vetoed"]).any(axis=1)
     cases = [objects["selected"], flagged, objects["label"] == "unsuitable"]
     return pd.Series(np.select(cases, ["selected", "flagged", "unsuitable"], "suitable"), objects["id"])
 
@@ -87,13 +88,13 @@ def _slide_map(result: Result) -> Picture:
     if len(objects) > _MOST_OUTLINES:
         axes.scatter(objects["x_px"], objects["y_px"], 2, kinds.map(_KINDS), linewidths=0)
     _draw_outlines(axes, result, kinds if len(objects) <= _MOST_OUTLINES else kinds[kinds == "selected"], 1.1)
-    route = objects[objects["selected"]].sort_values("visit")
+    route = result.cells
     axes.plot(route["x_px"], route["y_px"], ".:", color="black", linewidth=0.9, markersize=3)
     names = {"suitable": "suitable" if result.provenance["model"] else "measured"}
     keys = [Line2D([], [], color=_KINDS[k], label=names.get(k, k)) for k in _KINDS if (kinds == k).any()]
     keys += [Line2D([], [], color="black", linestyle=":", label="stage path")] * (len(route) > 1)
     plot.legend(handles=keys, loc="outside lower center", ncols=5)
-    size = [result.features[side] * result.pixel_um / 1000 for side in ("width_px", "height_px")]
+    size = [side * result.pixel_um / 1000 for side in result.shape[::-1]]
     return Picture(plot, "The slide-map, {:.2f} × {:.2f} mm, with each object's outline.".format(*size), "jpeg")
 
 

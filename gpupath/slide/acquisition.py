@@ -1,5 +1,6 @@
 """A slide as a live raster scan."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,13 +12,19 @@ from gpupath.io.images.slides import read_tile
 from gpupath.io.store.recording import Recording
 from gpupath.pipeline import acquisition
 from gpupath.pipeline.acquisition import Requirement, Step
-from gpupath.slide.scan import plan_scan
+from gpupath.slide.scan import Convention, plan_scan
 from gpupath.slide.settings import NAME, PerSpecimen
+from gpupath.slide.stitch import conventions
 from gpupath.slide.stitch.slidemap import SlideMap
 from gpupath.slide.stitch.stitching import from_tiles
-from gpupath.slide.stitch.tiles import Tiles
+from gpupath.slide.stitch.tiles import Tiles, as_pixels
 
 _FACTS = {"pixel_um", "flip_y", "flip_x", "swap_axes", "xy_stage", "best", "min_cells"}
+_PROBE_PX = np.array([24.0, 64.0])
+"""A move along the stage's y and x that looks different under each of the eight conventions."""
+_PROBED = (0.5, 0.35, 0.65)
+"""Where it is made, as shares of the scan's diagonal: some of these places may be bare."""
+_TURNED = "the camera is turned, so the scan left gaps between its tiles: set swap_axes = true and the flips in the rig"
 
 
 class _Images:
@@ -47,10 +54,10 @@ class Plan(acquisition.CameraPlan):
     """A file with an image of bare glass."""
     blank_um: tuple[float, float] | None = None
     """Or a place on each slide that is bare, where a blank is taken first."""
-    flip_y: bool = False
-    """This and the rest are those of `Facts`."""
-    flip_x: bool = False
-    swap_axes: bool = False
+    flip_y: bool | None = None
+    """This and the rest are those of `Facts`. If no axis is stated, small moves before each scan show them."""
+    flip_x: bool | None = None
+    swap_axes: bool | None = None
     xy_stage: str | None = None
     best: PositiveInt | None = None
     min_cells: PositiveInt | None = None
@@ -65,10 +72,17 @@ class Plan(acquisition.CameraPlan):
         return [self.step_at(y_um=y_um, x_um=x_um) for y_um, x_um in self.positions(frame_shape).tolist()]
 
     def standards(self) -> dict[str, Requirement]:
-        if self.blank_um is None:
-            return {}
-        y_um, x_um = self.blank_um
-        return {"blank": Requirement([self.step_at(y_um=y_um, x_um=x_um)], 0, None)}
+        places = {"blank": [self.blank_um]} if self.blank_um else {}
+        if all(getattr(self, name) is None for name in Convention._fields):
+            diagonal = np.subtract(self.opposite_um, self.corner_um)
+            ends = np.array([[-0.5], [0.5]]) * _PROBE_PX * self.pixel_um
+            places["axes"] = [
+                place for share in _PROBED for place in (self.corner_um + share * diagonal + ends).tolist()
+            ]
+        return {
+            name: Requirement([self.step_at(y_um=y_um, x_um=x_um) for y_um, x_um in own], 0, None)
+            for name, own in places.items()
+        }
 
     def files(self, folder: Path) -> dict[str, np.ndarray]:
         return {"blank": read_tile(acquisition.beside(folder, self.blank))} if self.blank else {}
@@ -85,7 +99,14 @@ class Plan(acquisition.CameraPlan):
             checksum=recording.checksum,
             rejections=recording.rejections,
         )
-        return from_tiles(tiles, PerSpecimen.parse(self.model_dump(include=_FACTS) | facts))
+        known = PerSpecimen.parse(self.model_dump(include=_FACTS) | facts)
+        if "axes" in header.standards and not known.states_axes:
+            frames = [as_pixels(frame, "A frame that shows the axes") for frame in header.standards["axes"].frames]
+            if shown := conventions.from_moves(zip(frames[::2], frames[1::2], strict=True), _PROBE_PX):
+                known = known.model_copy(update=shown._asdict())
+                if shown.swap_axes and header.shape[1] != header.shape[2]:
+                    tiles = replace(tiles, rejections=[_TURNED])
+        return from_tiles(tiles, known)
 
     def positions(self, frame_shape: tuple[int, ...]) -> np.ndarray:
         """The stage's (y, x) for each tile, in microns."""

@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from gpupath.keywords import takes
-from gpupath.pipeline import ModelLike
+from gpupath.pipeline import ModelLike, quality
 from gpupath.pipeline.analysis import Analysis
 from gpupath.records import INDETERMINATE, Verdict
 from gpupath.slide.blocks import BlockDetector, RowBuffer
 from gpupath.slide.detect.masks import Masks
 from gpupath.slide.gallery import Gallery
+from gpupath.slide.measure import focus
 from gpupath.slide.measure.features import FEATURES
 from gpupath.slide.objects import measure, numbers
 from gpupath.slide.reading import read
@@ -39,18 +40,20 @@ def analyze(source: Any, model: ModelLike | None = None, device: str = "auto", *
     measured: list[Masks] = []
     too_large: list[Masks] = []
     tables = []
+    names = list(dict.fromkeys(selector.features + ["nucleus_count"] * selector.nucleated)) if selector else FEATURES
     for top in detector.tops():
         with run.stage("read"):
             detector.read(top)
         with run.stage("detect"):
             block_row = detector.detect(top)
         with run.stage("measure"):
-            names = selector.features if selector else FEATURES
             table = pd.DataFrame(measure(buffer, block_row.objects, names), columns=names)
         with run.stage("classify"):
             scores = selector.probability(table) if selector else table["solidity"].to_numpy()
             inside = np.flatnonzero(~_at_border(buffer, block_row.objects))
-            eligible = (scores >= 0.5) & ~selector.unfamiliar(table) if selector else np.zeros(len(table), bool)
+            eligible = np.zeros(len(table), bool)
+            if selector:
+                eligible = (scores >= 0.5) & ~selector.unfamiliar(table) & ~selector.lacks_nucleus(table)
             counted = sum(map(len, measured)) + inside
             pictures.add(block_row.rows, counted, block_row.objects.centres[inside], scores[inside], eligible[inside])
         tables.append(table.assign(probability=scores if selector else np.nan))
@@ -63,9 +66,16 @@ def analyze(source: Any, model: ModelLike | None = None, device: str = "auto", *
         arrays, gallery = pictures.finish(objects["id"].to_numpy())
         by_id = masks[np.argsort(objects["id"].to_numpy())]
         objects = ranking.ranked(objects, facts.best)
-        verdict = _verdict(objects, selector is not None, facts.min_cells, slide_map.rejections)
+        doubts, sharpness = slide_map.doubts, focus.sharpness(arrays["crops"], buffer.pixel_um)
+        reasons = list(doubts.rejections)
+        if run.model:
+            reasons += doubts.stage if doubts.layout else []
+            reasons += quality.out_of_focus(sharpness, run.model.parameters.get("sharpness", ()), focus.TOLERANCE)
+        verdict = _verdict(objects, selector is not None, facts.min_cells, reasons)
+        if doubts.stage:
+            objects[["stage_x_um", "stage_y_um"]] = np.nan
     height, width = slide_map.shape
-    return run.result(
+    result = run.result(
         Result,
         verdict,
         objects,
@@ -79,11 +89,14 @@ def analyze(source: Any, model: ModelLike | None = None, device: str = "auto", *
             "width_px": width,
             "merged_px": buffer.factor,
             "overview_px": buffer.factor * pictures.overview_step,
+            "sharpness_per_um": sharpness,
             "suitable_cells": int(ranking.fit_to_visit(objects).sum()),
         },
         tables={"tiles": slide_map.tiles, "gallery": gallery},
         arrays={**arrays, "runs": by_id.runs, "offsets": by_id.offsets},
     )
+    result.provenance["positions_withheld"] = "; ".join(doubts.stage)
+    return result
 
 
 def _at_border(buffer: RowBuffer, masks: Masks) -> np.ndarray:
@@ -108,7 +121,10 @@ def _describe(buffer: RowBuffer, masks: Masks, table: pd.DataFrame, selector: Se
         "at_border": _at_border(buffer, masks),
         "too_large": too_large,
         "unusual": (selector.unfamiliar(table) if selector else table.isna().to_numpy().any(axis=1)) & ~too_large,
+        "no_nucleus": selector.lacks_nucleus(table) if selector else table["nucleus_count"] < 0.5,
     }
+    if selector:
+        table = table[list(dict.fromkeys([*selector.features, "area_um2"]))]
     return pd.concat([pd.DataFrame(columns), table], axis=1)
 
 

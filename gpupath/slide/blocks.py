@@ -61,7 +61,9 @@ class RowBuffer:
             self._read(read, ahead)
         if flattened < bottom:
             first = max(0, flattened - background.REACH)
-            background.flatten(self.colour[first - top :], flattened - first, self.levels[flattened - top :])
+            boxes = self.slide_map.unscanned(first * self.factor, ahead * self.factor, 0, self.slide_map.shape[1])
+            unscanned = -(-boxes // self.factor) - (first, first, 0, 0)
+            background.flatten(self.colour[first - top :], flattened - first, self.levels[flattened - top :], unscanned)
 
     def _pixels(self, masks: Masks) -> ObjectPixels:
         y0, x0 = np.maximum(masks.boxes[:, ::2].min(axis=0) - HALO, (self.top, 0)).tolist()

@@ -6,13 +6,15 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from gpupath import records
 from gpupath.device import CPU, to_host
 from gpupath.errors import Error
 from gpupath.io.files import PathLike
 from gpupath.io.outlines import Outline
-from gpupath.io.tables.positions import write_position_list
+from gpupath.io.store.sources import refuse_source
+from gpupath.io.tables.positions import DEFAULT_FOCUS, write_position_list
 from gpupath.slide import reading
 from gpupath.slide.detect.masks import Masks
 from gpupath.slide.gallery import CROP_UM
@@ -50,6 +52,22 @@ class Result(records.Result):
     def pixel_um(self) -> float:
         """The size of the slide-map's pixels, in microns."""
         return self.facts["pixel_um"]
+
+    @property
+    def suitable_cells(self) -> int:
+        """How many objects are fit to visit, of which the best are `cells`."""
+        return int(self.features["suitable_cells"])
+
+    @property
+    def sharpness_per_um(self) -> float:
+        """One over the width of the objects' edges. NaN if there is no whole object, or it was not measured."""
+        return self.features.get("sharpness_per_um", np.nan)
+
+    @property
+    def positions_withheld(self) -> str:
+        """Why no stage may be sent to these objects: a failed stitch, an unknown origin, or unknown axes. Or empty."""
+        failed = "; ".join(reason for reason in self.verdict.reasons if reason.startswith("the stitch failed"))
+        return self.provenance.get("positions_withheld", failed)
 
     def vetoed(self, ids: Iterable[int]) -> Self:
         """A copy in which these objects are not selected, and the next best cells take their place.
@@ -144,11 +162,41 @@ def reopen(result: Result) -> SlideMap:
     return slide_map
 
 
-def write_positions(result: Result, path: PathLike, overwrite: bool = False) -> None:
-    """Write the selected cells, in travel order, as a Micro-Manager 2.0 position list. Labels are `cell-ID`."""
+def write_positions(
+    result: Result,
+    path: PathLike,
+    overwrite: bool = False,
+    *,
+    offset_um: tuple[float, float] = (0.0, 0.0),
+    z_um: ArrayLike | None = None,
+    z_stage: str = DEFAULT_FOCUS,
+) -> None:
+    """Write the selected cells, in travel order, as a Micro-Manager 2.0 position list. Labels are `cell-ID`.
+
+    Nothing is written unless the stitch held, and the stage's origin and axes are known.
+
+    Args:
+        result: Of an analysis with a model.
+        path: The `.pos` file.
+        overwrite: Replace the file if it is there.
+        offset_um: The y and x to add to every position: where the stage stands when a cell is centred under the
+            objective that will visit it, less where it stands under the one that scanned the slide.
+        z_um: The focus, for all cells or for each row of `result.cells`. By default the list leaves the focus alone.
+        z_stage: Micro-Manager's name for the focus drive.
+
+    Example:
+        >>> slide.write_positions(result, "cells.pos", offset_um=(12.5, -40.0), z_um=3120.0, z_stage="ZDrive")
+    """
     cells = result.cells
+    if cells.empty and not result.provenance["model"]:
+        raise Error("There are no positions to write: the slide was analysed without a model.")
+    if result.positions_withheld:
+        raise Error(f"The positions are withheld, because {result.positions_withheld}.")
     if cells.empty:
-        why = "no cell is suitable" if result.provenance["model"] else "the slide was analysed without a model"
-        raise Error(f"There are no positions to write: {why}.")
-    labels, stage = [f"cell-{number}" for number in cells["id"]], result.facts["xy_stage"]
-    write_position_list(path, labels, cells["stage_x_um"], cells["stage_y_um"], stage=stage, overwrite=overwrite)
+        raise Error("There are no positions to write: no cell is suitable.")
+    if np.shape(offset_um) != (2,):
+        raise Error(f"offset_um is {offset_um}: it must be two numbers, y and x.")
+    refuse_source(path, result.sources())
+    y_um, x_um = (cells[["stage_y_um", "stage_x_um"]].to_numpy() + offset_um).T
+    labels = [f"cell-{number}" for number in cells["id"]]
+    write_position_list(path, labels, x_um, y_um, result.facts["xy_stage"], overwrite, z_um=z_um, z_stage=z_stage)

@@ -52,13 +52,13 @@ class Facts(Options):
     """Every second line of the grid was scanned backwards."""
     columns_first: bool = False
     """The grid was scanned a column at a time; or, in names with two numbers, the first is the column."""
-    flip_y: bool = False
-    """Stage y grows towards the top of the image."""
-    flip_x: bool = False
+    flip_y: bool | None = None
+    """Stage y grows towards the top of the image. Giving any of these three, true or false, states the axes."""
+    flip_x: bool | None = None
     """Stage x grows towards the left of the image."""
-    swap_axes: bool = False
+    swap_axes: bool | None = None
     """The camera is turned: stage x runs down the image and stage y across it."""
-    origin_um: Annotated[tuple[float, float], NUMBERS] = (0.0, 0.0)
+    origin_um: Annotated[tuple[float, float], NUMBERS] | None = None
     """Added to every stage position. For one image or a grid, the stage's y and x at its first corner."""
     xy_stage: str | None = None
     """Micro-Manager's name for the stage, for position lists. By default that of the input's list, or XYStage."""
@@ -77,7 +77,13 @@ class Facts(Options):
 
     @property
     def convention(self) -> Convention:
-        return Convention(self.flip_y, self.flip_x, self.swap_axes)
+        """How the stage's axes lie in the image: as stated, or else x to the right and y downwards."""
+        return Convention(bool(self.flip_y), bool(self.flip_x), bool(self.swap_axes))
+
+    @property
+    def states_axes(self) -> bool:
+        """Whether the convention was stated, and not just assumed."""
+        return any(getattr(self, name) is not None for name in Convention._fields)
 
 
 class Choices(Options):

@@ -66,7 +66,7 @@ def train(
         NAME,
         classes=CLASSES,
         feature_names=selector.features,
-        parameters=selector.to_tree(),
+        parameters=selector.to_tree() | {"sharpness": np.array(examples.sharpness)},
         settings=settings,
         training=training,
         validation=validation,

@@ -1,5 +1,6 @@
 """Labelling the objects of a slide, one at a time."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,10 +27,13 @@ class SlideReview:
     """A slide's objects while they are labelled. Each answer is on the disk when its method returns, or is not taken.
 
     Objects that the border cuts, or that are too large to measure, are left out: `objects` has the others.
+    A cell that is labelled unsuitable is vetoed: it leaves `vetted`, and so the position list. If the result's file
+    is given as `saved_at`, that follows too. Labelling the cell suitable takes the veto back.
     """
 
-    def __init__(self, result: Result, folder: Path) -> None:
-        self.result = result
+    def __init__(self, result: Result, folder: Path, saved_at: Path | None = None) -> None:
+        self.result = self.vetted = result
+        self._saved_at = saved_at
         self.objects = result.objects[~result.objects["at_border"] & ~result.objects["too_large"]].set_index("id")
         if self.objects.empty:
             raise Error("The result has no whole objects to label.")
@@ -50,6 +54,8 @@ class SlideReview:
         self.current: int | None = None
         """The id of the object that is asked about; None when every one has been."""
         self._advance()
+        with suppress(Error):  # a result that cannot be written can still be looked at
+            self._follow_vetoes()
 
     @property
     def answers(self) -> dict[int, bool | None]:
@@ -80,6 +86,7 @@ class SlideReview:
             write_outlines(self.files.paths["annotations"], everything, complete=self._complete, overwrite=True)
         self._outlines = outlines
         self._advance()
+        self._follow_vetoes()
 
     def back(self) -> None:
         """Show the object that was answered before this one. Its label stays until another is given."""
@@ -97,6 +104,17 @@ class SlideReview:
             self.current = number
         elif number:
             raise Error("The border cuts this object, or it is too large to measure, so it can teach nothing.")
+
+    def _follow_vetoes(self) -> None:
+        objects, known = self.vetted.objects, _known(self._outlines)
+        before = set(objects["id"][objects["vetoed"]]) if "vetoed" in objects else set()
+        called_suitable = set(objects["id"][objects["probability"] >= 0.5])
+        vetoes = (before - set(known.index)) | (set(known.index[~known]) & called_suitable)
+        if vetoes != before:
+            vetted = replace(self.vetted, objects=objects.assign(vetoed=False)).vetoed(vetoes)
+            if self._saved_at:
+                vetted.save(self._saved_at, overwrite=True)
+            self.vetted = vetted
 
     def _advance(self) -> None:
         known, rows_of = _known(self._outlines), self.objects.index.get_indexer

@@ -86,7 +86,9 @@ def test_the_command(stack, tmp_path, capsys, monkeypatch):
 def smear(tmp_path_factory):
     """A simulated slide's saved result, with three objects chosen as a model would choose them."""
     folder = tmp_path_factory.mktemp("smear")
-    result = slide.analyze(read_manifest(slide.simulate(folder, subjects=1, objects=12))[0].path, device="cpu")
+    result = slide.analyze(
+        read_manifest(slide.simulate(folder, subjects=1, objects=12))[0].path, None, "cpu", flip_x=False
+    )
     chosen = result.objects.index[:3]
     result.objects.loc[chosen, "visit"] = np.array([2, 3, 1], result.objects["visit"].dtype)
     result.objects.loc[chosen, "selected"], result.objects.loc[chosen, "label"] = True, "suitable"

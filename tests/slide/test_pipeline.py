@@ -9,17 +9,19 @@ import pandas as pd
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
+from scipy import ndimage
 
 import gpupath
 from gpupath import Error, report, slide
 from gpupath.io.annotations import Outlines, read_outlines, write_outlines
 from gpupath.io.manifest import read_manifest
 from gpupath.io.outlines import Outline
+from gpupath.io.tables.positions import read_positions
 from gpupath.learn import svm
 from gpupath.slide.measure import features
 from gpupath.slide.select import ranking, validation
 from gpupath.slide.select.examples import match
-from gpupath.slide.select.selector import standardised
+from gpupath.slide.select.selector import Selector, standardised
 from gpupath.slide.simulator import simulated_slide
 
 SMALL = {"pixel_um": 1.0, "tile_shape": (256, 320)}
@@ -134,6 +136,66 @@ def test_the_position_list_is_in_travel_order(result, tmp_path):
     np.testing.assert_allclose(written, cells[["stage_x_um", "stage_y_um"]], atol=0.01)
 
 
+def test_the_position_list_can_carry_an_offset_and_a_focus(result, tmp_path):
+    slide.write_positions(result, tmp_path / "cells.pos", offset_um=(10, -20), z_um=np.arange(8), z_stage="Piezo")
+    moved = result.cells[["stage_y_um", "stage_x_um"]] + np.array([10, -20])
+    np.testing.assert_allclose(read_positions(tmp_path / "cells.pos").yx, moved, atol=0.01)
+    last = json.loads((tmp_path / "cells.pos").read_text())["map"]["StagePositions"]["array"][-1]
+    focus = last["DevicePositions"]["array"][1]
+    assert (last["DefaultZStage"]["scalar"], focus["Device"]["scalar"]) == ("Piezo", "Piezo")
+    assert focus["Position_um"]["array"] == [7]
+    with pytest.raises(Error, match="one for each of the 8"):
+        slide.write_positions(result, tmp_path / "other.pos", z_um=[1, 2])
+
+
+def test_an_image_gives_positions_only_with_its_origin_and_axes(result, model, tmp_path):
+    image = slide.reopen(result).region(0, result.shape[0], 0, result.shape[1])
+    for facts, cause in [({"flip_x": False}, "--origin-um"), ({"origin_um": (0, 0)}, "--no-flip-x")]:
+        bare = slide.analyze(image, model, pixel_um=1, min_cells=5, **facts)
+        assert bare.verdict.label == "adequate"
+        assert bare.objects["stage_x_um"].isna().all()
+        with pytest.raises(Error, match=cause):
+            slide.write_positions(bare, tmp_path / "cells.pos")
+    placed = slide.analyze(image, model, pixel_um=1, origin_um=(100, 200), flip_x=True).cells
+    np.testing.assert_allclose(placed["stage_x_um"], 200 - placed["x_px"] - 0.5)
+
+
+def test_a_failed_stitch_gives_no_positions(model, tmp_path):
+    tiles, _ = simulated_slide(slide.Simulation(seed=2, objects=30, **SMALL))
+    failed = slide.analyze(tiles, model, pixel_um=1, flip_y=True)
+    as_released = replace(failed, provenance={"model": failed.provenance["model"]})
+    for each in (failed, as_released):
+        with pytest.raises(Error, match="withheld, because the stitch failed"):
+            slide.write_positions(each, tmp_path / "cells.pos")
+
+
+def test_a_blurred_smear_is_out_of_focus(result, model):
+    image = slide.reopen(result).region(0, result.shape[0], 0, result.shape[1])
+    faded = np.uint8(240 * (image / 240) ** 0.7)
+    assert slide.analyze(faded, pixel_um=1).sharpness_per_um == pytest.approx(result.sharpness_per_um, rel=0.1)
+    blurred = slide.analyze(ndimage.gaussian_filter(image, (1.5, 1.5, 0)), model, pixel_um=1, min_cells=1)
+    assert any(reason.startswith("out of focus") for reason in blurred.verdict.reasons)
+
+
+def test_a_cell_without_a_nucleus_is_never_selected(model, monkeypatch):
+    monkeypatch.setattr(Selector, "probability", lambda self, table: np.full(len(table), 0.99))
+    monkeypatch.setattr(Selector, "unfamiliar", lambda self, table: np.zeros(len(table), bool))
+    y, x = np.mgrid[:100, :400]
+    radii = [np.hypot(y - 50, x - centre) for centre in (50, 150, 250, 350)]
+    density = 0.15 * (np.min(radii, axis=0) < 28) + 0.3 * (radii[0] < 5) + 1.2 * (radii[1] < 3)
+    density += 0.6 * np.exp(-0.5 * (radii[2] / 9) ** 2)
+    image = np.uint8(230 * np.exp(-ndimage.gaussian_filter(density, 0.6)))
+    assert slide.analyze(image, pixel_um=1).objects["nucleus_count"].tolist() == [1, 1, 0, 0]
+    assert sorted(slide.analyze(image, model, pixel_um=1).cells["id"]) == [1, 2]
+
+
+def test_a_model_of_the_first_nucleus_count_must_be_trained_again(rows, model):
+    parameters = {name: value for name, value in model.parameters.items() if name != "revisions"}
+    old = replace(model, parameters=parameters, feature_names=["nucleus_count", *slide.FEATURES[:5]])
+    with pytest.raises(Error, match="must be trained again: this gpupath measures nucleus_count otherwise"):
+        slide.analyze(rows[4].path, old)
+
+
 def test_the_next_best_take_the_place_of_vetoed_cells(result):
     gone, spare = result.cells["id"].tolist()[:2], result.next_best["id"].tolist()[:2]
     after = result.vetoed(gone[:1]).vetoed(gone[1:])
@@ -191,7 +253,11 @@ def test_prediction_computes_only_what_the_model_uses(rows, model, monkeypatch):
     def refuse(scene):
         raise AssertionError("an unused family was computed")
 
-    used = {family: names for family, names in features.FAMILIES.items() if set(names) & set(model.feature_names)}
+    used = {
+        family: names
+        for family, names in features.FAMILIES.items()
+        if set(names) & {*model.feature_names, "nucleus_count"}
+    }
     unused = [name for name in slide.FEATURES if not any(name in names for names in used.values())]
     monkeypatch.setattr(features, "FAMILIES", {**used, refuse: unused})
     assert set(slide.analyze(rows[4].path, model).objects) & set(slide.FEATURES) == {*model.feature_names, "area_um2"}

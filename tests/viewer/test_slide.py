@@ -33,6 +33,18 @@ def test_answers_are_saved_and_resumed(results):
     np.testing.assert_array_equal(resumed.probability, opened.probability)
 
 
+def test_a_cell_labelled_unsuitable_leaves_the_position_list(results):
+    path, bare = results / "slide0.h5", load(results / "slide0.h5")
+    result = replace(bare, objects=bare.objects.assign(probability=0.9), facts=bare.facts | {"best": 5}).vetoed([])
+    opened, cell = SlideReview(result, results / "labels", path), result.cells["id"].iloc[0]
+    for suitable in (False, True):
+        opened.current = cell
+        opened.answer(suitable)
+        cells = load(path).cells["id"].tolist()
+        assert (cell in cells, len(cells)) == (suitable, 5)
+        assert cells == opened.vetted.cells["id"].tolist()
+
+
 def test_back_changes_a_label_only_when_another_is_given(results):
     opened = review(results / "slide0.h5")
     with pytest.raises(Error, match="no earlier"):

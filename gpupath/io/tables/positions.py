@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gpupath.errors import Error
 from gpupath.io.files import PathLike, parsing, read_text
@@ -14,7 +15,7 @@ from gpupath.io.images.slides import MAX_TILES
 from gpupath.io.store.atomic import whole
 from gpupath.io.tables.delimited import column_name, numbers, read_table
 
-DEFAULT_STAGE = "XYStage"
+DEFAULT_STAGE, DEFAULT_FOCUS = "XYStage", "ZStage"
 
 _LARGEST = 1e9
 _NAME_COLUMNS = ("file", "filename", "file_name", "path", "name", "tile", "image")
@@ -61,31 +62,43 @@ def write_position_list(
     y_um: Sequence[float] | np.ndarray,
     stage: str | None = None,
     overwrite: bool = False,
+    *,
+    z_um: ArrayLike | None = None,
+    z_stage: str = DEFAULT_FOCUS,
 ) -> None:
-    """Write a Micro-Manager 2.0 position list that moves the XY stage of this name and leaves the focus alone."""
+    """Write a Micro-Manager 2.0 position list for the XY stage of this name.
+
+    It moves the focus drive `z_stage` only if `z_um` is given: one number for all positions, or one for each.
+    """
     stage = stage or DEFAULT_STAGE
     if commands := [label for label in labels if _PWS_COMMANDS.search(label)]:
         raise Error(f"The label {commands[0]!r} would make the PWS plug-in move the focus or the objective.")
-    if not np.isfinite(np.append(x_um, y_um)).all():
+    if np.shape(z_um) not in ((), (len(labels),)):  # type: ignore[arg-type]
+        raise Error(f"z_um must be one number, or one for each of the {len(labels)} positions.")
+    depths = np.broadcast_to(np.asarray(0 if z_um is None else z_um, float), len(labels))
+    if not np.isfinite(np.concatenate([x_um, y_um, depths])).all():
         raise Error("Some of the stage positions are not finite numbers.")
 
     def scalar(kind: str, value: object) -> dict[str, Any]:
         return {"type": kind, "scalar": value}
 
-    def position(label: str, x: float, y: float) -> dict[str, Any]:
-        place = {"type": "DOUBLE", "array": [round(float(x), 3), round(float(y), 3)]}
-        device = {"Device": scalar("STRING", stage), "Position_um": place}
+    def move(name: str, *place_um: float) -> dict[str, Any]:
+        place = {"type": "DOUBLE", "array": [round(float(each), 3) for each in place_um]}
+        return {"Device": scalar("STRING", name), "Position_um": place}
+
+    def position(label: str, x: float, y: float, z: float) -> dict[str, Any]:
+        moves = [move(stage, x, y)] + [move(z_stage, z)] * (z_um is not None)
         return {
             "DefaultXYStage": scalar("STRING", stage),
-            "DefaultZStage": scalar("STRING", ""),
-            "DevicePositions": {"type": "PROPERTY_MAP", "array": [device]},
+            "DefaultZStage": scalar("STRING", "" if z_um is None else z_stage),
+            "DevicePositions": {"type": "PROPERTY_MAP", "array": moves},
             "GridCol": scalar("INTEGER", 0),
             "GridRow": scalar("INTEGER", 0),
             "Label": scalar("STRING", label),
             "Properties": scalar("PROPERTY_MAP", {}),
         }
 
-    entries = [position(*each) for each in zip(labels, x_um, y_um, strict=True)]
+    entries = [position(*each) for each in zip(labels, x_um, y_um, depths, strict=True)]
     document = {
         "encoding": "UTF-8",
         "format": "Micro-Manager Property Map",

@@ -31,12 +31,32 @@ def shrink(image: Array, factor: int) -> Array:
     return out
 
 
-def flatten(colour: Array, top: int, out: Array) -> None:
-    """Write the grey levels of `colour`, from its row `top` on, to `out`, scaled so that the glass is `WHITE`."""
+def flatten(colour: Array, top: int, out: Array, unscanned: np.ndarray) -> None:
+    """Write the grey levels of `colour`, from its row `top` on, to `out`, scaled so that the glass is `WHITE`.
+
+    The boxes `unscanned` (n, 4), where `colour` is `WHITE`, say nothing about the light, and come out as glass.
+    """
     on = device.of(colour)
-    background = _background(shrink(colour, CELL).sum(axis=2, dtype=np.float32))
-    gains = on.xp.pad(WHITE / on.xp.maximum(background, 1), 1, mode="edge")
+    coarse = shrink(colour, CELL).sum(axis=2, dtype=np.float32)
+    if len(unscanned):
+        lost = _shares(unscanned, colour.shape[:2])
+        rescale = np.where(lost < 0.5, 1 / np.maximum(1 - lost, 0.5), 0)
+        coarse = (coarse - on.upload(lost * WHITE * colour.shape[2], np.float32)) * on.upload(rescale, np.float32)
+    gains = on.xp.pad(WHITE / on.xp.maximum(_background(coarse), 1), 1, mode="edge")
     on.launch(resample.flatten, colour, gains, top, out)
+    for y0, y1, x0, x1 in np.maximum(unscanned - (top, top, 0, 0), 0).tolist():
+        if y0 < min(y1, len(out)):
+            out[y0:y1, x0:x1] = WHITE
+
+
+def _shares(boxes: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The share of each square of an image of this shape that the boxes cover."""
+    y, x = (np.append(np.arange(0, size, CELL), size) for size in shape)
+    covered = np.zeros((len(y) - 1, len(x) - 1))
+    for y0, y1, x0, x1 in boxes.tolist():
+        rows, columns = slice(y0 // CELL, -(-y1 // CELL)), slice(x0 // CELL, -(-x1 // CELL))
+        covered[rows, columns] += np.outer(np.diff(y.clip(y0, y1))[rows], np.diff(x.clip(x0, x1))[columns])
+    return np.minimum(covered / np.outer(np.diff(y), np.diff(x)), 1)
 
 
 def _background(coarse: Array) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 from gpupath.device import Array, Device
 from gpupath.errors import Error, suggestion
 from gpupath.kernels.objects import DIRECTIONS, LEVELS, RADIUS
+from gpupath.slide.measure import nuclei
 from gpupath.slide.measure.pixels import ANGLES, DENSITY, DIRECTION_UNIT, NUCLEAR, UNIT, ObjectPixels
 from gpupath.slide.measure.statistics import Histograms, Moments
 
@@ -20,6 +21,9 @@ FAMILIES: dict[Family, list[str]] = {}
 
 PAPER_FEATURES = ["eccentricity", "solidity", "variance", "kurtosis", "entropy", "energy", "gabor_variance"]
 """The seven that the paper's search chose."""
+
+REVISIONS = dict.fromkeys(["nucleus_count", "nucleus_area_um2", "nucleus_scatter", "nucleus_offset"], 2)
+"""The features whose definition is no longer their first. A model keeps these numbers, and refuses any others."""
 
 _FINE = 2**20
 """Fractions are summed as whole multiples of its inverse, which is exact in whatever order a library adds."""
@@ -231,8 +235,7 @@ def _doubling(pixels: ObjectPixels) -> Iterable[np.ndarray]:
     yield np.nan_to_num(doubled.distance(body)) * doubled.mass / body.mass**1.5
 
 
-def _blobs(pixels: ObjectPixels, image: Array, low: int, levels: int) -> Iterable[np.ndarray]:
-    sums = pixels.blobs(image, low, levels)
+def _blobs(pixels: ObjectPixels, sums: np.ndarray) -> Iterable[np.ndarray]:
     blobs, body = Moments(sums), Moments(pixels.shape.sums)
     yield from (sums[:, 6], blobs.mass * pixels.pixel_um**2)
     yield np.nan_to_num(np.sqrt(2 * np.pi * (blobs.major + blobs.minor) / blobs.mass))
@@ -241,17 +244,17 @@ def _blobs(pixels: ObjectPixels, image: Array, low: int, levels: int) -> Iterabl
 
 @_family("nucleus_count nucleus_area_um2 nucleus_scatter nucleus_offset")
 def _nuclei(pixels: ObjectPixels) -> Iterable[np.ndarray]:
-    return _blobs(pixels, pixels.spots, NUCLEAR, 20)
+    return _blobs(pixels, nuclei.sums(pixels))
 
 
 @_family("spot_count spot_area_um2 spot_scatter spot_offset")
 def _spots(pixels: ObjectPixels) -> Iterable[np.ndarray]:
-    return _blobs(pixels, pixels.spots, 20, 15)
+    return _blobs(pixels, pixels.blobs(pixels.spots, 20, 15))
 
 
 @_family("wide_spot_count wide_spot_area_um2 wide_spot_scatter wide_spot_offset")
 def _wide_spots(pixels: ObjectPixels) -> Iterable[np.ndarray]:
-    return _blobs(pixels, pixels.opened(pixels.spots, 5), 15, 20)
+    return _blobs(pixels, pixels.blobs(pixels.wide_spots, 15, 20))
 
 
 @_family("crowding_3um crowding_6um crowding_12um crowding_24um surround_density")

@@ -20,7 +20,7 @@ UNIT = 100
 """Optical density (the natural logarithm of the glass's level over the pixel's) is held in hundredths."""
 DENSITY = np.round(-UNIT * np.log(np.clip(np.arange(256), 1, WHITE) / WHITE)).clip(0, 255).astype(np.uint8)
 NUCLEAR = 45
-"""How far a nucleus rises above the cytoplasm around it, at the least."""
+"""A spot that rises further above its surroundings is no part of the cytoplasm."""
 
 DIRECTION_UNIT = 1024
 ANGLES = np.arange(objects.DIRECTIONS) * 2 * np.pi / objects.DIRECTIONS
@@ -60,6 +60,11 @@ class ObjectPixels:
         """What rises above its surroundings and is no wider than a nucleus."""
         side = min(int(_WIDEST_NUCLEUS_UM / self.pixel_um) | 1, FARTHEST_PX - 5)
         return self.coarse - self.opened(self.coarse, side)
+
+    @cached_property
+    def wide_spots(self) -> Array:
+        """The spots without what is under five pixels wide, such as the lobes of a leukocyte's nucleus."""
+        return self.opened(self.spots, 5)
 
     @cached_property
     def body(self) -> Array:

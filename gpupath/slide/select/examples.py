@@ -28,6 +28,8 @@ class Examples:
     """A row a known object: `slide`, `specimen`, `subject`, `name`, `suitable`, `found`, and its result's columns."""
     signatures: list[Signature]
     simulated: bool
+    sharpness: list[float]
+    """Of each slide that has objects."""
 
     @property
     def missed(self) -> pd.DataFrame:
@@ -54,7 +56,7 @@ def read_marks(rows: Sequence[Row]) -> list[Outlines]:
 
 
 def gather(rows: Sequence[Row], marks: Sequence[Outlines], results: Iterable[Result]) -> Examples:
-    tables, signatures, simulated = [], [], False
+    tables, signatures, sharpness, simulated = [], [], [], False
     for number, (row, marked, result) in enumerate(zip(rows, marks, results, strict=True)):
         table = label_objects(result, marked)
         if (table["found"] & table["id"].duplicated()).any():
@@ -62,8 +64,9 @@ def gather(rows: Sequence[Row], marks: Sequence[Outlines], results: Iterable[Res
             raise Error(f"{row.annotations} marks the object at x {x:.0f}, y {y:.0f} as suitable and as unsuitable.")
         tables.append(table.assign(specimen=row.name, subject=row.subject, slide=number))
         signatures.append(result.signature)
+        sharpness.append(result.sharpness_per_um)
         simulated |= result.simulated
-    return Examples(pd.concat(tables, ignore_index=True), signatures, simulated)
+    return Examples(pd.concat(tables, ignore_index=True), signatures, simulated, sorted(filter(np.isfinite, sharpness)))
 
 
 def match(result: Result, outlines: Sequence[Outline]) -> np.ndarray:

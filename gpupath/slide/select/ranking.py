@@ -13,15 +13,17 @@ _TOO_FEW = "too few suitable cells"
 
 
 def fit_to_visit(objects: pd.DataFrame) -> pd.Series:
-    """Whether each object is a suitable cell that is whole, like those of training, and not vetoed."""
-    return (objects["probability"] >= 0.5) & ~objects.filter(["at_border", "unusual", "vetoed"]).any(axis=1)
+    """Whether each object is a suitable cell that is whole, like those of training, nucleated, and not vetoed."""
+    return (objects["probability"] >= 0.5) & ~objects.filter(["at_border", "unusual", "no_nucleus", "vetoed"]).any(
+        axis=1
+    )
 
 
 def visits(objects: pd.DataFrame, best: int) -> np.ndarray:
     """For objects in order of rank: each one's place on the stage's route through the `best` cells, from 1, or 0."""
     chosen = np.flatnonzero(fit_to_visit(objects))[:best]
     visit = np.zeros(len(objects), int)
-    visit[chosen[travel_order(objects[["stage_y_um", "stage_x_um"]].to_numpy()[chosen])]] = range(1, len(chosen) + 1)
+    visit[chosen[travel_order(objects[["y_px", "x_px"]].to_numpy()[chosen])]] = range(1, len(chosen) + 1)
     return visit
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from gpupath.learn.classifier import Classifier, standardisation
 from gpupath.learn.rejection import FAR_OUTSIDE
 from gpupath.learn.svm import Candidate
 from gpupath.records import Model
-from gpupath.slide.measure.features import FEATURES
+from gpupath.slide.measure.features import FEATURES, REVISIONS
 from gpupath.slide.settings import CLASSES
 
 TUNING_FOLDS = 10
@@ -23,9 +24,10 @@ TRIAL = Candidate("rbf", 3.0, 0.3)
 """The machine with which features are pruned, and their numbers compared."""
 _SPARE = 10
 """How many more features the search hands to the pruning than the model may use."""
+_NUCLEATED = 0.9
 _BOOKKEEPING = [
     *("id", "rank", "probability", "visit", "stage_x_um", "stage_y_um", "y_px", "x_px"),
-    *("at_border", "too_large", "unusual", "suitable", "subject", "slide"),
+    *("at_border", "too_large", "unusual", "no_nucleus", "suitable", "subject", "slide"),
 ]
 """Columns of a result, and of `label_objects`, that are no measurements."""
 
@@ -55,6 +57,8 @@ class Selector:
     classifier: Classifier
     subsets: list[list[str]]
     """The features that it would have had with one, two and so on."""
+    nucleated: bool = True
+    """Nearly all the suitable objects that it was fitted on had a nucleus, so one without is never selected."""
 
     def probability(self, table: pd.DataFrame) -> np.ndarray:
         """That each row is a suitable cell. An undefined feature counts as typical."""
@@ -65,6 +69,10 @@ class Selector:
         x = self.scaled(table)
         return np.isnan(x).any(axis=1) | (self.classifier.excess(x) > FAR_OUTSIDE).any(axis=1)
 
+    def lacks_nucleus(self, table: pd.DataFrame) -> np.ndarray:
+        """Whether a row has no nucleus, where suitable cells have one. It needs the column `nucleus_count`."""
+        return table["nucleus_count"].to_numpy() < 0.5 if self.nucleated else np.zeros(len(table), bool)
+
     def scaled(self, table: pd.DataFrame) -> np.ndarray:
         if missing := [name for name in self.features if name not in table]:
             raise Error(f"The model needs features that the table lacks: {', '.join(missing)}.")
@@ -72,7 +80,8 @@ class Selector:
 
     def to_tree(self) -> dict[str, Any]:
         """A model's `parameters`; `features` are its `feature_names`."""
-        return {"scale": self.scale._asdict(), "classifier": self.classifier.to_tree(), "subsets": self.subsets}
+        learned = {"scale": self.scale._asdict(), "classifier": self.classifier.to_tree(), "subsets": self.subsets}
+        return learned | {"nucleated": self.nucleated, "revisions": [REVISIONS.get(name, 1) for name in self.features]}
 
     @classmethod
     def of(cls, model: Model) -> Self:
@@ -82,7 +91,15 @@ class Selector:
             raise Error(f"The model uses features that this gpupath does not measure: {', '.join(unknown)}.")
         if len(model.feature_names) != len(classifier.mean_):
             raise Error(f"The model names {len(model.feature_names)} features, but has {len(classifier.mean_)}.")
-        return cls(model.feature_names, Scale(**tree["scale"]), classifier, tree["subsets"])
+        trained = zip(model.feature_names, tree.get("revisions", repeat(1)), strict=False)
+        if changed := [name for name, revision in trained if revision != REVISIONS.get(name, 1)]:
+            raise Error(
+                f"The model must be trained again: this gpupath measures {', '.join(changed)} otherwise. "
+                "Run `gpupath slide train` on the same manifest; the outlines still hold."
+            )
+        return cls(
+            model.feature_names, Scale(**tree["scale"]), classifier, tree["subsets"], tree.get("nucleated", True)
+        )
 
 
 def fit(
@@ -134,7 +151,9 @@ def fit(
     on = choose(device).device if isinstance(device, str) else device
     classifier = Classifier(inner_folds=TUNING_FOLDS, device=on).fit(scale(x)[:, chosen], labels_of(suitable), groups)
     own_scale = Scale(scale.centre[chosen], scale.spread[chosen])
-    return Selector(names[chosen].tolist(), own_scale, classifier, [names[subset].tolist() for subset in subsets])
+    nucleated = "nucleus_count" in table and (table["nucleus_count"][suitable] >= 0.5).mean() >= _NUCLEATED
+    subsets_by_name = [names[subset].tolist() for subset in subsets]
+    return Selector(names[chosen].tolist(), own_scale, classifier, subsets_by_name, bool(nucleated))
 
 
 def _as_truth(suitable: ArrayLike, positive: str) -> np.ndarray:

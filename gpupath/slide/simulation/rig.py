@@ -9,7 +9,7 @@ from gpupath.device import CPU
 from gpupath.io.files import PathLike
 from gpupath.io.store.recording import Header
 from gpupath.pipeline import acquisition
-from gpupath.pipeline.acquisition import SPECIMEN, Scene, Step
+from gpupath.pipeline.acquisition import Scene, Step
 from gpupath.slide.acquisition import Plan
 from gpupath.slide.reading import read
 from gpupath.slide.settings import Simulation
@@ -33,8 +33,6 @@ def rehearsal(plan: Plan, header: Header) -> SlideMap:
 
 def scene(plan: Plan, simulation: Simulation, number: int, frame_shape: tuple[int, ...]) -> Scene:
     """What the simulated instruments see of the `number`th specimen."""
-    from gpupath.slide.simulation.smear import AREA_PER_OBJECT_UM2
-
     tile_shape, positions = (frame_shape[0], frame_shape[1]), plan.positions(frame_shape)
     origin = positions.min(axis=0) - np.multiply(tile_shape, plan.pixel_um / 2)
     height, width = (np.round(np.ptp(positions, axis=0) / plan.pixel_um).astype(int) + tile_shape).tolist()
@@ -44,7 +42,7 @@ def scene(plan: Plan, simulation: Simulation, number: int, frame_shape: tuple[in
     misses = np.random.default_rng([simulation.seed, number])
 
     def look(step: Step) -> tuple[np.ndarray, dict[str, float]]:
-        if step["target"] != SPECIMEN:
+        if step["target"] == "blank":
             return _as_frame(smear.blank(tile_shape), frame_shape), {}
         y_um, x_um = [step["y_um"], step["x_um"]] - origin + simulation.stage_error_um * misses.uniform(-1, 1, 2)
         return _as_frame(smear.capture(y_um, x_um, tile_shape), frame_shape), {}

@@ -6,15 +6,17 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpupath.device import CPU
+from gpupath.device import CPU, Array
 from gpupath.slide.scan import Convention
-from gpupath.slide.stitch.matching import LEAST_OVERLAP_PX, Match, match, match_seam, neighbours, overlap_px
+from gpupath.slide.stitch.matching import LEAST_OVERLAP_PX, Match, match, match_move, match_seam, neighbours, overlap_px
 from gpupath.slide.stitch.tiles import TileCache
 
 Layout: TypeAlias = tuple[Mapping[str, bool], np.ndarray]
 """Options that differ from those given, and the tiles' corners under them."""
 
-_PAIRS_AN_AXIS = 12
+_PAIRS_AN_AXIS, _MOST_PAIRS_AN_AXIS = 12, 60
+"""The second where the first leave the axes in doubt."""
+_DECISIVE_SEAMS = 4
 _LEAST_MEASURED = 0.03
 """Tiles that were meant to abut overlap by this much through the stage's errors alone."""
 _MEANINGS = {
@@ -50,15 +52,22 @@ class Support(NamedTuple):
     """Along one axis none fits, as when a wrong layout lays the scan's bare outer edges on each other."""
     abutting: bool
     """Seams agree by chance more often than overlaps do, and fail when an object ends in the gap."""
+    decisive: bool
+    """Along both axes, more fit than chance could make."""
+
+    def refutes(self, other: "Support") -> bool:
+        """Whether this layout fits clearly better than the other."""
+        lead = (self.fits - self.misfits) - (other.fits - other.misfits)
+        return self.fits > other.fits and lead >= (2 if self.abutting else 1)
 
     @property
     def fails(self) -> bool:
         return self.misfits > (3 * self.fits + 5 if self.abutting else max(self.fits, 2))
 
 
-def support(tiles: TileCache, corners: np.ndarray) -> Support:
-    """Compare some of the neighbours that these corners make."""
-    pairs, axes = _sample(corners, tiles.shape)
+def support(tiles: TileCache, corners: np.ndarray, most: int = _PAIRS_AN_AXIS) -> Support:
+    """Compare some of the neighbours that these corners make: at `most` so many along each axis."""
+    pairs, axes = _sample(corners, tiles.shape, most)
     offsets = corners[pairs[:, 1]] - corners[pairs[:, 0]]
     abutting = overlap_px(offsets, tiles.shape) < LEAST_OVERLAP_PX
 
@@ -70,7 +79,35 @@ def support(tiles: TileCache, corners: np.ndarray) -> Support:
     fits = np.bincount(axes, [each.fits for each in matches], 2)
     misfits = np.bincount(axes, [each.telling for each in matches], 2) - fits
     suspect, unproven = bool((misfits > fits).any()), not fits[axes].all()
-    return Support(int(fits.sum()), int(misfits.sum()), suspect, unproven, 2 * abutting.sum() > len(pairs))
+    seams = bool(2 * abutting.sum() > len(pairs))
+    decisive = bool(((fits >= (_DECISIVE_SEAMS if seams else 1)) & (fits > 2 * misfits)).all())
+    return Support(int(fits.sum()), int(misfits.sum()), suspect, unproven, seams, decisive)
+
+
+def undecided(tiles: TileCache, corners: np.ndarray, given: Support, layouts: Iterable[Layout]) -> list[Layout]:
+    """Those of the other `layouts` that the tiles do not rule out. `given` is the support for these `corners`."""
+    if not given.decisive and len(corners) > _PAIRS_AN_AXIS:
+        given = support(tiles, corners, _MOST_PAIRS_AN_AXIS)
+    if given.decisive:
+        return []
+    return [
+        each for each in layouts if not given.fits or not given.refutes(support(tiles, each[1], _MOST_PAIRS_AN_AXIS))
+    ]
+
+
+def from_moves(pairs: Iterable[tuple[Array, Array]], move_px: np.ndarray) -> Convention | None:
+    """The convention that pairs of frames show, between which the stage moved by `move_px` along its y and x.
+
+    The two distances must differ. None if no pair shows anything, or if they disagree.
+    """
+    every = [Convention(*flags) for flags in itertools.product([False, True], repeat=3)]
+    expected = np.array([move_px @ convention.matrix for convention in every])
+    leeway = min(*np.abs(move_px), np.ptp(np.abs(move_px)) / 2)
+    shown = set()
+    for first, second in pairs:
+        found = match_move(first, second, round(np.abs(move_px).max() + leeway))
+        shown |= {every[index] for index in np.flatnonzero(np.abs(expected - found.offset).max(axis=1) < leeway)}
+    return shown.pop() if len(shown) == 1 else None
 
 
 def likely_cause(tiles: TileCache, given: Support, layouts: Iterable[Layout]) -> str:

@@ -13,6 +13,7 @@ LEAST_OVERLAP_PX = 8
 
 _DEEPEST_PX = 160
 """Of a wider overlap, only the middle is compared."""
+_WIDEST_MOVED_PX = 1024
 _LEAST_SHARED_PX = 4
 _PEAK_RADIUS_PX = 5
 _LEAST_SCORE = 5.0
@@ -85,6 +86,22 @@ def match(first: Array, second: Array, offset: np.ndarray, reach: int | None = N
     middle = _shared(size, expected, max(np.ptp(strip, axis=0).min() // 3, 3))
     features = _own_features(first, second, middle), _own_features(second, first, middle - expected)
     return Match(False, min(features) > 50 or max(features) > 200)
+
+
+def match_move(first: Array, second: Array, reach: int) -> Match:
+    """Find `second` within `reach` pixels of `first`, which is nearly the same field, after the stage has moved."""
+    size = np.array(first.shape[:2])
+    spare = np.maximum(size - _WIDEST_MOVED_PX, 0) // 2
+    a, b = (_tame(_detail(frame, np.array([spare, size - spare]))) for frame in (first, second))
+    if min(a.shape) < reach + LEAST_OVERLAP_PX:
+        return Match(False, False)
+    scores = _scores(a, b, [np.arange(-reach, reach + 1)] * 2)
+    still = slice(reach - 2 * _PEAK_RADIUS_PX, reach + 2 * _PEAK_RADIUS_PX + 1)
+    scores[still, still] = 0  # dust on the optics does not move
+    peak = _peak(scores)
+    if peak and _confirmed(first, second, peak[0] - reach, peak[1]):
+        return Match(True, True, tuple(peak[0] - reach), peak[1])
+    return Match(False, False)
 
 
 def match_seam(first: Array, second: Array, offset: np.ndarray) -> Match:

@@ -20,12 +20,15 @@ _EVEN = 0.01
 _DIMMEST = 0.1
 
 
-def gain(tiles: Sequence[Array], blank: np.ndarray | None = None, estimate: bool = True) -> np.ndarray:
+def gain(
+    tiles: Sequence[Array], blank: np.ndarray | None = None, estimate: bool = True, skipped: Sequence[np.ndarray] = ()
+) -> np.ndarray:
     """The float32 factors for a tile: (y, x, channels), or (1, x, channels) if the light is even.
 
     `tiles` are a few of the slide's, as (y, x, channels). Without a blank, shading is estimated if `estimate`.
+    `skipped` has, for each, the boxes that were not scanned, and so say nothing about the glass.
     """
-    height, width, channels = tiles[0].shape
+    height, width = tiles[0].shape[:2]
     step = max(4, round(np.sqrt(height * width) / _SAMPLES_ACROSS))
     samples = [_sample(tile, step) for tile in tiles]
     flat = (
@@ -37,7 +40,12 @@ def gain(tiles: Sequence[Array], blank: np.ndarray | None = None, estimate: bool
     )
     if flat is not None:
         samples = [sample / flat[::step, ::step] for sample in samples]
-    level = _background_level(np.concatenate([sample.reshape(-1, channels) for sample in samples]))
+    scanned = [np.ones(sample.shape[:2], bool) for sample in samples]
+    for mask, boxes in zip(scanned, skipped, strict=False):
+        for y0, y1, x0, x1 in (-(-boxes // step)).tolist():
+            mask[y0:y1, x0:x1] = False
+    pixels = np.concatenate([sample[mask] for sample, mask in zip(samples, scanned, strict=True)])
+    level = _background_level(pixels if len(pixels) else samples[0][0])
     scale = np.tile(WHITE / np.where(level > 0, level, WHITE), (1, width, 1)).astype(np.float32)
     return scale if flat is None else scale / flat
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,17 @@ from gpupath.device import CPU, Array, Device
 from gpupath.kernels.place import place
 from gpupath.slide.stitch.shading import WHITE
 from gpupath.slide.stitch.tiles import TileCache
+
+
+class Doubts(NamedTuple):
+    """What is wrong with a slide-map, or not known about it."""
+
+    rejections: Sequence[str] = ()
+    """Reasons not to trust it at all."""
+    stage: Sequence[str] = ()
+    """Reasons to send no stage by it."""
+    layout: bool = False
+    """For want of the stage's axes, the tiles may also lie in the wrong order."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -38,7 +49,9 @@ class SlideMap:
     """For each box, the piece that it shows, and the y and x in that piece at which it starts."""
     gain: np.ndarray
     find_checksum: Callable[[], str | None]
-    find_rejections: Callable[[], Sequence[str]]
+    find_doubts: Callable[[], Doubts]
+    find_fill: Callable[[int], np.ndarray] | None = None
+    """For one large image: the boxes of the map that a piece fills with one colour, because they were not scanned."""
     _gains: dict[Device, Array] = field(default_factory=dict)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -56,9 +69,14 @@ class SlideMap:
         return self.find_checksum()
 
     @cached_property
+    def doubts(self) -> Doubts:
+        """What is wrong with the map, or not known about it. Looks at tiles from all over the slide."""
+        return self.find_doubts()
+
+    @property
     def rejections(self) -> list[str]:
         """Reasons not to trust the map, such as a failed stitch and its likely cause."""
-        return list(self.find_rejections())
+        return list(self.doubts.rejections)
 
     def region(self, y0: int, y1: int, x0: int, x1: int, device: Device = CPU) -> Array:
         """Corrected pixels on `device`, as uint8 (y, x, channels). Glass, and all that was not imaged, is `WHITE`."""
@@ -75,10 +93,27 @@ class SlideMap:
         parts = np.hstack([stops - starts, starts - self.boxes[:, ::2] + self.sources[:, 1:], starts - (y0, x0)])[hit]
         for piece, part in zip(pieces, (parts * ((1, channels) * 3)).tolist(), strict=True):
             device.launch(place, piece.reshape(len(piece), -1), self._gains[device], *part, rows)
-        return rows.reshape(y1 - y0, x1 - x0, channels)
+        region = rows.reshape(y1 - y0, x1 - x0, channels)
+        for top, bottom, left, right in (self._fills(y0, y1, x0, x1) - (y0, y0, x0, x0)).tolist():
+            region[top:bottom, left:right] = WHITE
+        return region
+
+    def unscanned(self, y0: int, y1: int, x0: int, x1: int) -> np.ndarray:
+        """Boxes (n, 4) of y0, y1, x0, x1 that together are what was not imaged of this part of the map."""
+        return np.vstack([_within(self._gaps, y0, y1, x0, x1), self._fills(y0, y1, x0, x1)])
+
+    def _fills(self, y0: int, y1: int, x0: int, x1: int) -> np.ndarray:
+        if self.find_fill is None:
+            return np.empty((0, 4), int)
+        top, bottom, left, right = self.boxes.T
+        pieces = np.flatnonzero((top < y1) & (bottom > y0) & (left < x1) & (right > x0)).tolist()
+        return _within(np.vstack([np.empty((0, 4), int), *map(self.find_fill, pieces)]), y0, y1, x0, x1)
 
     def to_stage(self, y_px: ArrayLike, x_px: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        """The stage's y and x, in micrometres, that bring these pixels onto the optical axis."""
+        """The stage's y and x, in micrometres, that bring these pixels onto the optical axis.
+
+        Where `doubts.stage` has a reason, they rest on an assumed origin or assumed axes.
+        """
         y, x = np.broadcast_arrays(np.asarray(y_px, float), np.asarray(x_px, float))
         stage = np.stack([y, x, np.ones_like(y)], axis=-1) @ self.to_stage_matrix
         return stage[..., 0], stage[..., 1]
@@ -87,12 +122,12 @@ class SlideMap:
         """Whether each box lies wholly on imaged ground."""
         top, bottom, left, right = np.broadcast_arrays(y0, y1, x0, x1)
         whole = np.array((top >= 0) & (left >= 0) & (bottom <= self.shape[0]) & (right <= self.shape[1]))
-        for gap in self._gaps:
+        for gap in self.unscanned(top.min(), bottom.max(), left.min(), right.max()) if whole.any() else ():
             whole &= (bottom <= gap[0]) | (top >= gap[1]) | (right <= gap[2]) | (left >= gap[3])
         return whole
 
     @cached_property
-    def _gaps(self) -> list[tuple[int, int, int, int]]:
+    def _gaps(self) -> np.ndarray:
         """Boxes that together are what no tile shows, from a sweep down the map."""
         boxes = np.clip(self.boxes, 0, np.repeat(self.shape, 2))
         boxes = boxes[np.argsort(boxes[:, 2])]
@@ -105,4 +140,10 @@ class SlideMap:
             spans = set(zip(lefts[bare].tolist(), rights[bare].tolist(), strict=True))
             gaps += [(start, y, *span) for span, start in since.items() if span not in spans]
             since = {span: since.get(span, y) for span in spans}
-        return gaps
+        return np.array(gaps, int).reshape(-1, 4)
+
+
+def _within(boxes: np.ndarray, y0: int, y1: int, x0: int, x1: int) -> np.ndarray:
+    """The parts of these boxes that lie inside another."""
+    cut = np.clip(boxes, (y0, y0, x0, x0), (y1, y1, x1, x1))
+    return cut[(cut[:, 1] > cut[:, 0]) & (cut[:, 3] > cut[:, 2])]

@@ -1,5 +1,6 @@
 """From tiles with positions, or from one picture, to a slide-map."""
 
+import functools
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -13,11 +14,17 @@ from gpupath.errors import Error
 from gpupath.io.images.slides import MAX_PIXELS, MAX_TILES, LargeImage, read_tile
 from gpupath.pipeline import provenance
 from gpupath.slide.settings import Facts
-from gpupath.slide.stitch import conventions, shading
+from gpupath.slide.stitch import conventions, shading, unscanned
 from gpupath.slide.stitch.matching import neighbours
 from gpupath.slide.stitch.registration import Registration, check_positions, register
-from gpupath.slide.stitch.slidemap import SlideMap
+from gpupath.slide.stitch.slidemap import Doubts, SlideMap
 from gpupath.slide.stitch.tiles import TileCache, Tiles, as_pixels, describe
+
+NO_AXES = (
+    "the stage's axes are not known, and the images do not show them: give --no-flip-x (flip_x=False) if stage x grows "
+    "to the right of the image and stage y downwards, or else --flip-x, --flip-y or --swap-axes"
+)
+_NO_ORIGIN = "the image's place on the stage is not known: give --origin-um Y X (origin_um=) for its first corner"
 
 _MOST_EMPTINESS = 1000
 """A slide-map may be this many times the area of its tiles."""
@@ -31,7 +38,7 @@ def stitch(
     The map spans the tiles' expected places, so its frame, and annotations on it, do not move with the stage's errors.
     """
     axes, size = facts.convention.matrix, np.array(cache.shape[:2])
-    stage_um = tiles.positions_um + facts.origin_um
+    stage_um = tiles.positions_um + np.array(facts.origin_um or (0, 0))
     nominal = stage_um @ axes / pixel_um
     _check_layout(cache, nominal)
     cache.span(round(np.ptp(nominal[:, 1])) + size[1])
@@ -49,7 +56,20 @@ def stitch(
     table = found.table().assign(stage_y_um=stage_um[:, 0], stage_x_um=stage_um[:, 1])
     table[["y_px", "x_px"]] -= origin
     table.insert(0, "name", [Path(name).name for name in cache.names])
-    others = layouts or conventions.of_axes(stage_um / pixel_um, facts.convention)
+
+    def find_doubts() -> Doubts:
+        support, other_axes = (
+            conventions.support(cache, nominal),
+            list(conventions.of_axes(stage_um / pixel_um, facts.convention)),
+        )
+        failures = _failures(cache, nominal, support, layouts or other_axes, table)
+        rejections = [*tiles.rejections, *failures]
+        if failures or facts.states_axes or not tiles.on_stage:
+            return Doubts(rejections, failures or ([] if tiles.on_stage else _off_stage(facts)))
+        rivals = [each for _, each in conventions.undecided(cache, nominal, support, other_axes)]
+        reordered = any(np.ptp(each - nominal, axis=0).max() > size.min() / 2 for each in rivals)
+        return Doubts(rejections, [NO_AXES] * bool(rivals), reordered)
+
     return SlideMap(
         shape=(height, width),
         pixel_um=pixel_um,
@@ -63,7 +83,7 @@ def stitch(
         sources=sources,
         gain=gain,
         find_checksum=tiles.checksum or (lambda: _checksum(cache, tiles.positions_um)),
-        find_rejections=lambda: [*tiles.rejections, *_rejections(cache, nominal, others, table)],
+        find_doubts=find_doubts,
     )
 
 
@@ -73,10 +93,18 @@ def from_image(picture: LargeImage, path: Path | None, facts: Facts, pixel_um: f
     name = str(path or "The image")
     cache = TileCache(_Pieces(picture.read, boxes), [name] * len(boxes), alike=False)
     cache.span(picture.shape[1])
-    sampled = CPU.map(cache.__getitem__, conventions.spread(len(boxes), shading.SAMPLED_TILES).tolist())
-    gain = shading.gain(sampled, _blank(blank, (*picture.shape, cache.shape[2])), estimate=False)
-    linear = facts.convention.matrix.T * pixel_um
-    y_um, x_um = facts.origin_um + np.divide(picture.shape, 2) @ linear
+    sampled = _scanned_pieces(cache)
+    photograph = unscanned.is_photograph(sampled)
+    fills = CPU.map(unscanned.find_fill, sampled) if photograph else ()
+    gain = shading.gain(sampled, _blank(blank, (*picture.shape, cache.shape[2])), estimate=False, skipped=fills)
+    background = shading.WHITE / gain[len(gain) // 2, gain.shape[1] // 2]
+
+    @functools.cache
+    def find_fill(index: int) -> np.ndarray:
+        return unscanned.find_fill(cache[index], background) + boxes[index, [0, 0, 2, 2]]
+
+    linear, origin_um = facts.convention.matrix.T * pixel_um, np.array(facts.origin_um or (0, 0))
+    y_um, x_um = origin_um + np.divide(picture.shape, 2) @ linear
     table = Registration.at_stage(np.zeros((1, 2))).table().assign(stage_y_um=y_um, stage_x_um=x_um)
     table.insert(0, "name", Path(name).name)
     return SlideMap(
@@ -86,14 +114,33 @@ def from_image(picture: LargeImage, path: Path | None, facts: Facts, pixel_um: f
         facts={**facts.model_dump(mode="json"), "pixel_um": pixel_um},
         path=path,
         simulated=picture.simulated,
-        to_stage_matrix=np.vstack([linear, facts.origin_um + np.full(2, 0.5) @ linear]),
+        to_stage_matrix=np.vstack([linear, origin_um + np.full(2, 0.5) @ linear]),
         pieces=cache,
         boxes=boxes,
         sources=np.arange(len(boxes))[:, None] * (1, 0, 0),
         gain=gain if blank is not None else np.tile(gain[:, :1], (1, cache.shape[1], 1)),
         find_checksum=lambda: _checksum(cache, boxes),
-        find_rejections=tuple,
+        find_doubts=lambda: Doubts(stage=_off_stage(facts)),
+        find_fill=find_fill if photograph else None,
     )
+
+
+def _off_stage(facts: Facts) -> list[str]:
+    """What is missing to place on the stage a picture, a grid, or positions in pixels. None of them shows it."""
+    return [_NO_ORIGIN] * (facts.origin_um is None) + [NO_AXES] * (not facts.states_axes)
+
+
+def _scanned_pieces(cache: TileCache) -> list[Array]:
+    """A few pieces from all over an image, in which to find the glass. Those of one colour are passed over."""
+    count, looked_at = shading.SAMPLED_TILES, set()
+    found: list[Array] = []
+    while not found and len(looked_at) < len(cache):
+        indices = [index for index in conventions.spread(len(cache), count).tolist() if index not in looked_at]
+        even = CPU.map(lambda index: unscanned.is_even(cache[index]), indices)
+        found = [cache[index] for index in np.compress(np.logical_not(even), indices)[: shading.SAMPLED_TILES]]
+        looked_at.update(indices)
+        count *= 4
+    return found or [cache[0]]
 
 
 @dataclass(frozen=True)
@@ -157,13 +204,13 @@ def _check_layout(cache: TileCache, corners: np.ndarray) -> None:
         )
 
 
-def _rejections(
+def _failures(
     cache: TileCache,
     nominal: np.ndarray,
+    support: conventions.Support,
     layouts: Iterable[conventions.Layout],
     table: pd.DataFrame,
 ) -> list[str]:
-    support = conventions.support(cache, nominal)
     if cause := conventions.likely_cause(cache, support, layouts):
         return [f"the stitch failed: the tiles fit together only if {cause}"]
     if support.fails:

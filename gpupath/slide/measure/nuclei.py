@@ -1,0 +1,34 @@
+"""An object's nuclei: the spots that are about as dense as its densest, however pale or dark the stain."""
+
+import numpy as np
+
+from gpupath.device import Array
+from gpupath.slide.measure.pixels import ObjectPixels
+
+_PEAK_UM2 = 12
+"""An object's peak is the density that this much of it reaches, so that no granule sets it."""
+_FAINTEST = 22
+"""In hundredths of optical density. A lower peak is a wrinkle."""
+_EDGE, _LEVELS = 0.6, 3
+"""Nuclei are outlined at this share of the peak, and at the next few levels."""
+_SURVIVING = 0.55
+"""A nucleus that keeps less of its peak among the wide spots is pyknotic, and is looked for among all spots."""
+_SOFT, _LARGE_UM2, _PALE = 2.2, 130, 40
+"""A large or pale patch is a smudge if it has no edge: its foot is so many times the area of its top."""
+
+
+def sums(pixels: ObjectPixels) -> np.ndarray:
+    """(object, 7): the sums of `ObjectPixels.blobs` over each object's nuclei."""
+    (peak, narrow), (wide_peak, wide) = (_outlined(pixels, image) for image in (pixels.spots, pixels.wide_spots))
+    return np.where((wide_peak >= np.maximum(_SURVIVING * peak, _FAINTEST))[:, None], wide, narrow)
+
+
+def _outlined(pixels: ObjectPixels, spots: Array) -> tuple[np.ndarray, np.ndarray]:
+    """Each object's peak in this image, and the sums over what would be its nuclei."""
+    reaching = pixels.histograms(spots, pixels.body)[:, 0, ::-1].cumsum(axis=1)[:, ::-1] * pixels.pixel_um**2
+    peak = (reaching[:, 1:] >= _PEAK_UM2).sum(axis=1)
+    foot, top = (reaching[np.arange(len(peak)), (share * peak).astype(int)] for share in (0.4, 0.8))
+    found = pixels.blobs(spots, np.where(peak < _FAINTEST, 255, (_EDGE * peak).round()), _LEVELS)
+    large = found[:, 0] * pixels.pixel_um**2 > _LARGE_UM2 * np.maximum(found[:, 6], 1)
+    smudge = (foot > _SOFT * top) & (large | (peak < _PALE))
+    return peak, found * ~smudge[:, None]
