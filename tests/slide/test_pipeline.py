@@ -189,11 +189,15 @@ def test_a_cell_without_a_nucleus_is_never_selected(model, monkeypatch):
     assert sorted(slide.analyze(image, model, pixel_um=1).cells["id"]) == [1, 2]
 
 
-def test_a_model_of_the_first_nucleus_count_must_be_trained_again(rows, model):
-    parameters = {name: value for name, value in model.parameters.items() if name != "revisions"}
-    old = replace(model, parameters=parameters, feature_names=["nucleus_count", *slide.FEATURES[:5]])
-    with pytest.raises(Error, match="must be trained again: this gpupath measures nucleus_count otherwise"):
-        slide.analyze(rows[4].path, old)
+def test_a_model_is_given_its_features_as_they_were_measured_for_it(model):
+    new = replace(model, feature_names=["nucleus_count", *slide.FEATURES[:5]])
+    old = replace(new, parameters={name: value for name, value in model.parameters.items() if name != "revision"})
+    radius = np.hypot(*np.mgrid[-50:50, -50:50])
+    pale = np.uint8(230 * np.exp(-0.15 * (radius < 28) - 0.3 * (radius < 5)))
+    assert slide.analyze(pale, new, pixel_um=1).objects["nucleus_count"].tolist() == [1]
+    assert slide.analyze(pale, old, pixel_um=1).objects["dense_spot_count"].tolist() == [0]
+    with pytest.raises(Error, match="measured by a later gpupath"):
+        slide.analyze(pale, replace(model, parameters=model.parameters | {"revision": 99}), pixel_um=1)
 
 
 def test_the_next_best_take_the_place_of_vetoed_cells(result):

@@ -22,8 +22,8 @@ FAMILIES: dict[Family, list[str]] = {}
 PAPER_FEATURES = ["eccentricity", "solidity", "variance", "kurtosis", "entropy", "energy", "gabor_variance"]
 """The seven that the paper's search chose."""
 
-REVISIONS = dict.fromkeys(["nucleus_count", "nucleus_area_um2", "nucleus_scatter", "nucleus_offset"], 2)
-"""The features whose definition is no longer their first. A model keeps these numbers, and refuses any others."""
+REVISION = 2
+"""Of the features' definitions. A model keeps the revision that it was trained with."""
 
 _FINE = 2**20
 """Fractions are summed as whole multiples of its inverse, which is exact in whatever order a library adds."""
@@ -265,3 +265,12 @@ def _isolation(pixels: ObjectPixels) -> Iterable[np.ndarray]:
 
 
 FEATURES = [name for names in FAMILIES.values() for name in names]
+
+
+@_family("dense_spot_count dense_spot_area_um2 dense_spot_scatter dense_spot_offset")
+def _dense_spots(pixels: ObjectPixels) -> Iterable[np.ndarray]:
+    return _blobs(pixels, pixels.blobs(pixels.spots, NUCLEAR, 20))
+
+
+FIRST_REVISION = dict(zip(FAMILIES[_nuclei], FAMILIES[_dense_spots], strict=True))
+"""What a model of revision 1 means by these names. It is measured as it was then, and so gives the same answers."""

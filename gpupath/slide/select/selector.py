@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import repeat
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,7 +15,7 @@ from gpupath.learn.classifier import Classifier, standardisation
 from gpupath.learn.rejection import FAR_OUTSIDE
 from gpupath.learn.svm import Candidate
 from gpupath.records import Model
-from gpupath.slide.measure.features import FEATURES, REVISIONS
+from gpupath.slide.measure.features import FEATURES, FIRST_REVISION, REVISION
 from gpupath.slide.settings import CLASSES
 
 TUNING_FOLDS = 10
@@ -81,7 +80,7 @@ class Selector:
     def to_tree(self) -> dict[str, Any]:
         """A model's `parameters`; `features` are its `feature_names`."""
         learned = {"scale": self.scale._asdict(), "classifier": self.classifier.to_tree(), "subsets": self.subsets}
-        return learned | {"nucleated": self.nucleated, "revisions": [REVISIONS.get(name, 1) for name in self.features]}
+        return learned | {"nucleated": self.nucleated, "revision": REVISION}
 
     @classmethod
     def of(cls, model: Model) -> Self:
@@ -91,15 +90,10 @@ class Selector:
             raise Error(f"The model uses features that this gpupath does not measure: {', '.join(unknown)}.")
         if len(model.feature_names) != len(classifier.mean_):
             raise Error(f"The model names {len(model.feature_names)} features, but has {len(classifier.mean_)}.")
-        trained = zip(model.feature_names, tree.get("revisions", repeat(1)), strict=False)
-        if changed := [name for name, revision in trained if revision != REVISIONS.get(name, 1)]:
-            raise Error(
-                f"The model must be trained again: this gpupath measures {', '.join(changed)} otherwise. "
-                "Run `gpupath slide train` on the same manifest; the outlines still hold."
-            )
-        return cls(
-            model.feature_names, Scale(**tree["scale"]), classifier, tree["subsets"], tree.get("nucleated", True)
-        )
+        if (revision := tree.get("revision", 1)) > REVISION:
+            raise Error("The model's features were measured by a later gpupath. Upgrade, or train it again with this.")
+        names = [FIRST_REVISION.get(name, name) if revision == 1 else name for name in model.feature_names]
+        return cls(names, Scale(**tree["scale"]), classifier, tree["subsets"], tree.get("nucleated", True))
 
 
 def fit(

@@ -1,7 +1,7 @@
 """Why tiles do not fit together: a sample of neighbours is tried under every other convention."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,7 +16,9 @@ Layout: TypeAlias = tuple[Mapping[str, bool], np.ndarray]
 
 _PAIRS_AN_AXIS, _MOST_PAIRS_AN_AXIS = 12, 60
 """The second where the first leave the axes in doubt."""
-_DECISIVE_SEAMS = 4
+_DECISIVE_SEAMS, _CLOSE_SEAM = 4, 0.7
+PROOF = 2
+"""The lead in `Support.evidence` by which one layout rules out another."""
 _LEAST_MEASURED = 0.03
 """Tiles that were meant to abut overlap by this much through the stage's errors alone."""
 _MEANINGS = {
@@ -54,11 +56,8 @@ class Support(NamedTuple):
     """Seams agree by chance more often than overlaps do, and fail when an object ends in the gap."""
     decisive: bool
     """Along both axes, more fit than chance could make."""
-
-    def refutes(self, other: "Support") -> bool:
-        """Whether this layout fits clearly better than the other."""
-        lead = (self.fits - self.misfits) - (other.fits - other.misfits)
-        return self.fits > other.fits and lead >= (2 if self.abutting else 1)
+    evidence: int
+    """Two for each overlap or close seam that fits, one for a rough seam, and less one for each misfit."""
 
     @property
     def fails(self) -> bool:
@@ -81,18 +80,21 @@ def support(tiles: TileCache, corners: np.ndarray, most: int = _PAIRS_AN_AXIS) -
     suspect, unproven = bool((misfits > fits).any()), not fits[axes].all()
     seams = bool(2 * abutting.sum() > len(pairs))
     decisive = bool(((fits >= (_DECISIVE_SEAMS if seams else 1)) & (fits > 2 * misfits)).all())
-    return Support(int(fits.sum()), int(misfits.sum()), suspect, unproven, seams, decisive)
+    evidence = sum(each.fits and each.lead > _CLOSE_SEAM for each in matches) + int(fits.sum() - misfits.sum())
+    return Support(int(fits.sum()), int(misfits.sum()), suspect, unproven, seams, decisive, evidence)
 
 
-def undecided(tiles: TileCache, corners: np.ndarray, given: Support, layouts: Iterable[Layout]) -> list[Layout]:
-    """Those of the other `layouts` that the tiles do not rule out. `given` is the support for these `corners`."""
+def leads(tiles: TileCache, corners: np.ndarray, given: Support, others: Sequence[np.ndarray]) -> np.ndarray:
+    """By how much evidence these `corners`, whose support is `given`, beat each of the `others`.
+
+    There is no lead without more fits: a wrong layout that lays bare glass on bare glass has no misfits either.
+    """
     if not given.decisive and len(corners) > _PAIRS_AN_AXIS:
         given = support(tiles, corners, _MOST_PAIRS_AN_AXIS)
-    if given.decisive:
-        return []
-    return [
-        each for each in layouts if not given.fits or not given.refutes(support(tiles, each[1], _MOST_PAIRS_AN_AXIS))
-    ]
+    if given.decisive or not given.fits:
+        return np.full(len(others), PROOF * given.decisive)
+    rivals = [support(tiles, each, _MOST_PAIRS_AN_AXIS) for each in others]
+    return np.array([(given.evidence - each.evidence) * (given.fits > each.fits) for each in rivals])
 
 
 def from_moves(pairs: Iterable[tuple[Array, Array]], move_px: np.ndarray) -> Convention | None:

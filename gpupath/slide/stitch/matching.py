@@ -35,7 +35,7 @@ class Match(NamedTuple):
     offset: tuple[float, float] = (np.nan, np.nan)
     """Of the second tile from the first."""
     lead: float = 0.0
-    """How much better they fit there than anywhere else."""
+    """How much better they fit there than anywhere else, which is over 1; or how alike a seam's two sides are, up to 1."""
 
 
 def neighbours(corners: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -118,7 +118,7 @@ def match_seam(first: Array, second: Array, offset: np.ndarray) -> Match:
     if max(a.std(), b.std()) < _FEATURE or len(a) < 64:
         return Match(False, False)
     best = np.correlate(np.pad(a, 12), b).max() / max(a @ a, b @ b)
-    return Match(bool(best > 0.45), True)
+    return Match(bool(best > 0.45), True, lead=float(best))
 
 
 def _shared(size: np.ndarray, offset: np.ndarray, deepest: int) -> np.ndarray:

@@ -66,9 +66,10 @@ def stitch(
         rejections = [*tiles.rejections, *failures]
         if failures or facts.states_axes or not tiles.on_stage:
             return Doubts(rejections, failures or ([] if tiles.on_stage else _off_stage(facts)))
-        rivals = [each for _, each in conventions.undecided(cache, nominal, support, other_axes)]
-        reordered = any(np.ptp(each - nominal, axis=0).max() > size.min() / 2 for each in rivals)
-        return Doubts(rejections, [NO_AXES] * bool(rivals), reordered)
+        rivals = np.array([each for _, each in other_axes])
+        leads = conventions.leads(cache, nominal, support, list(rivals))
+        reordered = np.ptp(rivals - nominal, axis=1).max(axis=1) > size.min() / 2
+        return Doubts(rejections, [NO_AXES] * int(leads.min() < conventions.PROOF), bool((leads[reordered] <= 0).any()))
 
     return SlideMap(
         shape=(height, width),
