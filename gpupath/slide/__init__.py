@@ -4,13 +4,13 @@ from gpupath.learn.selection import effect_size
 from gpupath.slide.acquisition import Plan
 from gpupath.slide.analysis import analyze
 from gpupath.slide.check import self_check
+from gpupath.slide.examples import label_objects
 from gpupath.slide.exports import EXPORTS
 from gpupath.slide.measure.features import FEATURES
 from gpupath.slide.objects import detect_objects, measure_objects
 from gpupath.slide.reading import companions, read
 from gpupath.slide.results import Result, label_region, outlines, reopen, write_positions
 from gpupath.slide.scan import plan_scan
-from gpupath.slide.select.examples import label_objects
 from gpupath.slide.select.selector import Selector, fit
 from gpupath.slide.select.travel import travel_order
 from gpupath.slide.settings import NAME, Choices, Facts, PerSpecimen, Settings, Simulation, Training

@@ -32,7 +32,7 @@ from gpupath.slide.settings import Training
 from gpupath.slide.reading import companions
 from gpupath.learn.selection import effect_size
 from gpupath.slide.select.selector import fit
-from gpupath.slide.select.examples import label_objects
+from gpupath.slide.examples import label_objects
 from gpupath.slide.results import label_region
 from gpupath.slide.results import outlines
 from gpupath.slide.scan import plan_scan
@@ -104,10 +104,10 @@ def analyze(
     overlap: float | None = None,
     serpentine: bool = False,
     columns_first: bool = False,
-    flip_y: bool = False,
-    flip_x: bool = False,
-    swap_axes: bool = False,
-    origin_um: collections.abc.Sequence[float] = (0.0, 0.0),
+    flip_y: bool | None = None,
+    flip_x: bool | None = None,
+    swap_axes: bool | None = None,
+    origin_um: collections.abc.Sequence[float] | None = None,
     xy_stage: str | None = None,
     registration: bool = True,
     series: int | None = None,
@@ -158,10 +158,10 @@ def evaluate(
     overlap: float | None = None,
     serpentine: bool = False,
     columns_first: bool = False,
-    flip_y: bool = False,
-    flip_x: bool = False,
-    swap_axes: bool = False,
-    origin_um: collections.abc.Sequence[float] = (0.0, 0.0),
+    flip_y: bool | None = None,
+    flip_x: bool | None = None,
+    swap_axes: bool | None = None,
+    origin_um: collections.abc.Sequence[float] | None = None,
     xy_stage: str | None = None,
     registration: bool = True,
     series: int | None = None,
@@ -306,10 +306,10 @@ def read(
     overlap: float | None = None,
     serpentine: bool = False,
     columns_first: bool = False,
-    flip_y: bool = False,
-    flip_x: bool = False,
-    swap_axes: bool = False,
-    origin_um: collections.abc.Sequence[float] = (0.0, 0.0),
+    flip_y: bool | None = None,
+    flip_x: bool | None = None,
+    swap_axes: bool | None = None,
+    origin_um: collections.abc.Sequence[float] | None = None,
     xy_stage: str | None = None,
     registration: bool = True,
     series: int | None = None,
@@ -368,10 +368,10 @@ def train(
     overlap: float | None = None,
     serpentine: bool = False,
     columns_first: bool = False,
-    flip_y: bool = False,
-    flip_x: bool = False,
-    swap_axes: bool = False,
-    origin_um: collections.abc.Sequence[float] = (0.0, 0.0),
+    flip_y: bool | None = None,
+    flip_x: bool | None = None,
+    swap_axes: bool | None = None,
+    origin_um: collections.abc.Sequence[float] | None = None,
     xy_stage: str | None = None,
     registration: bool = True,
     series: int | None = None,

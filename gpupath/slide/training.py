@@ -21,8 +21,8 @@ from gpupath.pipeline.copies import Cohort, refuse_copies, refuse_trained_subjec
 from gpupath.pipeline.rows import Grouping, study_rows
 from gpupath.pipeline.study import evaluation_protocol, in_process, new_model
 from gpupath.records import Model, Validation
+from gpupath.slide.examples import gather, read_marks
 from gpupath.slide.measure.features import FEATURES
-from gpupath.slide.select.examples import gather, read_marks
 from gpupath.slide.select.selector import fit, labels_of
 from gpupath.slide.select.validation import measured, score, validate
 from gpupath.slide.settings import CLASSES, NAME, Choices, Facts, PerSpecimen, Settings, Training

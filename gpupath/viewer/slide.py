@@ -12,8 +12,8 @@ from gpupath.errors import Error
 from gpupath.io.annotations import Outlines, read_outlines, write_outlines
 from gpupath.io.outlines import Outline
 from gpupath.io.store import hdf5
+from gpupath.slide.examples import class_of, match
 from gpupath.slide.results import Result
-from gpupath.slide.select.examples import class_of, match
 from gpupath.slide.select.selector import labels_of
 from gpupath.slide.settings import CLASSES
 from gpupath.viewer.folder import LabelFiles

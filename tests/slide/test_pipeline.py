@@ -18,9 +18,9 @@ from gpupath.io.manifest import read_manifest
 from gpupath.io.outlines import Outline
 from gpupath.io.tables.positions import read_positions
 from gpupath.learn import svm
+from gpupath.slide.examples import match
 from gpupath.slide.measure import features
 from gpupath.slide.select import ranking, validation
-from gpupath.slide.select.examples import match
 from gpupath.slide.select.selector import Selector, standardised
 from gpupath.slide.simulator import simulated_slide
 

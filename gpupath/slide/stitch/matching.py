@@ -35,7 +35,7 @@ class Match(NamedTuple):
     offset: tuple[float, float] = (np.nan, np.nan)
     """Of the second tile from the first."""
     lead: float = 0.0
-    """How much better they fit there than anywhere else, which is over 1; or how alike a seam's two sides are, up to 1."""
+    """How much better they fit there than anywhere else (over 1), or how alike a seam's two sides are (up to 1)."""
 
 
 def neighbours(corners: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
