@@ -140,6 +140,10 @@ def test_a_detector_s_pixels_are_the_emission_even_below_the_excitation(read):
     assert read("Wavelength\t800\t240\n213.874\t1\t2\n621.244\t3\t4").channels == [240, 800]
 
 
+def test_an_aqualog_s_rows_are_the_emission_whatever_was_cropped(read):
+    assert read("Sample - Blank\t650\t645\nnm\t\t\n244.61\t1\t2\n245.729\t3\t4").channels == [645, 650]
+
+
 def test_a_square_matrix_needs_an_instrument_or_the_user(read):
     square = "x,300,400\n300,1,2\n400,3,4\n"
     with pytest.raises(Error, match="--rows"):

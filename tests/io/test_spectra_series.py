@@ -96,7 +96,9 @@ def test_the_unit_is_the_file_s(save, content, unit):
     assert (spectra.unit, spectra.intensity.tolist()) == (unit, VALUES)
 
 
-@pytest.mark.parametrize("content", [table([""], [201, 202, 203]), table(["Amostra"], [205, 260, 311])])
+@pytest.mark.parametrize(
+    "content", [table([""], [201, 202, 203]), table([""], [300.1, 305.4, 310.7]), table(["Amostra"], [205, 260, 311])]
+)
 def test_numbers_that_could_be_ids_or_excitations_are_asked_about(save, content):
     with pytest.raises(Error, match="`spectra` for a spectrum a row"):
         read_spectra(save(content))
@@ -105,8 +107,8 @@ def test_numbers_that_could_be_ids_or_excitations_are_asked_about(save, content)
 
 
 def test_a_matrix_stays_one(save):
-    for corner in ("", "Ex/Em", "excitation"):
-        spectra = read_spectra(save(table([corner], [330, 340, 360])))
+    for titles in ([""], ["Ex/Em"], ["excitation"], ["", "excitation"]):
+        spectra = read_spectra(save(table(titles, *[range(3), [330, 340, 360]][-len(titles) :])))
         assert (spectra.channels, spectra.intensity.tolist(), spectra.sites) == ([330, 340, 360], VALUES, [])
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from gpupath.io.spectra.blocks import SPACES, Block
 from gpupath.io.spectra.traces import SHORTEST_NM, channel_of
 from gpupath.io.tables.delimited import column_name
+from gpupath.io.tables.numerals import is_number
 
 # These three match a title after `column_name`.
 EXCITATION = re.compile(r"(?:channel|excitation|exc?)(?:_wavelengths?)?(?:_nm)?")
@@ -134,7 +135,8 @@ def _around_units(names: list[str], units: list[str], notes: list[list[str]], wi
     """Names stand over units, and notes under them. In Origin, which runs Horiba's software, notes may be the names."""
     if len(units) == width < len(names):  # AvaSoft names a column that it does not write
         names = names[:width]
-    named = len(names) == width and not names[0].endswith(":")
+    is_setting = len(set(names[1:])) < len(names[1:]) and all(map(is_number, names[1:]))
+    named = len(names) == width and not names[0].endswith(":") and not is_setting
     candidates = [note for note in notes if len(note) == width and not note[0]] + [names] * named
     if len(units) == width > 1 and is_excitation(units[1]):
         candidates.append(units)

@@ -8,7 +8,7 @@ import numpy as np
 from gpupath.errors import Error
 from gpupath.io.spectra import axes, long_tables, row_tables, sites
 from gpupath.io.spectra.blocks import Block, read_block
-from gpupath.io.spectra.headers import AXIS, COUNTER, EXCITATION, find_unit, titled
+from gpupath.io.spectra.headers import AXIS, COUNTER, EXCITATION, find_unit, titled, unit_of
 from gpupath.io.spectra.traces import (
     SHORTEST_NM,
     Channel,
@@ -34,6 +34,7 @@ _WIDEST_SHIFT_NM = 250
 """From the last excitation of a matrix to its first emission."""
 _FEWEST_FINE_STEPS = 20
 """Fewer excitations than this are not taken 1 nm apart."""
+_MOST_EXCITATIONS_PER_EMISSION = 5
 _BACKWARD_SHARE = 0.1
 """Of an axis' steps, how many may go back, as they do where two detectors overlap."""
 
@@ -50,8 +51,8 @@ def read_layout(text: str, path: Path, rows: Rows | None) -> Contents:
         origins = Origins(row_tables.LAYOUT, "the count of the columns", "the lack of an axis", "")
         return sites.series(origins, np.arange(1.0, block.values.shape[1] + 1), block.values, "pixel", {})
     values, titles, names_above = titled(block)
-    if len(titles) > 2 and COUNTER.fullmatch(column_name(titles[0])) and AXIS.fullmatch(column_name(titles[1])):
-        return long_tables.stacked(values, titles, block.above) or _columns(
+    if len(titles) > 2 and COUNTER.fullmatch(column_name(titles[0])) and _names_wavelengths(titles[1]):
+        return long_tables.stacked(path, values, titles, block.above) or _columns(
             path, block, values[:, 1:], titles[1:], rows
         )
     if values.shape[1] < 2 or not len(values):
@@ -61,7 +62,11 @@ def read_layout(text: str, path: Path, rows: Rows | None) -> Contents:
         unit, stated = find_unit(block.above, titles[0])
         origins = Origins("pairs: each spectrum beside its own axis", "every other column", stated, "the titles")
         return Contents(origins, _pairs(values, titles, names_above, unit))
-    return long_tables.stacked(values, titles, block.above) or _columns(path, block, values, titles, rows)
+    return long_tables.stacked(path, values, titles, block.above) or _columns(path, block, values, titles, rows)
+
+
+def _names_wavelengths(title: str) -> bool:
+    return bool(AXIS.fullmatch(column_name(title)) or EXCITATION.fullmatch(column_name(title)))
 
 
 def _require_end(text: str, block: Block, path: Path) -> None:
@@ -78,6 +83,8 @@ def _columns(path: Path, block: Block, values: np.ndarray, titles: list[str], ro
     """A column for each channel; or a matrix, which may lie either way."""
     down, spectra = values[:, 0], values[:, 1:].T
     unit, stated = find_unit(block.above, titles[0])
+    if unit in ("s", "ms", "min") and all(map(is_number, titles[1:])):
+        unit = None  # the corner says what the first row is: the times of a series
     transposed = Origins("a matrix with an excitation a row", "the titles", stated, "the first column")
     if (emissions := _emissions(titles[1:])) is not None:
         return Contents(transposed, [Traces(_excitations(down), emissions, spectra.T, unit)])
@@ -160,22 +167,23 @@ def _rows_of(path: Path, block: Block, corner: str, down: np.ndarray, across: np
         (rows,) = found
         excitations, emissions = (across, down) if rows == "emission" else (down, across)
         # Instruments put a sample's name in the corner, but only above emissions. Other words there may head ids.
+        stated = said or unit_of(corner)
         unclear = _is_odd(excitations, emissions) or (rows == "excitation" and not _MATRIX_CORNER.fullmatch(name))
-        if known or said == {"excitation"} or not (_are_ids(excitations) or (unclear and not said)):
+        if known or said == {"excitation"} or not (_are_ids(excitations, emissions) or (unclear and not stated)):
             return rows
     raise axes.undecided(path, down, across)
 
 
-def _are_ids(excitations: np.ndarray) -> bool:
-    return 1 < len(excitations) < _FEWEST_FINE_STEPS and axes.is_consecutive(excitations)
+def _are_ids(excitations: np.ndarray, emissions: np.ndarray) -> bool:
+    """Numbers that rise by one are excitations only in a fine scan, which reaches into the emissions."""
+    is_scan = len(excitations) >= _FEWEST_FINE_STEPS and excitations.max() >= emissions.min()
+    return len(excitations) > 1 and axes.is_consecutive(excitations) and not is_scan
 
 
 def _is_odd(excitations: np.ndarray, emissions: np.ndarray) -> bool:
     """Whether a matrix that says nothing of itself is too unlike one of fluorescence to be taken for that."""
-    shift = emissions.min() - excitations.max()
     return bool(
-        emissions.max() > _LONGEST_EMISSION_NM
-        or shift > _WIDEST_SHIFT_NM
-        or (shift > 0 and len(excitations) > 1 and axes.is_consecutive(excitations))
-        or len(emissions) < axes.FEWEST_POINTS <= len(excitations)
+        not excitations.min() < emissions.max() <= _LONGEST_EMISSION_NM
+        or emissions.min() - excitations.max() > _WIDEST_SHIFT_NM
+        or len(excitations) > _MOST_EXCITATIONS_PER_EMISSION * len(emissions)
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpupath.errors import Error
 from gpupath.io.spectra import sites
-from gpupath.io.spectra.axes import is_ordered
+from gpupath.io.spectra.axes import FEWEST_POINTS, is_ordered
 from gpupath.io.spectra.headers import AXIS, EXCITATION, find_unit
 from gpupath.io.spectra.traces import Contents, Origins, Site, Traces
 from gpupath.io.tables.delimited import as_table, column_name, numbers, split_cells
@@ -47,7 +47,7 @@ def read_long(text: str, path: Path) -> Contents | None:
     return Contents(origins, found[0].parts) if len(found) == 1 else Contents(origins, sites=found)
 
 
-def stacked(values: np.ndarray, titles: list[str], above: str) -> Contents | None:
+def stacked(path: Path, values: np.ndarray, titles: list[str], above: str) -> Contents | None:
     """Spectra one under another, as Renishaw's WiRE writes them: time or position, then the axis and the value."""
     keys, axis = values[:, :-2], values[:, -2]
     again = np.flatnonzero(axis[2:] == axis[0])
@@ -57,6 +57,8 @@ def stacked(values: np.ndarray, titles: list[str], above: str) -> Contents | Non
     axes, keys = axis.reshape(-1, points), keys.reshape(len(axis) // points, points, -1)
     if not (is_ordered(axes[0]) and (axes == axes[0]).all() and (keys == keys[:, :1]).all()):
         return None
+    if points < FEWEST_POINTS <= len(axes) and not AXIS.fullmatch(column_name(titles[-2])):
+        raise Error(f"{path} has a row for each point. Put titles over its columns, with `wavelength` over the axis.")
     unit, stated = find_unit(above, titles[-2])
     names = sites.column_names([title.lstrip("#") for title in titles[:-2]])
     columns = dict(zip(names, map(sites.as_cells, keys[:, 0].T), strict=True))
@@ -78,6 +80,7 @@ def _header(text: str) -> tuple[str, str, str] | None:
         channel = next((place for place, name in enumerate(names) if EXCITATION.fullmatch(name)), None)
         rest = [place for place, name in enumerate(names) if name and place not in (channel, axes[0])]
         value = rest if len(rest) == 1 else [place for place in rest if _VALUE.fullmatch(names[place])]
+        value = value or rest[-1:] * (rest[-1:] == [axes[0] + 1])
         if len(value) == 1 and (channel is not None or _is_long(text[line.end() :], separator, axes[0])):
             return "" if channel is None else titles[channel], titles[axes[0]], titles[value[0]]
     return None

@@ -264,6 +264,8 @@ def _lies_in_rows(down: np.ndarray, across: np.ndarray, named: bool, unit: str |
 
     `named` is whether a title says that the numbers name spectra. The title in a corner may mean either of the two.
     """
+    if 2 * len(np.unique(down)) <= len(down) and not axes.are_wavelengths(down):
+        return True  # classes or subjects
     if axes.is_count(across) and not axes.is_count(down) and (axes.is_even(down) or not named):
         return None if named and axes.is_consecutive(down) else False
     if named or (axes.is_count(down) and not axes.is_count(across)):
