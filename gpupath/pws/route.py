@@ -1,6 +1,7 @@
 """The cells that a run visits, taken from a slide's result and brought to where they now lie on the stage."""
 
 from pathlib import Path
+from typing import Protocol, cast
 
 import numpy as np
 import pandas as pd
@@ -28,24 +29,35 @@ class Target(Options):
     probability: float | None = None
 
 
-def open_slide(path: Path) -> Result:
+class SlideResult(Protocol):
+    """What is needed of `slide.Result`, which no other pipeline may import."""
+
+    objects: pd.DataFrame
+    cells: pd.DataFrame
+    next_best: pd.DataFrame
+    positions_withheld: str
+    checksum: str | None
+
+
+def open_slide(path: Path) -> SlideResult:
     """A slide's result, whose positions may drive a stage."""
     slide = load(path)
     if not isinstance(slide, Result) or slide.pipeline != "slide":
         raise Error(f"{path} is not the result of a slide. `gpupath slide analyze --model ... --out` makes one.")
     if "selected" not in slide.objects or not slide.objects["selected"].any():
         raise Error(f"{path} has no selected cells: {slide.verdict}.")
-    if why := getattr(slide, "positions_withheld", ""):
-        raise Error(f"{path} withholds its stage positions, because {why}.")
-    return slide
+    chosen = cast(SlideResult, slide)
+    if chosen.positions_withheld:
+        raise Error(f"{path} withholds its stage positions, because {chosen.positions_withheld}.")
+    return chosen
 
 
-def targets(slide: Result, spares: int, offset_um: tuple[float, float], landmarks: Path | None) -> list[Target]:
+def targets(slide: SlideResult, spares: int, offset_um: tuple[float, float], landmarks: Path | None) -> list[Target]:
     """The selected cells in travel order, and then the next best by rank.
 
     `landmarks` were seen through the objective that measures, so they take the place of `offset_um` (y, x).
     """
-    cells = pd.concat([slide.cells, slide.next_best.head(spares)])  # type: ignore[attr-defined]
+    cells = pd.concat([slide.cells, slide.next_best.head(spares)])
     places = _places(cells)
     places = _registered(places, slide.objects, landmarks) if landmarks else places + complex(*offset_um[::-1])
     return [

@@ -23,12 +23,12 @@ def rig(tmp_path):
     return path
 
 
-def slide_result(path, places=PLACES):
+def slide_result(path, places=PLACES, withheld=""):
     """Four selected cells, two that are next best, and one that is unsuitable."""
     objects = pd.DataFrame({"id": [11, 12, 13, 14, 15, 16, 17], "rank": range(1, 8), "visit": [1, 4, 2, 3, 0, 0, 0]})
     objects = objects.assign(probability=[0.99, 0.98, 0.97, 0.96, 0.9, 0.8, 0.1], selected=objects["visit"] > 0)
     objects = objects.assign(stage_x_um=places.real, stage_y_um=places.imag)
-    provenance = {"input": None, "checksum": "abc", "model": {}}
+    provenance = {"input": None, "checksum": "abc", "model": {}, "positions_withheld": withheld}
     result = slide.Result("slide", Verdict("adequate"), objects, {}, {}, {}, {}, {}, {}, provenance)
     result.save(path)
     return result
@@ -103,6 +103,12 @@ def test_a_slide_that_was_put_back_is_registered_from_two_cells(tmp_path, degree
 def test_no_stage_moves_on_doubtful_positions(tmp_path, marks, places, message):
     with pytest.raises(Error, match=message):
         planned(tmp_path, marks, places)
+
+
+def test_positions_that_the_slide_withholds_are_not_visited(rig):
+    slide_result(rig.parent / "slide.h5", withheld="the stitch failed")
+    with pytest.raises(Error, match="withholds its stage positions, because the stitch failed"):
+        acquire(rig, cells=rig.parent / "slide.h5")
 
 
 def test_a_cell_beyond_the_stages_limits_is_refused_before_anything_moves(rig):
