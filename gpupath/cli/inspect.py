@@ -197,14 +197,16 @@ def _spectra(path: Path) -> Rows:
     from gpupath.io.spectra.reading import read_spectra
 
     spectra = read_spectra(path)
-    excitations = [f"{channel:g}" for channel in spectra.channels if isinstance(channel, float)]
-    names = [channel for channel in spectra.channels if isinstance(channel, str)]
-    yield "holds", f"{len(spectra.channels)} x {len(spectra.axis)} (spectra x points)"
-    yield "  axis", f"{spectra.axis[0]:g} to {spectra.axis[-1]:g} {spectra.unit}"
-    if excitations:
-        yield "  excitations", f"{_some(excitations)} nm"
-    if names:
-        yield "  names", _some(names)
+    origins, sites = spectra.origins, spectra.sites
+    yield "holds", f"{len(spectra.channels)} x {len(spectra.axis)} (spectra x points), as {origins.layout}"
+    yield "  axis", f"{spectra.axis[0]:g} to {spectra.axis[-1]:g} {spectra.unit}, from {origins.axis}"
+    yield "  unit", f"from {origins.unit}"
+    channels = [f"{each:g} nm" if isinstance(each, float) else each for each in spectra.channels]
+    yield "  channels", f"{_some(channels, 4)}, from {origins.channels}"
+    if sites:
+        yield "  sites", len(sites)
+    for name in list(sites[0] if sites else ())[:_MOST_LISTED]:
+        yield "  column", f"{name}: {_some(list(dict.fromkeys(site.get(name, '') for site in sites)), 4)}"
 
 
 def _record(path: Path) -> Rows:

@@ -172,7 +172,8 @@ def _on_stage(tiles: Tiles, stage: Stage, facts: Facts, pixel_um: float) -> Slid
     stated: dict[str, Any] = dict(zip(Convention._fields, stage.axes or (), strict=False))
     stated = {name: value for name, value in stated.items() if name not in facts.model_fields_set}
     facts = facts.model_copy(update=stated | {"xy_stage": facts.xy_stage or stage.device})
-    tiles = replace(tiles, positions_um=stage.positions_um, on_stage=stage.absolute)
+    positions_um = stage.positions_um @ facts.convention.matrix.T if stage.along_image else stage.positions_um
+    tiles = replace(tiles, positions_um=positions_um, on_stage=stage.absolute)
     return stitch(tiles, cache_of(tiles), facts, pixel_um)
 
 

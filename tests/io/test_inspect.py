@@ -46,7 +46,7 @@ def test_a_tile_scan_and_a_list(tmp_path, inspect):
 def test_spectra_and_manifests(tmp_path, inspect):
     (tmp_path / "site.csv").write_text("nm,330,340\n400,1,2\n410,3,4\n420,5,6\n")
     text = inspect(tmp_path / "site.csv")
-    assert "400 to 420 nm" in text and "330, 340 nm" in text
+    assert "400 to 420 nm" in text and "330 nm, 340 nm" in text
     (tmp_path / "study.csv").write_text("path,label,subject\na.tif,normal,p\nb.tif,normal,q\n")
     assert "2 specimens, of 2 subjects labels normal (2)" in inspect(tmp_path / "study.csv")
 

@@ -111,6 +111,14 @@ def test_the_microscopes_settings_give_the_scale_and_the_count(tmp_path, pattern
         read_stack(tmp_path, channel=1)
 
 
+def test_a_plane_named_by_the_microscope_brings_the_others_even_if_nothing_lists_them(tmp_path):
+    files = save(tmp_path, THORIMAGE, first=describe({}).replace("</Pixels>", "<TiffData/></Pixels>"))
+    for path in (tmp_path, files[0], files[14]):
+        stack = read_stack(path, channel="ChanB")
+        np.testing.assert_array_equal(stack.image, DATA[1])
+        assert stack.spacing_um == SPACING
+
+
 def test_a_prairie_time_series_is_no_stack(tmp_path):
     save(tmp_path, PRAIRIE)
     (tmp_path / "ZSeries-001.xml").write_text(prairie_settings("TSeries Timed Element"))

@@ -144,7 +144,7 @@ def test_ndtiff_with_a_gap(tmp_path, tiles, expected, noted):
     for source in (tmp_path, file):
         slide_map = read(source)
         np.testing.assert_array_equal(whole(slide_map)[:160], expected[:160])
-        np.testing.assert_allclose(slide_map.to_stage(-0.5, -0.5), ORIGIN if noted else (-64, 0), atol=0.1)
+        np.testing.assert_allclose(slide_map.to_stage(-0.5, -0.5), ORIGIN if noted else (0, 0), atol=0.1)
         assert slide_map.covered([170, 170], [200, 200], [300, 400], [330, 430]).tolist() == [True, False]
         assert {source, *companions(source)} >= {file, file.with_name("NDTiff.index")}
 
@@ -190,7 +190,7 @@ def test_a_czi_mosaic_without_the_stage_is_placed_by_its_pixels(tmp_path, tiles,
     path = write_czi(
         tmp_path / "s.czi", [(corner, tile, ()) for corner, tile in zip(CORNERS.tolist(), tiles, strict=True)]
     )
-    for options in ({}, {"pixel_um": 2}):
+    for options in ({}, {"pixel_um": 2}, {"flip_x": True}):
         np.testing.assert_array_equal(whole(read(path, **options)), expected)
 
 

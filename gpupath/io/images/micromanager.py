@@ -100,8 +100,8 @@ def open_ndtiff(index: Path) -> Iterator[list[Series]]:
         noted = stage_of([notes(entry) for entry in along(0)])
         if noted or not (size and np.isfinite(grid).all()):
             return noted
-        places = (grid * step + np.divide((height, width), 2)) * size
-        return Stage(places, "the NDTiff index's rows and columns", (False,) * 3, absolute=False)
+        places = ((grid - grid.min(axis=0)) * step + np.divide((height, width), 2)) * size
+        return Stage(places, "the NDTiff index's rows and columns", absolute=False, along_image=True)
 
     with files[first_name].open("rb") as handle:
         summary = tifffile.read_micromanager_metadata(handle, {"Summary"}).get("Summary", {})

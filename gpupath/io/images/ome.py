@@ -29,8 +29,8 @@ def description(path: Path, file: tifffile.TiffFile | None, alone: bool = False)
     """
     root = _own(path, file)
     if root is None:
-        page = file and file.pages.first
-        return _first_of_set(path) if page and not (alone or page.description or file.pages.is_multipage) else None
+        bare = file is not None and not (alone or file.pages.first.description or file.pages.is_multipage)
+        return _first_of_set(path) if bare else None
     pointer = root.find("{*}BinaryOnly")
     if pointer is None:
         return root, path

@@ -121,7 +121,7 @@ class Plane:
         if self._plain or all(self._counts):
             return None
         (separate, height, width, _), (tall, wide) = self._shape, self.chunk
-        stored = np.reshape(self._counts, (separate, -(-height // tall), -(-width // wide))).all(axis=0)
+        stored = np.reshape(self._counts, (separate, -(-height // tall), -(-width // wide))).min(axis=0) > 0
         boxes = []
         for y0, y1, x0, x1 in pieces.tolist():
             within = stored[y0 // tall : -(-y1 // tall), x0 // wide : -(-x1 // wide)]

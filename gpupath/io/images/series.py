@@ -47,6 +47,8 @@ class Stage(NamedTuple):
     """`flip_y`, `flip_x` and `swap_axes`, if the file says how the stage's axes lie in the image."""
     absolute: bool = True
     """These are the instrument's own coordinates, and not just places relative to each other."""
+    along_image: bool = False
+    """These places are measured down and across the image, and not along the stage's axes."""
     device: str | None = None
     """Micro-Manager's name for the stage."""
 

@@ -63,29 +63,35 @@ def _counted(file: Path, files: Sequence[Path]) -> bool:
 
 
 def is_of_acquisition(file: Path) -> bool:
-    """Whether this is a plane from ThorImage or PrairieView, with the settings file beside it."""
-    return _settings_file(file) is not None
+    """Whether a file is named as ThorImage or PrairieView names a plane."""
+    return bool(_THORIMAGE.fullmatch(file.name) or _PRAIRIE.fullmatch(file.name))
+
+
+def files_of_acquisition(file: Path) -> list[Path]:
+    """The planes that are named like this one, and then any settings file."""
+    prefix, pattern = named[1] if (named := _PRAIRIE.fullmatch(file.name)) else "", pattern_of(file.name)
+    alike = (
+        each for each in file.parent.iterdir() if each.name.startswith(prefix) and pattern_of(each.name) == pattern
+    )
+    return [*sorted(alike), *filter(None, [_settings_file(file)])]
 
 
 @contextmanager
 def open_acquisition(file: Path, opener: Opener) -> Iterator[list[Series]]:
-    """All the planes that were taken with this one."""
-    prefix = named[1] if (named := _PRAIRIE.fullmatch(file.name)) else ""
-    alike = [each for each in file.parent.iterdir() if pattern_of(each.name) == pattern_of(file.name)]
-    with _open_files(file.parent, sorted(each for each in alike if each.name.startswith(prefix)), opener) as found:
-        yield found
+    """All the planes that were taken with this one: those that its metadata lists, or else those named like it."""
+    settings, planes = _settings(file), [each for each in files_of_acquisition(file) if each.suffix == file.suffix]
+    with opener(file, "set") as found:
+        if len(planes) == 1 or found[0].parts or sum(page is not None for page in found[0].pages) > 1:
+            yield [_with_settings(file.parent, each, settings) for each in found]
+            return
+    yield [_with_settings(file.parent, _by_names(file.parent, planes, opener, settings), settings)]
 
 
 @contextmanager
 def open_folder(folder: Path, endings: Collection[str], opener: Opener) -> Iterator[list[Series]]:
     """The images of a folder: an OME set, one file, or files whose names count planes, channels and times."""
     files = listing(folder, endings)
-    with _open_files(folder, [file for file in files if not _PREVIEW.search(file.stem)] or files, opener) as found:
-        yield found
-
-
-@contextmanager
-def _open_files(folder: Path, files: Sequence[Path], opener: Opener) -> Iterator[list[Series]]:
+    files = [file for file in files if not _PREVIEW.search(file.stem)] or files
     patterns = Counter(pattern_of(file.name) for file in files)
     numbered = [file for file in files if patterns[pattern_of(file.name)] > 1] or files
     settings = _settings(numbered[0])

@@ -138,7 +138,7 @@ def open_scan(files: Sequence[Path], channels: Sequence[int] | None = None) -> S
 
 def stage_of_files(files: Sequence[Path]) -> Stage | None:
     """The stage's positions, if each of these files is one tile and gives its own."""
-    stages = []
+    stages: list[Stage] = []
     for file in files:
         if file.suffix.lower() in FIELD:
             return None
@@ -261,6 +261,7 @@ def _scan(
     pixel_um = pixel_um or _square(path, *first.spacing_um[1:])
     if max(len(fields), len(first.mosaic)) > MAX_TILES:
         raise Error(f"{path} has more than {MAX_TILES:,} tiles, which is the limit for a slide.")
+    stage: Stage | None
     if len({tile.shape for _, tile in first.mosaic}) == 1:
         fields, stage = [(tile, 0) for _, tile in first.mosaic], _stage_of_mosaic(first, pixel_um or 1.0)
     else:
@@ -292,7 +293,7 @@ def _stage_of_mosaic(series: Series, pixel_um: float) -> Stage:
             origin = np.median(offsets, axis=0)
             if np.abs(offsets - origin).max() < _STAGE_TOLERANCE * size.min():
                 return Stage(centres @ turn + origin, read.source, stage_axes(*turn.T.ravel()[::-1]))
-    return Stage(centres, "the tiles' boxes in pixels", (False, False, False), absolute=False)
+    return Stage(centres, "the tiles' boxes in pixels", (False, False, False), absolute=False, along_image=True)
 
 
 def _large_image(

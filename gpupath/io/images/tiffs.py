@@ -45,14 +45,14 @@ def other_parts(path: Path) -> list[Path]:
         elif path.suffix.lower() == ".oir":
             parts = set(path.parent.glob(f"{glob.escape(path.stem)}_{'[0-9]' * 5}"))
         elif slices.is_of_acquisition(path):
-            parts = set(slices.files_of(path.parent))
-        elif path.suffix.lower() in (*TIFF, ".ome"):
+            parts = set(slices.files_of_acquisition(path))
+        if path.is_file() and path.suffix.lower() in (*TIFF, ".ome"):
             with ExitStack() as stack:
                 file = None if path.suffix.lower() == ".ome" else stack.enter_context(scanimage.open_plain(path))
                 if described := ome.description(path, file):
-                    parts = set(_files_of_set(path, *described))
+                    parts |= set(_files_of_set(path, *described))
                 elif file and (header := scanimage.header_of(file)):
-                    parts = set(scanimage.files_of(path, header))
+                    parts |= set(scanimage.files_of(path, header))
     return sorted(part for part in parts - {path} if part.is_file())
 
 
@@ -74,8 +74,8 @@ def open_tiff(path: Path, alone: bool = False) -> Iterator[list[Series]]:
             yield _open_set(path, described[0], parts, stack)
         elif file is None:
             raise Error(f"{path} holds no image, and names no file that does.")
-        elif described and not parts:
-            file.is_shaped = False
+        elif described and not parts and not (alone and _describes_more(file, described[0])):
+            file.is_shaped = False  # type: ignore[attr-defined]
             yield _ome_series(path, file, described[0], ())
         elif not file.is_imagej and (header := scanimage.header_of(file)):
             _refuse_broken_chain(path, file)
@@ -98,6 +98,12 @@ def _files_of_set(path: Path, root: Element, holder: Path) -> list[Path]:
     names = ome.file_names(root)
     whole = holder == path and len(names) < 2 and path.suffix.lower() != ".ome"
     return [] if whole else [holder, *(holder.parent / name for name in names)]
+
+
+def _describes_more(file: tifffile.TiffFile, root: Element) -> bool:
+    """Whether the XML on a single page is that of a whole stack."""
+    sizes = (int(pixels.get(f"Size{axis}", 1)) for pixels in root.iterfind(".//{*}Pixels") for axis in "ZT")
+    return not file.pages.is_multipage and max(sizes, default=1) > 1
 
 
 def _open_set(path: Path, root: Element, parts: Sequence[Path], stack: ExitStack) -> list[Series]:
@@ -165,7 +171,9 @@ def _series(
     if series.kind == "shaped" and "axes" not in (file.shaped_metadata or [{}])[0] and not axes.endswith("S"):
         axes = axes.replace("S", "Q")
     correct_photometric(series.keyframe)
-    if not facts["spacing_um"][2] and (size := micromanager.pixel_um(micromanager.notes_of(series.keyframe))):
+    noted = micromanager.notes_of(series.keyframe)
+    facts["bit_depth"] = noted.get("BitDepth") or facts["bit_depth"]
+    if not facts["spacing_um"][2] and (size := micromanager.pixel_um(noted)):
         facts |= {"spacing_um": (facts["spacing_um"][0], size, size), "placeholder": False}
         facts["scale_from"] = "Micro-Manager's notes on each image"
 
@@ -203,7 +211,8 @@ def _read(path: Path, file: tifffile.TiffFile, series: tifffile.TiffPageSeries, 
         if not _is_whole(series[number]):
             raise Error(f"{path} is incomplete or cut short: plane {number} is missing.")
     if numbers.size == 1:
-        with held_open(page := series[numbers.item()]):
+        page: Any = series[numbers.item()]
+        with held_open(page):
             planes = page.asarray()
     elif whole:
         return series.asarray()
