@@ -20,7 +20,7 @@ def search(
     device: DeviceOption = "auto",
     **options: Any,
 ) -> None:
-    """Find the channels that best tell each pair of classes apart."""
+    """Find the channels, and the bands within them, that best tell each pair of classes apart."""
     folder = new_folder(out)
     findings = summarise(manifest, device, **options)
     findings.save(folder)

@@ -12,10 +12,7 @@ from gpupath.device import CPU, Device
 from gpupath.learn import folds, probability, svm
 from gpupath.learn.folds import Fold
 from gpupath.learn.mahalanobis import OnComponents
-from gpupath.learn.scaling import Envelope, standardisation
 from gpupath.learn.svm import Candidate, Svm
-
-__all__ = ["RBF_GRID", "Classifier", "Machine", "Pair", "PairScorer", "Scorer", "TunedSvm", "standardisation"]
 
 RBF_GRID = tuple(Candidate("rbf", cost, gamma) for gamma in (0.1, 0.3, 1.0, 3.0) for cost in (1.0, 10.0, 100.0))
 """From smooth to flexible, so that a tie goes to the smoother."""
@@ -27,8 +24,10 @@ Machine: TypeAlias = Svm | OnComponents
 class Pair(NamedTuple):
     """The training cases of two classes."""
 
+    classes: tuple[int, int]
+    """Their places among the sorted classes."""
     cases: np.ndarray
-    """Their indices among all cases. The other fields count within these."""
+    """Indices among all cases. The fields below count within these."""
     positive: np.ndarray
     """True for the second class."""
     subjects: np.ndarray
@@ -40,6 +39,8 @@ class Scorer(ABC):
 
     standardises: ClassVar[bool] = True
     """Whether it takes standardised features, or features at their own scale."""
+    shares_folds: ClassVar[bool] = False
+    """Whether all pairs must have the same inner folds."""
 
     @abstractmethod
     def fit_pairs(self, z: np.ndarray, pairs: Sequence[Pair], device: Device) -> Sequence[tuple[Machine, np.ndarray]]:
@@ -81,6 +82,57 @@ class TunedSvm(PairScorer):
     ) -> tuple[Svm, np.ndarray]:
         best, held_out = svm.tune(z, positive, inner, self.candidates)
         return svm.fit(z, positive, best, device), held_out
+
+
+def standardisation(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the standard deviation of each column's defined values. A constant column has scale one."""
+    defined = np.isfinite(x)
+    if len(x) and defined.all():
+        mean, spread = x.mean(axis=0, dtype=float), x.std(axis=0, dtype=float)
+    else:
+        count = defined.sum(axis=0).clip(1)
+        mean = np.where(defined, x, 0).sum(axis=0, dtype=float) / count
+        spread = np.sqrt((np.where(defined, x - mean, 0) ** 2).sum(axis=0) / count)
+    return mean, np.where(spread > 1e-12 * np.abs(mean), spread, 1.0)
+
+
+class Envelope:
+    """Standardises features (case, feature), and tells how far a new case lies outside the training cases.
+
+    What is learned is in the attributes that end in an underscore, and those are what is stored.
+    """
+
+    mean_: np.ndarray
+    scale_: np.ndarray
+    low_: np.ndarray
+    high_: np.ndarray
+    """With `low_`, the range of each standardised feature in training."""
+
+    def learn_range(self, x: np.ndarray) -> Self:
+        """From the training cases. Undefined values are passed over."""
+        self.mean_, self.scale_ = standardisation(x)
+        self.low_, self.high_ = (self.standardised(end.reduce(x)) for end in (np.fmin, np.fmax))
+        return self
+
+    def standardised(self, x: np.ndarray) -> np.ndarray:
+        """At mean 0 and deviation 1. An undefined feature counts as the training mean."""
+        return np.where(np.isfinite(x), (x - self.mean_) / self.scale_, 0.0)
+
+    def excess(self, x: np.ndarray) -> np.ndarray:
+        """How far each feature (case, feature) lies outside its training range, in standard deviations."""
+        z = self.standardised(x)
+        return np.maximum(self.low_ - z, z - self.high_).clip(0)
+
+    def to_tree(self) -> dict[str, Any]:
+        """What was learned, as plain values and arrays, for a model's `parameters`."""
+        return {name.removesuffix("_"): value for name, value in vars(self).items() if name.endswith("_")}
+
+    @classmethod
+    def from_tree(cls, tree: Mapping[str, Any]) -> Self:
+        """The fitted object that `to_tree` describes."""
+        fitted = cls()
+        vars(fitted).update({f"{name}_": value for name, value in tree.items()})
+        return fitted
 
 
 class Classifier(Envelope):
@@ -126,6 +178,8 @@ class Classifier(Envelope):
         """
         labels, groups = np.asarray(y), np.arange(len(x)) if subjects is None else np.asarray(subjects)
         self.classes_, self.standardises_ = np.unique(labels), self.scorer.standardises
+        if inner is None and self.scorer.shares_folds:
+            inner = folds.grouped(labels, groups, self.inner_folds)
         pairs = pairs_of(labels, groups, self.inner_folds if inner is None else inner)
         machines, scores = zip(*self.scorer.fit_pairs(self.learn_range(x)._input(x), pairs, self.device), strict=True)
         self.machines_, self.held_out = list(machines), list(zip(pairs, scores, strict=True))
@@ -155,7 +209,9 @@ class Classifier(Envelope):
         return super().from_tree({**tree, "classes": np.array(tree["classes"]), "machines": machines})
 
     def _input(self, x: np.ndarray) -> np.ndarray:
-        return self.standardised(x) if self.standardises_ else np.where(np.isfinite(x), x, self.mean_)
+        if self.standardises_:
+            return self.standardised(x)
+        return x if np.isfinite(x).all() else np.where(np.isfinite(x), x, self.mean_)
 
 
 def pairs_of(labels: np.ndarray, subjects: np.ndarray, inner: int | Sequence[Fold]) -> list[Pair]:
@@ -168,5 +224,5 @@ def pairs_of(labels: np.ndarray, subjects: np.ndarray, inner: int | Sequence[Fol
             own = folds.grouped(positive, subjects[cases], inner)
         else:
             own = [Fold(*(np.flatnonzero(np.isin(cases, part)) for part in fold)) for fold in inner]
-        found.append(Pair(cases, positive, subjects[cases], own))
+        found.append(Pair((first, second), cases, positive, subjects[cases], own))
     return found

@@ -28,3 +28,16 @@ def fit(x: np.ndarray, components: np.ndarray, device: Device = CPU) -> Pca:
     axes = axes[components]
     largest = axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)]
     return Pca(mean, axes * np.sign(largest)[:, None])
+
+
+def leading_axes(x: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` orthonormal columns (feature, axis) that span nearly the most of `x` (case, feature), on the host.
+
+    They are exact where `x` has no more cases or features than that, and else from a seeded power iteration.
+    """
+    if x.shape[1] <= count:
+        return np.eye(x.shape[1])
+    if len(x) <= count:
+        return np.linalg.qr(x.T)[0]
+    start = x.T @ np.random.default_rng(0).standard_normal((len(x), count))
+    return np.linalg.qr(x.T @ (x @ start))[0]

@@ -6,11 +6,14 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from gpupath.device import CPU, Device
-from gpupath.learn.backend import confirm, estimator
+from gpupath.learn.backend import confirm, estimator, library
 from gpupath.learn.folds import Fold
 from gpupath.learn.probability import balanced_weights
 
 KernelName = Literal["linear", "poly", "rbf"]
+
+_MOST_PRODUCTS = 4000
+"""The most cases whose products are all kept in memory."""
 
 
 class Candidate(NamedTuple):
@@ -57,11 +60,12 @@ def fit(x: np.ndarray, positive: np.ndarray, candidate: Candidate, device: Devic
     return kept
 
 
-def held_out_scores(x: np.ndarray, positive: np.ndarray, fold: Fold, cost: float) -> np.ndarray:
-    """The scores of a fold's test cases by a linear machine, on the host. Its products are taken once, by BLAS."""
-    known = x[fold.train]
-    machine = _fitted(CPU, known @ known.T, positive[fold.train], kernel="precomputed", C=cost)
-    return x[fold.test] @ (machine.dual_coef_[0] @ known[machine.support_]) + machine.intercept_[0]
+def fit_linear(x: np.ndarray, positive: np.ndarray, cost: float, device: Device = CPU) -> Svm:
+    """`fit` of a linear machine on many features. On the host, BLAS takes the products, which libsvm is slow at."""
+    if library(device) == "cuml" or len(x) > _MOST_PRODUCTS:
+        return fit(x, positive, Candidate("linear", cost), device)
+    machine = _fitted(CPU, x @ x.T, positive, kernel="precomputed", C=cost)
+    return Svm("linear", 1.0, machine.dual_coef_ @ x[machine.support_], np.ones(1), float(machine.intercept_[0]))
 
 
 def tune(

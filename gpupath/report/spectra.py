@@ -11,10 +11,11 @@ from gpupath.learn.probability import pairs
 from gpupath.records import Model
 from gpupath.records.anonymity import unnamed
 from gpupath.report.page import Picture, Section, Table, colour, figure
-from gpupath.spectra.classify.classifier import SiteClassifier
+from gpupath.spectra.classify.bands import band_names
+from gpupath.spectra.classify.classifier import METHODS, SiteClassifier
+from gpupath.spectra.classify.pairs import by_class, have_positives, in_order
 from gpupath.spectra.measurement import Channel, excitations, name_of, names
 from gpupath.spectra.results import Result
-from gpupath.spectra.selection.searching import in_order
 from gpupath.spectra.training import PAPER
 
 _STEPS = {
@@ -27,44 +28,96 @@ _STEPS = {
 }
 _PANELS = 8
 _LISTED = 50
+_BAND_CHANNELS, _LISTED_BANDS = 4, 10
+_SHADE = "#e69f00"
 
 
 def result_sections(result: Result) -> list[Section]:
-    sections = [Section("Why", _why(result))] if len(result.objects) else []
-    return [*sections, Section("Calibrated spectra", [_spectra(result)]), Section("Calibration", _calibration(result))]
+    sections = [Section("Why", _why(result))] if len(result.pairs) else []
+    return [
+        *sections,
+        Section("Calibrated spectra", [_spectra(result)]),
+        Section("Preprocessing", [_before_and_after(result)]),
+        Section("Calibration", _calibration(result)),
+    ]
 
 
 def model_sections(model: Model) -> list[Section]:
     assert model.validation is not None
-    classifier, tables = SiteClassifier.from_tree(model.parameters["classifier"]), model.validation.tables
-    layout, classes = classifier.layout, in_order(model.classes)
-    paper = model.validation.others[PAPER].tables["pairs"]
-    by_pair = tables["pairs"].merge(paper, on=["negative", "positive"], suffixes=("", ", paper's protocol"))
+    classifier, figures = SiteClassifier.of(model), model.validation
+    layout, classes = classifier.layout, in_order(model.classes, figures.positive)
+    own, paper = (each.tables["pairs"] for each in (figures, figures.others[PAPER]))
+    if not have_positives(classes, figures.positive):  # a model of format 1 took the later name as positive
+        own, paper = by_class(own), by_class(paper)
+    by_pair = own.merge(paper, on=list(own.columns[:2]), suffixes=("", ", paper's protocol"))
     plot, panels = _panels(layout.channels, layout.unit)
     means, deviations = (model.parameters[name] for name in ("class_means", "class_deviations"))
     for row, axes in panels.items():
-        own = layout.channel_of == row
+        used = layout.channel_of == row
         for index, name in enumerate(classes):
             at = model.classes.index(name)
-            draw(axes, layout.emission_of[own], means[at, own], deviations[at, own], label=name, color=colour(index))
+            draw(axes, layout.emission_of[used], means[at, used], deviations[at, used], label=name, color=colour(index))
     _legend(plot)
+    level = "It uses the overall level of the signal." if layout.uses_level else "No overall gain changes its calls."
     method: list[str | Picture | Table] = [
-        f"{classifier.method}, reading {len(layout.channel_of):,} points of the channels {names(layout.channels)}."
+        f"{METHODS[classifier.method]}, reading {len(layout.channel_of):,} points of the channels "
+        f"{names(layout.channels)}, as: {', '.join(classifier.recipes)}. {level}"
     ]
-    if classifier.form == "components":
+    if classifier.method == "mahalanobis":
         parts = zip(pairs(len(classes)), classifier.channels_by_pair(), classifier.estimator.machines_, strict=True)
         rules = [(model.classes[i], model.classes[j], names(used), len(rule.axes)) for (i, j), used, rule in parts]
         method.append(Table(pd.DataFrame(rules, columns=["class", "against", "channels", "components"])))
     method += [
-        Picture(plot, "The mean of each class in training, with one standard deviation. Gaps are masked scatter."),
-        Table(tables["folds"], "What each fold chose from its own training subjects"),
+        Picture(plot, "Before preprocessing: the mean of each class, with one standard deviation. Gaps are not read."),
+        Table(figures.tables["folds"], "What each fold chose from its own training subjects"),
     ]
-    explained = "Among the sites of two classes, when only those two may be called. Quote the first two columns."
+    explained = "Among the sites of two classes, when only those two may be called. The paper's protocol is optimistic."
+    tables = model.tables
     return [
         Section("Each pair of classes", [explained, Table(percentages(by_pair))]),
         Section("What the model reads", method),
-        *left_out_section(model.tables["left_out"]),
+        *([bands_section(tables["bands"], tables["spectra"], classes, layout.unit)] if "bands" in tables else []),
+        *left_out_section(tables["left_out"]),
     ]
+
+
+def bands_section(bands: pd.DataFrame, spectra: pd.DataFrame, classes: Sequence[str], unit: str) -> Section:
+    """The bands over the preprocessed class means and their differences, for the channels with the best bands."""
+    channels = list(dict.fromkeys(bands.loc[bands["chosen"] | (bands["stability"] > 0), "channel"]))[:_BAND_CHANNELS]
+    classes, plot = [name for name in classes if f"mean_{name}" in spectra], figure(5.6)
+    grid = plot.subplots(3, len(channels), sharex="col", sharey="row", squeeze=False, height_ratios=[3, 2, 1.2])
+    for channel, (top, middle, bottom) in zip(channels, grid.T, strict=True):
+        own, ranked = spectra[spectra["channel"] == channel], bands[bands["channel"] == channel]
+        x, deviation = own["emission_nm"].to_numpy(), own["deviation"].where(own["deviation"] > 0)
+        for index, name in enumerate(classes):
+            draw(top, x, own[f"mean_{name}"].to_numpy(), label=name, color=colour(index))
+            difference = (own[f"mean_{name}"] - own[f"mean_{classes[0]}"]) / deviation
+            draw(middle, x, difference.to_numpy(), color=colour(index), linewidth=1.2 if index else 0.6)
+        widths = ranked["end"] - ranked["start"]
+        bottom.bar(ranked["start"], 100 * ranked["stability"], widths, align="edge", color=_SHADE)
+        for band in ranked[ranked["chosen"]].to_dict("records"):
+            for axes in (top, middle):
+                axes.axvspan(band["start"], band["end"], color=_SHADE, alpha=0.2, linewidth=0)
+            where = {"transform": top.get_xaxis_transform(), "ha": "center", "va": "top"}
+            top.text((band["start"] + band["end"]) / 2, 0.98, str(band["rank"]), **where)
+        top.set_title(channel)
+    recipe, titles = spectra["recipe"].iloc[0], (f"less {classes[0]},\nin deviations", "folds, %")
+    for axes, title in zip(grid[:, 0], (recipe, *titles), strict=True):
+        axes.set_ylabel(title)
+    grid[2, 0].set_ylim(0, 100)
+    plot.supxlabel(axis_label(unit), fontsize=9)
+    _legend(plot)
+    best = bands.assign(band=band_names(bands, unit)).head(max(_LISTED_BANDS, bands["chosen"].sum()))
+    caption = (
+        f"After preprocessing ({recipe}): the mean of each class; their differences, in standard deviations within a "
+        "class; and how many folds chose each band. The best bands are shaded and numbered."
+    )
+    text = (
+        "Each of the best bands adds the most to those before it; the others follow by their separation alone, a "
+        "Mahalanobis distance on the training sites. Trust a band only if most folds chose it, and the model works."
+    )
+    table = percentages(best[["rank", "band", "separation", "stability"]])
+    return Section("Which wavelengths matter", [Picture(plot, caption), text, Table(table)])
 
 
 def left_out_section(left_out: pd.DataFrame) -> list[Section]:
@@ -81,9 +134,10 @@ def left_out_section(left_out: pd.DataFrame) -> list[Section]:
 
 
 def percentages(table: pd.DataFrame) -> pd.DataFrame:
-    """With sensitivities and specificities as percentages, and headings in words."""
-    shares = table.filter(regex="sensitivity|specificity").map("{:.0%}".format)
-    return table.assign(**shares).rename(columns=lambda name: name.removeprefix("loo_").replace("_", " "))
+    """With sensitivities, specificities and other shares as percentages, and headings in words."""
+    shares = table.filter(regex="sensitivity|specificity|recall_|stability").map("{:.0%}".format, na_action="ignore")
+    headings = {name: name.removeprefix("loo_").replace("_", " ", 1) for name in table}
+    return table.assign(**shares.fillna("")).rename(columns=headings)
 
 
 def axis_label(unit: str) -> str:
@@ -141,14 +195,11 @@ def _why(result: Result) -> list[str | Picture | Table]:
     _legend(plot)
     withheld = " No class is given, for the reasons above: do not rely on them." * bool(result.verdict.reasons)
     shown = f", in {len(panels)} of the model's {len(channels)} channels" * (len(panels) < len(channels))
-    scaled = " Fluorescence is scaled to its peak." * bool(
-        result.settings["scale_to_peak"] and _excited(channels).any()
-    )
     return [
         Picture(bars, f"The probability of each class.{withheld}"),
-        Picture(plot, f"This site beside the mean of each class in training{shown}.{scaled}"),
-        "For each pair of classes, the probability that the site is the positive one, if it is one of the two:",
-        Table(result.objects.round(2)),
+        Picture(plot, f"This site beside the mean of each class in training{shown}."),
+        "For each pair of classes, the probability that the site is of the second, if it is one of the two:",
+        Table(result.pairs.round(2).rename(columns={"negative": "first", "positive": "second"})),
     ]
 
 
@@ -186,11 +237,28 @@ def _spectra(result: Result) -> Picture:
     return Picture(plot, "All channels after calibration. What is left blank was masked or not measured.")
 
 
+def _before_and_after(result: Result) -> Picture:
+    views = {"calibrated": result.intensity} | {recipe: result.preprocessed(recipe) for recipe in result.recipes}
+    rows = np.unique(np.linspace(0, len(result.channels) - 1, _PANELS - 1).round().astype(int))
+    plot = figure(0.6 + 1.4 * len(views))
+    for axes, (name, spectra) in zip(plot.subplots(len(views), sharex=True), views.items(), strict=True):
+        axes.set_title(name, loc="left")
+        for row in rows:
+            measured = ~np.isnan(spectra[row])
+            draw(axes, result.emission_nm[measured], spectra[row, measured], label=title_of(result.channels[row]))
+    plot.supxlabel(axis_label(result.unit), fontsize=9)
+    _legend(plot)
+    shown = f", in {len(rows)} of its {len(result.channels)} channels" * (len(rows) < len(result.channels))
+    return Picture(plot, f"The site before preprocessing, and after each recipe{shown}.")
+
+
 def _calibration(result: Result) -> list[str | Table]:
-    applied, ages = result.facts["calibration"], result.facts["standard_ages_h"]
+    applied, ages = result.calibration, result.facts["standard_ages_h"]
     checks = "Saturation, low signal, spikes and probe slip were " + (
         "looked for." if result.settings["quality_checks"] else "not looked for."
     )
+    if repaired := result.facts.get("repaired_points"):
+        checks += f" {repaired} point(s) of spikes were repaired."
     if not applied:
         return ["The site came with no standards, and its spectra were taken as they are.", checks]
     age = {name: "unknown" if hours is None else f"{hours:.1f} h" for name, hours in ages.items()}

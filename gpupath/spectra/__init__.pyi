@@ -76,6 +76,10 @@ def analyze(
     facts: gpupath.spectra.facts.Facts | None = None,
     rayleigh_nm: float = 15.0,
     raman_nm: float = 8.0,
+    crop: collections.abc.Sequence[float] | None = None,
+    repair_spikes: bool = False,
+    preprocessing: collections.abc.Sequence[str] | None = None,
+    calibrated_level: bool = False,
     scale_to_peak: bool = True,
     standards_hours: float = 2.0,
     quality_checks: bool = True,
@@ -90,11 +94,21 @@ def analyze(
     power_mw: collections.abc.Sequence[float] | None = None,
     saturation_counts: float | None = None,
 ) -> gpupath.spectra.results.Result:
-    """Calibrate and check one site and, with a model, classify it. Options are `Settings` and `Facts`.
+    """Calibrate and check one site and, with a model, classify it.
 
-    `source` is a path, a `Measurement`, or an array (channel, emission) with its `channels` and `emission_nm`.
-    The result's `objects` has a row for each pair of classes. Its `arrays` are `emission_nm` and the calibrated
-    spectra: `intensity` with the scatter masked, and `unmasked`."""
+    Args:
+        source: a file or folder, a `Measurement`, or an array (channel, emission).
+        model: from `train`, or its path. Its settings apply, and contradicting one is an error.
+        device: `auto`, `cpu` or `cuda`. One site is so little work that it is NumPy on all of them.
+        channels: with an array, each row's excitation in nm or its name.
+        emission_nm: with an array, its axis.
+
+    Returns:
+        The calibrated spectra, and the verdict or the reasons why there is none.
+
+    Example:
+        >>> result = spectra.analyze("site.csv", "model.h5", blank="water.csv")
+        >>> result.verdict.label, result.pairs"""
 
 def evaluate(
     study: gpupath.spectra.study.Study | str | os.PathLike[str] | collections.abc.Sequence[gpupath.io.manifest.Row],
@@ -125,7 +139,16 @@ def evaluate(
     label_column: str = "label",
     subject_column: str = "subject",
 ) -> gpupath.records.validation.Validation:
-    """Test a model on subjects that it has not seen. Options are `Facts` and `row_subjects`."""
+    """Test a model on subjects that it has not seen. Each site gets the call that `analyze` would give it.
+
+    Args:
+        study: a manifest with `path`, `label` and `subject`; or a `Study`.
+        model: from `train`, or its path.
+        device: `auto`, `cpu` or `cuda`.
+        measure: gives the rows' results from elsewhere, such as a cluster.
+
+    Example:
+        >>> spectra.evaluate("new/manifest.csv", "model.h5").recall"""
 
 def read(
     path: str | os.PathLike[str],
@@ -163,6 +186,10 @@ def read_study(
     grouping: gpupath.pipeline.rows.Grouping | None = None,
     rayleigh_nm: float = 15.0,
     raman_nm: float = 8.0,
+    crop: collections.abc.Sequence[float] | None = None,
+    repair_spikes: bool = False,
+    preprocessing: collections.abc.Sequence[str] | None = None,
+    calibrated_level: bool = False,
     scale_to_peak: bool = True,
     standards_hours: float = 2.0,
     quality_checks: bool = True,
@@ -179,7 +206,19 @@ def read_study(
     label_column: str = "label",
     subject_column: str = "subject",
 ) -> gpupath.spectra.study.Study:
-    """Read, calibrate and check the sites of a manifest. Options are `Settings` and `Facts`."""
+    """Read, calibrate and check the sites of a manifest once, for any number of searches and trainings.
+
+    Args:
+        manifest: a table with a site a row, and the columns `path`, `label` and `subject`.
+        row_subjects: take each row that names no subject as a subject of its own.
+        measure: gives the rows' results from elsewhere, such as a cluster.
+
+    Returns:
+        The sites, on the axis that most of them have.
+
+    Example:
+        >>> study = spectra.read_study("study/manifest.csv")
+        >>> study.intensity.shape  # (site, channel, emission)"""
 
 def search(
     study: gpupath.spectra.study.Study | str | os.PathLike[str] | collections.abc.Sequence[gpupath.io.manifest.Row],
@@ -199,6 +238,10 @@ def search(
     search: gpupath.spectra.settings.Search | None = None,
     rayleigh_nm: float = 15.0,
     raman_nm: float = 8.0,
+    crop: collections.abc.Sequence[float] | None = None,
+    repair_spikes: bool = False,
+    preprocessing: collections.abc.Sequence[str] | None = None,
+    calibrated_level: bool = False,
     scale_to_peak: bool = True,
     standards_hours: float = 2.0,
     quality_checks: bool = True,
@@ -219,22 +262,36 @@ def search(
     max_channels: int = 3,
     variance_levels: collections.abc.Sequence[float] = (0.65, 0.75, 0.85, 0.95),
     covariance: typing.Literal["own", "pooled"] = "own",
+    band_width: float | None = None,
     seed: int = 0,
     permutations: int = 50,
     pairs: collections.abc.Sequence[str] | None = None,
+    positive: str | None = None,
     top: int = 25,
 ) -> pandas.DataFrame:
-    """Score every combination of channels for each pair of classes. Options are `Search`, `Settings` and `Facts`.
+    """Score every combination of channels for each pair of classes. A study of one channel has its bands scored.
 
-    There is a row for each pair, combination and variance level, the best of each pair first:
+    All the figures are optimistic, since the same sites choose and test. `train` gives one that is not.
 
-    - `negative`, `positive`, `channels` and `variance_level` say which.
-    - `retained` components reach the level, and `components`, counted from 1, were chosen in that order.
-    - `sensitivity` and `specificity` are on the sites that chose them. `shuffled` is the mean of their sum under
-      shuffled labels, `merit` the true sum less that, and `rank` the place by merit within the pair and level.
-    - `loo_sensitivity` and `loo_specificity` leave one site out, for the `top` ranks.
+    Args:
+        study: a manifest with `path`, `label` and `subject`; or a `Study`.
+        device: `auto`, `cpu` or `cuda`.
+        measure: gives the rows' results from elsewhere, such as a cluster.
 
-    All these figures are optimistic: `train` gives one that is not. `attrs["left_out"]` lists the flagged sites."""
+    Returns:
+        A row for each pair, combination and variance level, the best of each pair first:
+
+        - `negative`, `positive`, `channels` and `variance_level` say which.
+        - `retained` components reach the level, and `components`, counted from 1, were chosen in that order.
+        - `sensitivity` and `specificity` are on the sites that chose them. `shuffled` is the mean of their sum under
+          shuffled labels, `merit` the true sum less that, and `rank` the place by merit within the pair and level.
+        - `loo_sensitivity` and `loo_specificity` leave one site out, for the `top` ranks.
+
+        Where no class is known to be positive, the pair is `first` and `second`, and the figures are `recall_CLASS`
+        and `loo_recall_CLASS`. `attrs["left_out"]` lists the flagged sites.
+
+    Example:
+        >>> spectra.search("study/manifest.csv", positive="cancer", max_channels=2).head()"""
 
 def simulate(
     folder: str | os.PathLike[str],
@@ -265,6 +322,10 @@ def summarise(
     search: gpupath.spectra.settings.Search | None = None,
     rayleigh_nm: float = 15.0,
     raman_nm: float = 8.0,
+    crop: collections.abc.Sequence[float] | None = None,
+    repair_spikes: bool = False,
+    preprocessing: collections.abc.Sequence[str] | None = None,
+    calibrated_level: bool = False,
     scale_to_peak: bool = True,
     standards_hours: float = 2.0,
     quality_checks: bool = True,
@@ -285,12 +346,18 @@ def summarise(
     max_channels: int = 3,
     variance_levels: collections.abc.Sequence[float] = (0.65, 0.75, 0.85, 0.95),
     covariance: typing.Literal["own", "pooled"] = "own",
+    band_width: float | None = None,
     seed: int = 0,
     permutations: int = 50,
     pairs: collections.abc.Sequence[str] | None = None,
+    positive: str | None = None,
     top: int = 25,
 ) -> gpupath.spectra.selection.summaries.Findings:
-    """Run `search`, with the same options, and summarise it."""
+    """Run `search`, with the same arguments, and sum it up in tables.
+
+    Example:
+        >>> findings = spectra.summarise("study/manifest.csv", positive="cancer")
+        >>> findings.tables["best_sets"], findings.tables["bands"].head(3)"""
 
 def train(
     study: gpupath.spectra.study.Study | str | os.PathLike[str] | collections.abc.Sequence[gpupath.io.manifest.Row],
@@ -310,6 +377,10 @@ def train(
     training: gpupath.spectra.settings.Training | None = None,
     rayleigh_nm: float = 15.0,
     raman_nm: float = 8.0,
+    crop: collections.abc.Sequence[float] | None = None,
+    repair_spikes: bool = False,
+    preprocessing: collections.abc.Sequence[str] | None = None,
+    calibrated_level: bool = False,
     scale_to_peak: bool = True,
     standards_hours: float = 2.0,
     quality_checks: bool = True,
@@ -326,16 +397,35 @@ def train(
     row_subjects: bool = False,
     label_column: str = "label",
     subject_column: str = "subject",
+    positive: str | None = None,
+    sensitivity: float | None = None,
+    specificity: float | None = None,
+    hold_out: str | None = None,
+    learning_curve: bool = False,
     channels: collections.abc.Sequence[str] | None = None,
     max_channels: int = 3,
     variance_levels: collections.abc.Sequence[float] = (0.65, 0.75, 0.85, 0.95),
     covariance: typing.Literal["own", "pooled"] = "own",
+    band_width: float | None = None,
     seed: int = 0,
-    classifier: typing.Literal["auto", "mahalanobis", "svm"] = "auto",
+    classifier: typing.Literal["auto", "average", "lda", "pls", "mahalanobis", "svm"] = "auto",
     best_channels: int | None = None,
+    best_bands: int | None = None,
     folds: int = 5,
     priors: str | None = None,
 ) -> gpupath.records.model.Model:
-    """Fit and validate a model on a manifest or a `Study`. Options are `Training`, `Settings` and `Facts`.
+    """Fit a model, and validate it on folds of whole subjects in which everything is learned again.
 
-    Flagged sites are never learned from, but they are tested, and count in the headline figures."""
+    Flagged sites are never learned from, but they are tested, and count in the headline figures.
+
+    Args:
+        study: a manifest with `path`, `label` and `subject`; or a `Study`.
+        device: `auto`, `cpu` or `cuda`.
+        measure: gives the rows' results from elsewhere, such as a cluster.
+
+    Returns:
+        The model. Its `validation` has the figures, and its `tables["bands"]` the wavelengths that matter.
+
+    Example:
+        >>> model = spectra.train("study/manifest.csv", positive="cancer", crop=(600, 1800))
+        >>> model.validation.sensitivity, model.tables["bands"].head(3)"""

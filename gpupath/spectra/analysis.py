@@ -14,14 +14,15 @@ from gpupath.learn import probability
 from gpupath.pipeline import ModelLike, provenance
 from gpupath.pipeline.analysis import Analysis
 from gpupath.records import Model, Verdict
-from gpupath.spectra.calibrate.calibration import calibrate, mismatch
+from gpupath.spectra.calibrate.calibration import mismatch
+from gpupath.spectra.calibrate.preparation import prepare
 from gpupath.spectra.calibrate.quality import reasons_against
 from gpupath.spectra.classify.classifier import SiteClassifier
+from gpupath.spectra.classify.pairs import in_order
 from gpupath.spectra.facts import Facts
 from gpupath.spectra.measurement import Channel, Measurement, name_of, names
 from gpupath.spectra.reading import read, with_facts
 from gpupath.spectra.results import Result
-from gpupath.spectra.selection.searching import in_order
 from gpupath.spectra.settings import NAME, Settings
 
 _PAIR_COLUMNS = ["negative", "positive", "probability", "channels"]
@@ -38,32 +39,43 @@ def analyze(
     emission_nm: Any = None,
     **options: Any,
 ) -> Result:
-    """Calibrate and check one site and, with a model, classify it. Options are `Settings` and `Facts`.
+    """Calibrate and check one site and, with a model, classify it.
 
-    `source` is a path, a `Measurement`, or an array (channel, emission) with its `channels` and `emission_nm`.
-    The result's `objects` has a row for each pair of classes. Its `arrays` are `emission_nm` and the calibrated
-    spectra: `intensity` with the scatter masked, and `unmasked`.
+    Args:
+        source: a file or folder, a `Measurement`, or an array (channel, emission).
+        model: from `train`, or its path. Its settings apply, and contradicting one is an error.
+        device: `auto`, `cpu` or `cuda`. One site is so little work that it is NumPy on all of them.
+        channels: with an array, each row's excitation in nm or its name.
+        emission_nm: with an array, its axis.
+
+    Returns:
+        The calibrated spectra, and the verdict or the reasons why there is none.
+
+    Example:
+        >>> result = spectra.analyze("site.csv", "model.h5", blank="water.csv")
+        >>> result.verdict.label, result.pairs
     """
     run = Analysis(NAME, Settings, Facts, model, device, options)
     with run.stage("read"):
         site = _site(source, channels, emission_nm, run.given_facts)
     with run.stage("calibrate"):
-        calibrated = calibrate(site, run.settings)
+        checked, calibrated, repaired_points = prepare(site, run.settings)
         masked = np.where(calibrated.scatter, np.nan, calibrated.intensity)
     with run.stage("check"):
-        reasons = reasons_against(site, calibrated, run.settings.quality_checks)
+        reasons = reasons_against(checked, calibrated, run.settings.quality_checks)
     if run.model is None:
         verdict, pairs, tables = Verdict.of({}, reasons), _no_pairs().copy(), {}
     else:
         with run.stage("classify"):
-            classifier = SiteClassifier.from_tree(run.model.parameters["classifier"])
+            classifier = SiteClassifier.of(run.model)
             x = classifier.layout.features(site.channels, site.emission_nm, site.unit, calibrated.intensity[None])
-            reasons += mismatch(calibrated.applied, run.model.parameters["calibration"], classifier.layout.channels)
+            usual, channels = run.model.parameters["calibration"], classifier.layout.channels
+            reasons += mismatch(calibrated.applied, usual, channels, run.settings.calibrated_level)
             pairwise = classifier.pairwise(x)
             shares = classifier.probabilities(pairwise)
-            (reasons,) = classifier.rejections(x, shares, [reasons], run.settings, run.model.feature_names)
+            (reasons,) = classifier.rejections(x, shares, [reasons], run.settings)
             verdict = Verdict.of(dict(zip(classifier.classes, shares[0], strict=True)), reasons)
-            pairs = _pairs(classifier, pairwise[0])
+            pairs = _pairs(classifier, pairwise[0], run.model.validation.positive if run.model.validation else None)
             tables = {"comparison": _comparison(run.model, classifier, site, x)}
     peaks = np.fmax.reduce(masked, axis=1).tolist()
     return run.result(
@@ -81,6 +93,7 @@ def analyze(
             "taken": site.taken and site.taken.isoformat(timespec="seconds"),
             "calibration": calibrated.applied,
             "standard_ages_h": calibrated.ages_h,
+            "repaired_points": repaired_points,
         },
         features={f"peak_{name_of(channel)}": peak for channel, peak in zip(site.channels, peaks, strict=True)},
         tables=tables,
@@ -103,9 +116,9 @@ def _no_pairs() -> pd.DataFrame:
     return pd.DataFrame(columns=_PAIR_COLUMNS, dtype=str).astype({"probability": float})
 
 
-def _pairs(classifier: SiteClassifier, pairwise: np.ndarray) -> pd.DataFrame:
+def _pairs(classifier: SiteClassifier, pairwise: np.ndarray, sought: str | None) -> pd.DataFrame:
     """For each pair of classes, the probability that the site is the positive one if it is either."""
-    classes, order, rows = classifier.classes, in_order(classifier.classes), []
+    classes, order, rows = classifier.classes, in_order(classifier.classes, sought), []
     channels = classifier.channels_by_pair()
     for index, pair in enumerate(probability.pairs(len(classes))):
         negative, positive = sorted((classes[side] for side in pair), key=order.index)

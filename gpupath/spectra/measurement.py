@@ -20,6 +20,8 @@ STANDARDS = ("blank", "microspheres", "rhodamine", "response")
 
 _WIDEST_GAP = 3.01
 """In steps of a spectrum's own axis. So up to two points that are missing in a row are interpolated."""
+_REACH, _END_SHARE = 0.499, 0.003
+"""How far a spectrum reaches beyond its last point: in steps, and as a share of its length."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,7 +84,12 @@ class Measurement:
             raise Error(f"The {name} standard has its axis in {self.unit}, and the site in {unit}.")
         if np.array_equal(self.emission_nm, axis):
             return self
-        return replace(self, emission_nm=axis, intensity=resample(self.emission_nm, self.intensity, axis), repeat=None)
+        return replace(
+            self,
+            emission_nm=axis,
+            intensity=resample(self.emission_nm, self.intensity, axis, tolerant=True),
+            repeat=None,
+        )
 
     def __repr__(self) -> str:
         axis = f"{self.emission_nm[0]:g} to {self.emission_nm[-1]:g} {self.unit}"
@@ -145,20 +152,26 @@ def as_numbers(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
     return array
 
 
-def resample(axis: np.ndarray, spectra: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Spectra (row, axis) on another axis, linearly. NaN beyond a row's ends and inside its wide gaps."""
+def resample(axis: np.ndarray, spectra: np.ndarray, target: np.ndarray, tolerant: bool = False) -> np.ndarray:
+    """Spectra (row, axis) on another axis, linearly. NaN beyond a row's ends and inside its wide gaps.
+
+    Axes differ a little between days and instruments. If `tolerant`, a point stands for half a step to each side,
+    and the two ends of a finely sampled row for a little more.
+    """
     resampled = np.full((len(spectra), len(target)), np.nan)
     for row, spectrum in zip(resampled, spectra, strict=True):
         measured = ~np.isnan(spectrum)
         x, y = axis[measured], spectrum[measured]
         if len(x) < 2:
             continue
-        # Axes that were stored in single precision, or printed, end a rounding error apart.
-        slack = 1e-6 * max(abs(x[0]), abs(x[-1]))
-        inside = (target >= x[0] - slack) & (target <= x[-1] + slack)
         steps = np.diff(x)
+        usual = np.median(steps)
+        # Axes that were stored in single precision, or printed, end a rounding error apart.
+        reach = max(1e-6 * max(abs(x[0]), abs(x[-1])), tolerant * _REACH * usual)
+        slack = max(reach, tolerant * _END_SHARE * len(x) * usual)
+        inside = (target >= x[0] - slack) & (target <= x[-1] + slack)
         around = np.minimum(np.r_[steps[1:], np.inf], np.r_[np.inf, steps[:-1]])
-        for gap in np.flatnonzero(steps > _WIDEST_GAP * np.maximum(around, np.median(steps))):
-            inside &= (target <= x[gap] + slack) | (target >= x[gap + 1] - slack)
+        for gap in np.flatnonzero(steps > _WIDEST_GAP * np.maximum(around, usual)):
+            inside &= (target <= x[gap] + reach) | (target >= x[gap + 1] - reach)
         row[inside] = np.interp(target[inside], x, y)
     return resampled

@@ -1,14 +1,23 @@
 """What the analysis of a site gives."""
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from gpupath import records
+from gpupath.spectra.classify.layout import Layout
+from gpupath.spectra.classify.preprocessing import Preprocessor
 from gpupath.spectra.measurement import Channel
+from gpupath.spectra.settings import RECIPES, Settings
 
 
 class Result(records.Result):
-    """One site's calibrated spectra and verdict. With a model, `objects` has a row for each pair of classes."""
+    """One site's calibrated spectra and verdict.
+
+    Example:
+        >>> result = spectra.analyze("site.csv", "model.h5")
+        >>> plt.plot(result.emission_nm, result.preprocessed("baseline+snv").T)
+    """
 
     @property
     def intensity(self) -> NDArray[np.float64]:
@@ -29,3 +38,36 @@ class Result(records.Result):
     def unit(self) -> str:
         """Of the axis, such as nm or 1/cm."""
         return self.facts["unit"]
+
+    @property
+    def unmasked(self) -> NDArray[np.float64]:
+        """`intensity` with the scatter and the cropped ends still in it."""
+        return self.arrays["unmasked"]
+
+    @property
+    def calibration(self) -> list[str]:
+        """The calibration steps that ran, such as `blank` and `exposure`."""
+        return self.facts["calibration"]
+
+    @property
+    def pairs(self) -> pd.DataFrame:
+        """With a model, a row for each two classes: the `probability` of `positive` if it is that or `negative`."""
+        return self.objects
+
+    @property
+    def recipes(self) -> list[str]:
+        """The preprocessing of the settings, or else the default recipes."""
+        return list(self.settings.get("preprocessing") or RECIPES)
+
+    def preprocessed(self, recipe: str) -> NDArray[np.float64]:
+        """(channel, emission): `intensity` after a recipe such as `baseline+snv`, over all the site's own points."""
+        points = ~np.isnan(self.intensity)
+        points &= points.sum(axis=1, keepdims=True) > 1
+        uses_level, done = self.settings.get("calibrated_level", False), np.full(points.shape, np.nan)
+        (recipe,) = Settings.parse({"preprocessing": recipe}).preprocessing or ()
+        if points.any():
+            layout = Layout(tuple(self.channels), self.emission_nm, self.unit, points, True, uses_level)
+            done[points] = Preprocessor(layout.keeping(np.arange(points.sum())))(self.intensity[points][None], recipe)[
+                0
+            ]
+        return done

@@ -13,16 +13,18 @@ from gpupath.io.files import PathLike
 from gpupath.io.manifest import Row
 from gpupath.io.tables.delimited import spellings
 from gpupath.keywords import takes
-from gpupath.learn.folds import require_subjects
+from gpupath.learn.folds import Fold, grouped, require_subjects
 from gpupath.options import split
 from gpupath.pipeline import Measure, provenance
 from gpupath.pipeline.copies import Cohort
 from gpupath.pipeline.rows import Grouping, study_rows
 from gpupath.pipeline.study import in_process
+from gpupath.pipeline.training import Circumstances, circumstances
 from gpupath.records import INDETERMINATE
 from gpupath.records.signature import Signature, sketch
 from gpupath.spectra.calibrate import scatter
-from gpupath.spectra.calibrate.calibration import calibrate, mismatch
+from gpupath.spectra.calibrate.calibration import level_steps, mismatch
+from gpupath.spectra.calibrate.preparation import prepare
 from gpupath.spectra.calibrate.quality import reasons_against
 from gpupath.spectra.classify.combinations import require_feasible
 from gpupath.spectra.classify.layout import Layout
@@ -43,7 +45,7 @@ from gpupath.spectra.settings import NAME, Selection, Settings
 
 _COVERED = 0.8
 """A point is a feature if this share of the sites that have its channel have it."""
-_CHECKS = ("rayleigh_nm", "raman_nm", "standards_hours", "quality_checks")
+_CHECKS = ("rayleigh_nm", "raman_nm", "crop", "repair_spikes", "standards_hours", "quality_checks")
 """The settings that decide which sites are flagged."""
 
 
@@ -55,18 +57,34 @@ class Origin(NamedTuple):
     reasons: tuple[str, ...]
     applied: tuple[str, ...]
     """Its calibration steps."""
+    known: Circumstances | None = None
+    """What else its row and its file say, such as its centre and its day."""
+
+    @classmethod
+    def of(cls, row: Row, result: Result) -> "Origin":
+        applied = tuple(result.calibration)
+        return cls(row.name, result.signature, result.verdict.reasons, applied, circumstances(row, result))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
-    """Labelled sites on one axis, already calibrated or with no standards. Arrays may be anything that NumPy takes."""
+    """Labelled sites on one axis, already calibrated or with no standards. Arrays may be anything that NumPy takes.
+
+    Example:
+        >>> study = spectra.Study(counts[:, None], ["raman"], shifts, labels, patients, unit="1/cm")
+        >>> model = spectra.train(study)
+    """
 
     intensity: np.ndarray
     """(site, channel, emission), NaN where not measured."""
     channels: tuple[Channel, ...]
+    """For each, its excitation in nm or its name."""
     emission_nm: np.ndarray
+    """The axis, in `unit`."""
     labels: np.ndarray
+    """Each site's class."""
     subjects: np.ndarray | None = None
+    """Whose each site is."""
     unit: str = "nm"
     separations_mm: Mapping[str, float] = field(default_factory=dict)
     """The reflectance channels."""
@@ -114,7 +132,20 @@ def _texts(name: str, values: Any, count: int) -> np.ndarray:
 def read_study(
     manifest: PathLike | Sequence[Row], row_subjects: bool = False, measure: Measure | None = None, **options: Any
 ) -> Study:
-    """Read, calibrate and check the sites of a manifest. Options are `Settings` and `Facts`."""
+    """Read, calibrate and check the sites of a manifest once, for any number of searches and trainings.
+
+    Args:
+        manifest: a table with a site a row, and the columns `path`, `label` and `subject`.
+        row_subjects: take each row that names no subject as a subject of its own.
+        measure: gives the rows' results from elsewhere, such as a cluster.
+
+    Returns:
+        The sites, on the axis that most of them have.
+
+    Example:
+        >>> study = spectra.read_study("study/manifest.csv")
+        >>> study.intensity.shape  # (site, channel, emission)
+    """
     given, facts, grouping = split(options | {"row_subjects": row_subjects}, Settings, Facts, Grouping)
     settings = Settings.parse(given)
     rows = study_rows(NAME, manifest, ["label"], Grouping.parse(grouping))
@@ -126,9 +157,8 @@ def _from_results(rows: Sequence[Row], results: Iterable[Result]) -> Study:
     """Sites are brought onto the axis that most of them have. A channel that one lacks is NaN there."""
     origins, spectra, simulated = [], [], False
     for row, result in zip(rows, results, strict=True):
-        applied = tuple(result.facts["calibration"])
-        origins.append(Origin(row.name, result.signature, result.verdict.reasons, applied))
-        spectra.append((result.facts, result.emission_nm, result.arrays["unmasked"]))
+        origins.append(Origin.of(row, result))
+        spectra.append((result.facts, result.emission_nm, result.unmasked))
         simulated |= result.simulated
     if len(units := {facts["unit"] for facts, _, _ in spectra}) > 1:
         raise Error(f"The sites of a study must share the unit of their axis, and these have {sorted(units)}.")
@@ -137,7 +167,7 @@ def _from_results(rows: Sequence[Row], results: Iterable[Result]) -> Study:
     intensity = np.full((len(rows), len(channels), len(axis)), np.nan)
     for site, (facts, own, values) in zip(intensity, spectra, strict=True):
         places = [channels.index(channel) for channel in facts["channels"]]
-        site[places] = values if np.array_equal(own, axis) else resample(own, values, axis)
+        site[places] = values if np.array_equal(own, axis) else resample(own, values, axis, tolerant=True)
     separations = {name: mm for facts, _, _ in spectra for name, mm in facts["separations_mm"].items()}
     labels, subjects = np.array([(row.label, row.subject) for row in rows]).T
     return Study(intensity, tuple(channels), axis, labels, subjects, units.pop(), separations, simulated, origins)
@@ -163,7 +193,7 @@ def checked(
         intensity, origins = study.intensity.copy(), []
         for number, own in enumerate(intensity):
             site = Measurement(study.channels, study.emission_nm, own, study.unit, study.separations_mm)
-            calibrated = calibrate(site, settings)
+            site, calibrated, _ = prepare(site, settings)
             reasons = tuple(reasons_against(site, calibrated, settings.quality_checks))
             signature = Signature(provenance.checksum(site.emission_nm, own), sketch(own))
             origins.append(Origin(f"site {number}", signature, reasons, ()))
@@ -203,6 +233,11 @@ class Sites:
     def usable(self) -> np.ndarray:
         return np.array([not origin.reasons for origin in self.origins])
 
+    def folds(self, count: int, seed: int) -> list[Fold]:
+        """Of whole subjects. Flagged sites are a stratum, so that no fold takes all the usable subjects of a class."""
+        strata = 2 * np.unique(self.labels, return_inverse=True)[1] + ~self.usable
+        return grouped(strata, self.subjects, count, seed)
+
     @property
     def left_out(self) -> pd.DataFrame:
         """The sites that are not learned from, and why."""
@@ -222,9 +257,15 @@ def sites_of(
     layout = _layout(study, settings, options.channels)
     x = layout.features(study.channels, study.emission_nm, study.unit, study.intensity)
     applied = list(Counter(origin.applied for origin in origins).most_common(1)[0][0])
+    level = settings.calibrated_level
+    if level and applied and (lacking := [step for step in level_steps(layout.channels) if step not in applied]):
+        raise Error(
+            f"calibrated_level needs the calibration step(s) {', '.join(lacking)}, and the sites had only "
+            f"{', '.join(applied)}. Give those standards, or leave the option out."
+        )
     origins = [
         origin._replace(
-            reasons=(*origin.reasons, *mismatch(origin.applied, applied, layout.channels), *layout.gaps(own))
+            reasons=(*origin.reasons, *mismatch(origin.applied, applied, layout.channels, level), *layout.gaps(own))
         )
         for origin, own in zip(origins, x, strict=True)
     ]
@@ -266,11 +307,14 @@ def _layout(study: Study, settings: Settings, wanted: Sequence[str] | None) -> L
         raise Error(f"The study has no channel {name!r}. {suggestion(name, known)}")
     measured = ~np.isnan(study.intensity)
     points = measured.sum(axis=0) >= np.maximum(_COVERED * measured.any(axis=2).sum(axis=0), 1)[:, None]
-    points &= ~scatter.zones(excitations(study.channels), study.emission_nm, study.unit, settings)
+    points &= ~scatter.masked(excitations(study.channels), study.emission_nm, study.unit, settings)
     rows = [row for row, name in enumerate(known) if (name in wanted if wanted else points[row].sum() > 1)]
     if empty := [known[row] for row in rows or range(len(known)) if points[row].sum() < 2]:
         raise Error(
-            f"Nothing is left of channel {', '.join(empty)} once scatter is masked. A channel that is a number is "
-            "an excitation in nm: give other channels names."
+            f"Nothing is left of channel {', '.join(empty)} once it is cropped and its scatter masked. A channel that "
+            "is a number is an excitation in nm: give other channels names."
         )
-    return Layout(study.channels, study.emission_nm, study.unit, points, settings.scale_to_peak).only(rows)[0]
+    layout = Layout(
+        study.channels, study.emission_nm, study.unit, points, settings.scale_to_peak, settings.calibrated_level
+    )
+    return layout.only(rows)[0]

@@ -16,7 +16,7 @@ from gpupath.spectra.selection.searching import shuffled
 @pytest.mark.parametrize("covariance", ["own", "pooled"])
 def test_every_row_is_that_of_the_plain_search(bands, covariance):
     study = bands((14, 10))
-    table = spectra.search(study, "cpu", max_channels=2, permutations=4, covariance=covariance, top=2)
+    table = spectra.search(study, "cpu", max_channels=2, permutations=4, covariance=covariance, top=2, positive="Q")
     assert len(table) == 6 * 4
     positive, pooled = study.labels == "Q", covariance == "pooled"
     labellings = np.vstack([positive, shuffled(positive, study.subjects, 4, 0)])

@@ -45,7 +45,7 @@ def test_every_site_is_called_once_and_faulty_ones_are_not_learned_from(manifest
     assert model.simulated
 
 
-@pytest.mark.parametrize("options", [{}, {"classifier": "mahalanobis", "best_channels": 2}])
+@pytest.mark.parametrize("options", [{}, {"classifier": "mahalanobis", "best_channels": 2}, {"best_bands": 3}])
 def test_a_fold_is_predicted_exactly_as_by_a_model_that_never_saw_it(bands, options):
     study = bands((20, 20), effect=2)
     calls = train(study, **options).validation.predictions.query("fold == 2")
@@ -66,9 +66,10 @@ def test_fingerprints_score_chance_while_the_papers_protocol_is_flattered(rng):
     assert figures.others[training.PAPER].balanced_accuracy > 0.9
 
 
-@pytest.mark.parametrize("classifier", ["svm", "mahalanobis"])
+@pytest.mark.parametrize("classifier", ["svm", "mahalanobis", "lda", "pls"])
 def test_three_classes_are_learned_saved_and_evaluated(tmp_path, bands, classifier):
-    model, new = train(bands((16, 16, 16), effect=5), classifier=classifier), bands((6, 6, 6), effect=5, seed=1)
+    model = train(bands((16, 16, 16), effect=5), classifier=classifier, preprocessing="area")
+    new = bands((6, 6, 6), effect=5, seed=1)
     assert model.validation.balanced_accuracy > 0.9
     model.save(tmp_path / "model.h5")
     figures = spectra.evaluate(new, tmp_path / "model.h5", "cpu")
@@ -83,16 +84,9 @@ def test_mahalanobis_is_taken_where_no_line_parts_the_classes(rng):
     axis, labels = np.linspace(0, 2 * np.pi, 30, endpoint=False), np.arange(80) % 2
     phases = rng.normal(np.pi * (labels / 2 + rng.integers(0, 2, 80)), 0.2)
     intensity = np.sin(axis + phases[:, None]) + rng.normal(0, 0.02, (80, 30))
-    model = train(spectra.Study(intensity[:, None], ("a",), axis, labels, np.arange(80)))
-    assert SiteClassifier.from_tree(model.parameters["classifier"]).method == "PCA + Mahalanobis"
+    model = train(spectra.Study(intensity[:, None], ("a",), axis, labels, np.arange(80)), preprocessing="snv")
+    assert SiteClassifier.of(model).method == "mahalanobis"
     assert model.validation.balanced_accuracy > 0.9
-
-
-def test_brightness_alone_can_tell_classes_apart(rng):
-    axis, labels = np.arange(420.0, 620, 2), np.arange(60) % 2
-    intensity = np.exp(rng.normal(labels * 0.5, 0.1))[:, None, None] * np.exp(-(((axis - 520) / 50) ** 2))
-    study = spectra.Study(intensity + rng.normal(0, 0.02, (60, 2, 100)), (330, 340), axis, labels, np.arange(60))
-    assert train(study).validation.balanced_accuracy > 0.93
 
 
 @pytest.mark.parametrize("options", [{"channels": ["b"]}, {"best_channels": 1}])

@@ -26,7 +26,7 @@ class Calibrated(NamedTuple):
     net: np.ndarray
     """The counts less the blank."""
     scatter: np.ndarray
-    """Where to mask."""
+    """Where to mask: the scatter, and what is cropped."""
     applied: list[str]
     ages_h: dict[str, float | None]
     """Of the standards that expire; None where a time is unknown."""
@@ -37,6 +37,9 @@ def calibrate(site: Measurement, settings: Settings) -> Calibrated:
     """Apply every standard that the site has, and check that each still counts."""
     standards, fluorescent = site.standards, ~np.isnan(site.excitation_nm)
     zones = scatter.zones(site.excitation_nm, site.emission_nm, site.unit, settings)
+    if (cropped := scatter.cropped(site.emission_nm, settings)).all():
+        axis = f"{site.emission_nm[0]:g} to {site.emission_nm[-1]:g} {site.unit}"
+        raise Error(f"crop={settings.crop} leaves nothing of an axis from {axis}.")
     net = _less_blank(site, "site", np.arange(len(site.channels)), standards.get("blank"))
     net[scatter.zeroed(site.intensity, zones, fluorescent)] = np.nan
     intensity = net / _dose(site)[:, None]
@@ -65,7 +68,7 @@ def calibrate(site: Measurement, settings: Settings) -> Calibrated:
             rejections.append(
                 f"stale standard: {name} taken {age:.1f} h from the site, limit {settings.standards_hours:g} h"
             )
-    return Calibrated(intensity, net, zones, applied, ages, rejections)
+    return Calibrated(intensity, net, zones | cropped, applied, ages, rejections)
 
 
 def _known(measurement: Measurement, name: str) -> np.ndarray:
@@ -159,14 +162,22 @@ def _age_h(site: Measurement, standard: Measurement) -> float | None:
     return abs((site.taken - standard.taken).total_seconds()) / 3600 if site.taken and standard.taken else None
 
 
-def mismatch(applied: Sequence[str], usual: Sequence[str], channels: Sequence[Channel]) -> list[str]:
+def level_steps(channels: Sequence[Channel]) -> list[str]:
+    """The steps that make the level of raw counts in these channels comparable from day to day."""
+    named = [isinstance(channel, str) for channel in channels]
+    return [*["power"] * (not all(named)), *["microspheres"] * any(named)]
+
+
+def mismatch(
+    applied: Sequence[str], usual: Sequence[str], channels: Sequence[Channel], uses_level: bool = False
+) -> list[str]:
     """A reason if these channels of a site were calibrated otherwise than those of the training sites.
 
-    Spectra that had no step at all are taken as calibrated elsewhere.
+    Spectra that had no step at all are taken as calibrated elsewhere, unless the model uses their level.
     """
     named = [isinstance(channel, str) for channel in channels]
     idle = {*["microspheres"] * (not any(named)), *["response", "rhodamine"] * all(named)}
-    if not applied or not usual:
+    if not usual or not (applied or uses_level):
         return []
     if missing := [step for step in usual if step not in {*applied, *idle}]:
         return [f"missing standard: no {', '.join(missing)}, which the training sites had"]

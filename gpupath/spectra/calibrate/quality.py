@@ -17,6 +17,8 @@ _EXPORTED_SPIKE_SHARE = 0.6
 SLIP_STEP, _SLIP_CONTRAST = 0.25, 4.0
 """A slip is a step in the logarithm of the signal, that stands out from the roughness around it."""
 _REPEAT_CHANGE = 0.15
+_FLAT_STEPS, _FLAT_SHARE, _PILE_UP, _FEWEST_LEVELS = 3, 0.02, 5.0, 4
+"""A plateau is this many level steps at the top; the rest has under that share of them, or levels so much emptier."""
 
 _SECOND, _FOURTH = np.array([1.0, -2, 1]), np.array([1.0, -4, 6, -4, 1])
 _NEIGHBOURS = 4
@@ -27,7 +29,7 @@ def flags(site: Measurement, calibrated: Calibrated) -> list[str]:
     rows, columns = np.nonzero(~calibrated.scatter & ~np.isnan(calibrated.net))
     if not len(rows):
         return ["low signal: nothing was measured outside the scatter"]
-    spectra = _Spectra(rows, site.emission_nm[columns], calibrated.net[rows, columns], len(site.channels))
+    spectra = Points(rows, site.emission_nm[columns], calibrated.net[rows, columns], len(site.channels))
     saturated = _saturated(site, rows, site.intensity[rows, columns])
     faults = {"saturation": saturated, "low signal": _faint(site, spectra) & ~saturated}
     reasons = [
@@ -40,7 +42,7 @@ def flags(site: Measurement, calibrated: Calibrated) -> list[str]:
     return reasons + (_changed_repeat(site, calibrated) or ([] if reasons else _step(site, calibrated)))
 
 
-class _Spectra:
+class Points:
     """All usable points of a site in one row, with each channel's standard deviation and noise."""
 
     def __init__(self, rows: np.ndarray, x: np.ndarray, y: np.ndarray, channels: int) -> None:
@@ -87,25 +89,32 @@ def _outliers(values: np.ndarray, even: np.ndarray, difference: np.ndarray) -> t
 
 
 def _saturated(site: Measurement, rows: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """At the detector's limit; or, where that is unknown, flat on top and hardly anywhere else."""
+    """At the detector's limit, or flat on top, whatever offset and gain the counts were saved with.
+
+    Coarse counts are flat in many places. There a top must also be piled up: far fuller than the level below it.
+    """
     channels = len(site.channels)
-    if site.saturation_counts:
-        return np.bincount(rows, counts >= site.saturation_counts, channels) > 0
+    clipped = np.bincount(rows, counts >= (site.saturation_counts or np.inf), channels) > 0
     peak = np.full(channels, -np.inf)
     np.maximum.at(peak, rows, counts)
     flat, top = np.diff(counts) == 0, (counts == peak[rows])[1:]
-    on_top, elsewhere, points = (np.bincount(rows[1:], each, channels) for each in (flat & top, flat & ~top, ~top))
-    return (on_top >= 3) & (elsewhere < 0.02 * points)
+    for row in np.flatnonzero(np.bincount(rows[1:], flat & top, channels) >= _FLAT_STEPS):
+        own = counts[rows == row]
+        sizes, inside = np.unique(own, return_counts=True)[1], own[1:][np.diff(own) == 0]
+        elsewhere = np.count_nonzero((inside > own.min()) & (inside < own.max()))
+        if len(sizes) >= _FEWEST_LEVELS:
+            clipped[row] |= elsewhere < _FLAT_SHARE * sizes[:-1].sum() or sizes[-1] >= _PILE_UP * sizes[-3:-1].mean()
+    return clipped
 
 
-def _faint(site: Measurement, spectra: _Spectra) -> np.ndarray:
+def _faint(site: Measurement, spectra: Points) -> np.ndarray:
     """Raw channels without a spectrum. An export may have dark channels by design, and is faint only if all flat."""
     if site.exposure_s is not None:
         return (spectra.sizes > 0) & (spectra.spread <= _LEAST_SIGNAL * spectra.noise)
     return np.full(len(site.channels), not np.diff(spectra.y)[np.diff(spectra.rows) == 0].any())
 
 
-def _spike(spectra: _Spectra, raw: bool) -> int | None:
+def _spike(spectra: Points, raw: bool) -> int | None:
     if not spectra.even.any():
         return None
     height, contrast = _outliers(spectra.y, spectra.even, _FOURTH)

@@ -23,6 +23,17 @@ def zones(excitation_nm: np.ndarray, emission_nm: np.ndarray, unit: str, setting
     return (rayleigh & (rayleigh_nm > 0)) | (np.abs(emission_nm - raman_nm(excitation)) < settings.raman_nm)
 
 
+def cropped(emission_nm: np.ndarray, settings: Settings) -> np.ndarray:
+    """The points that lie outside `settings.crop`."""
+    low, high = settings.crop or (-np.inf, np.inf)
+    return (emission_nm < low) | (emission_nm > high)
+
+
+def masked(excitation_nm: np.ndarray, emission_nm: np.ndarray, unit: str, settings: Settings) -> np.ndarray:
+    """(channel, emission): all that is neither checked nor classified."""
+    return zones(excitation_nm, emission_nm, unit, settings) | cropped(emission_nm, settings)
+
+
 def zeroed(spectra: np.ndarray, scatter: np.ndarray, fluorescent: np.ndarray) -> np.ndarray:
     """The runs of exact zeros that reach into `scatter` or begin a `fluorescent` row: other programs' masks.
 

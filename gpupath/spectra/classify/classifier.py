@@ -1,32 +1,36 @@
-"""Spectra to class probabilities: a score for each pair of classes, by one of two methods, calibrated and coupled."""
+"""A site's spectra to class probabilities, and the reasons why a model should give none."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from gpupath.learn import probability, rejection
-from gpupath.learn.classifier import Classifier
+from gpupath.learn.classifier import Classifier, Envelope, standardisation
 from gpupath.learn.mahalanobis import OnComponents
-from gpupath.learn.scaling import Envelope, standardisation
+from gpupath.records import Model
 from gpupath.spectra.calibrate.quality import SLIP_STEP, step_reason
 from gpupath.spectra.classify import format1
 from gpupath.spectra.classify.layout import Layout
+from gpupath.spectra.classify.preprocessing import Preprocessor
+from gpupath.spectra.classify.shift import Shapes
 from gpupath.spectra.measurement import Channel
 from gpupath.spectra.settings import Settings
 
-Form = Literal["components", "shapes", "intensities"]
-"""What is classified: principal components by their Mahalanobis distance, or either of the others by an SVM."""
+METHODS = {
+    "average": "LDA and PLS-DA, averaged",
+    "lda": "Shrinkage LDA",
+    "pls": "PLS-DA",
+    "svm": "Linear SVM",
+    "mahalanobis": "PCA + Mahalanobis",
+}
 
 _LEAST_RISE_NOISE = 0.02
 _SLIP_SURPRISE = 6.0
 """In standard deviations."""
-
-
-def in_form(form: Form, layout: Layout, x: np.ndarray) -> np.ndarray:
-    """The features as a classifier of this form takes them."""
-    return x if form == "intensities" else layout.shapes(x) if form == "shapes" else layout.scaled(x)
 
 
 class Profile(NamedTuple):
@@ -58,20 +62,33 @@ class SiteClassifier:
     """The shared estimator, with what it needs to read a site and to know when it should not."""
 
     layout: Layout
-    form: Form
+    method: str
+    """A key of `METHODS`."""
+    recipes: Sequence[str]
+    """The estimator's features are those of each in turn."""
     estimator: Classifier
+    priors: np.ndarray
     envelope: Envelope
     """Of the scaled features."""
     profile: Profile
-    priors: np.ndarray
+    shapes: Shapes | None = None
+    usual_levels: np.ndarray | None = None
+    """Of each channel in training, for a model of format 1: it reads the level, which nobody said was calibrated."""
+
+    @staticmethod
+    def of(model: Model) -> "SiteClassifier":
+        """A model's classifier. It is kept as long as the model is, with the filters that it builds."""
+        if model not in _OF_MODELS:
+            _OF_MODELS[model] = SiteClassifier.from_tree(model.parameters["classifier"])
+        return _OF_MODELS[model]
 
     @property
     def classes(self) -> list[str]:
         return self.estimator.classes_.tolist()
 
-    @property
-    def method(self) -> str:
-        return "PCA + Mahalanobis" if self.form == "components" else f"SVM on {self.form}"
+    @cached_property
+    def preprocess(self) -> Preprocessor:
+        return Preprocessor(self.layout)
 
     def channels_by_pair(self) -> list[list[Channel]]:
         """The channels that each pair of classes is told apart by."""
@@ -81,7 +98,7 @@ class SiteClassifier:
 
     def pairwise(self, x: np.ndarray) -> np.ndarray:
         """(site, pair): the probability of each pair's second class against its first, under equal priors."""
-        return self.estimator.predict_pairs(in_form(self.form, self.layout, x))
+        return self.estimator.predict_pairs(self.preprocess.joined(x, self.recipes))
 
     def probabilities(self, pairwise: np.ndarray) -> np.ndarray:
         """(site, class)."""
@@ -89,37 +106,59 @@ class SiteClassifier:
         return weighted / weighted.sum(axis=1, keepdims=True)
 
     def rejections(
-        self,
-        x: np.ndarray,
-        shares: np.ndarray,
-        faults: Sequence[Sequence[str]],
-        settings: Settings,
-        feature_names: Sequence[str],
+        self, x: np.ndarray, shares: np.ndarray, faults: Sequence[Sequence[str]], settings: Settings
     ) -> list[list[str]]:
         """All reasons to withhold each site's class. Of a site with `faults` or gaps, the model has no opinion."""
-        layout, found = self.layout, []
+        layout, classes, found = self.layout, self.classes, []
         excesses, rises = self.envelope.excess(layout.scaled(x)), layout.rises(x)
+        misfits, by_level = (
+            self.shapes.rejections(x) if self.shapes else [[]] * len(x),
+            self._decided_by_level(x, shares),
+        )
         for site, fault in enumerate(faults):
             found.append(
                 [*fault, *layout.gaps(x[site])]
-                or rejection.out_of_range(excesses[site], feature_names)
+                or misfits[site]
+                or rejection.out_of_range(excesses[site], layout.feature_names)
                 or (self.profile.slips(rises[site], layout.channels) if settings.quality_checks else [])
-                or rejection.near_threshold(shares[site], self.classes, settings.margin)
+                or rejection.near_threshold(shares[site], classes, settings.margin)
+                or by_level[site]
             )
         return found
 
+    def _decided_by_level(self, x: np.ndarray, shares: np.ndarray) -> list[list[str]]:
+        """A reason for each site that would have another class at the training sites' level."""
+        if self.usual_levels is None:
+            return [[]] * len(x)
+        gains = self.usual_levels / self.layout.levels(x)
+        usual = self.probabilities(self.pairwise(x * gains[:, self.layout.channel_of])).argmax(axis=1)
+        reason = "the signal level decides: at the training sites' level it would be {}; train the model again"
+        return [
+            [reason.format(self.classes[k])] * bool(k != own.argmax()) for k, own in zip(usual, shares, strict=True)
+        ]
+
     def to_tree(self) -> dict[str, Any]:
         """Plain values and arrays, for a model's `parameters`."""
-        trees = {name: getattr(self, name).to_tree() for name in ("layout", "estimator", "envelope")}
-        return vars(self) | trees | {"profile": self.profile._asdict()}
+        assert self.shapes is not None
+        tree = {name: getattr(self, name).to_tree() for name in ("layout", "estimator", "envelope")}
+        tree |= {
+            "profile": self.profile._asdict(),
+            "shapes": {"axes": self.shapes.axes, "misfits": self.shapes.misfits},
+        }
+        return tree | {"method": self.method, "recipes": list(self.recipes), "priors": self.priors}
 
     @classmethod
     def from_tree(cls, tree: Mapping[str, Any]) -> Self:
         tree = tree if "estimator" in tree else format1.converted(tree)
+        layout = Layout.from_tree(tree["layout"])
         parts = {
-            "layout": Layout.from_tree(tree["layout"]),
+            "layout": layout,
             "estimator": Classifier.from_tree(tree["estimator"]),
             "envelope": Envelope.from_tree(tree["envelope"]),
             "profile": Profile(**tree["profile"]),
+            "shapes": Shapes(layout, **tree["shapes"]) if "shapes" in tree else None,
         }
         return cls(**{**tree, **parts})
+
+
+_OF_MODELS: WeakKeyDictionary[Model, SiteClassifier] = WeakKeyDictionary()

@@ -7,6 +7,8 @@ import numpy as np
 
 from gpupath.spectra.classify.layout import Layout
 
+_RECIPES = {"components": "scaled", "shapes": "shapes", "intensities": "none"}
+
 
 def converted(tree: Mapping[str, Any]) -> dict[str, Any]:
     """The tree that `SiteClassifier.from_tree` reads. The stored one is left as it is."""
@@ -22,8 +24,15 @@ def converted(tree: Mapping[str, Any]) -> dict[str, Any]:
         "sigmoids": tree["sigmoids"],
         "standardises": not rules,
     }
-    same = {name: tree[name] for name in ("layout", "form", "profile", "priors")}
-    return same | {"estimator": estimator, "envelope": _envelope(tree["envelope"])}
+    form, means = tree["form"], estimator["mean"][None]
+    spreads = means[:, -len(layout.channels) :]  # of `shapes`, the last features are the log deviations
+    return {name: tree[name] for name in ("layout", "profile", "priors")} | {
+        "method": "mahalanobis" if rules else "svm",
+        "recipes": [_RECIPES[form]],
+        "estimator": estimator,
+        "envelope": _envelope(tree["envelope"]),
+        "usual_levels": layout.pooled(np.exp(2 * spreads)) if form == "shapes" else layout.levels(means),
+    }
 
 
 def _envelope(rows: np.ndarray) -> dict[str, Any]:

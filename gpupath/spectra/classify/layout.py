@@ -1,7 +1,7 @@
 """Which points of which channels are features, and the forms in which the classifiers see them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -21,6 +21,8 @@ class Layout:
     points: np.ndarray
     """(channel, emission), true where used."""
     scale_to_peak: bool
+    uses_level: bool = True
+    """Whether the overall level of the signal is left in the features."""
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -32,20 +34,42 @@ class Layout:
         """Of each feature, as an index."""
         return np.nonzero(self.points)[0]
 
-    @property
+    @cached_property
     def emission_of(self) -> np.ndarray:
         return self.emission_nm[np.nonzero(self.points)[1]]
 
     @property
+    def axes(self) -> list[np.ndarray]:
+        """The used points of each channel."""
+        return np.split(self.emission_of, self.starts[1:-1])
+
+    @cached_property
+    def fluorescent(self) -> np.ndarray:
+        """Of each channel. The others are reflectance or plain, and may have a gain of their own."""
+        return ~np.isnan(excitations(self.channels))
+
+    @cached_property
     def feature_names(self) -> list[str]:
         places = zip(self.channel_of, self.emission_of, strict=True)
         return [f"channel {name_of(self.channels[row])} at {at:g} {self.unit}" for row, at in places]
 
     def only(self, rows: Sequence[int]) -> tuple[Self, np.ndarray]:
         """The layout of these ascending channels alone, and where its features are among this one's."""
-        channels = tuple(self.channels[row] for row in rows)
-        part = type(self)(channels, self.emission_nm, self.unit, self.points[list(rows)], self.scale_to_peak)
-        return part, np.flatnonzero(np.isin(self.channel_of, rows))
+        columns = np.flatnonzero(np.isin(self.channel_of, rows))
+        return self.keeping(columns), columns
+
+    def keeping(self, columns: np.ndarray) -> Self:
+        """The layout of these features alone."""
+        points = np.zeros_like(self.points)
+        points.flat[np.flatnonzero(self.points)[columns]] = True
+        rows = np.flatnonzero(points.any(axis=1))
+        return replace(self, channels=tuple(self.channels[row] for row in rows), points=points[rows])
+
+    def columns_of(self, part: "Layout") -> np.ndarray:
+        """Where the features of a layout that was cut from this one are."""
+        points = np.zeros_like(self.points)
+        points[[self.channels.index(channel) for channel in part.channels]] = part.points
+        return np.flatnonzero(points[self.points])
 
     def features(self, channels: Sequence[Channel], axis: np.ndarray, unit: str, intensity: np.ndarray) -> np.ndarray:
         """Of spectra (..., channel, axis), interpolated where need be. NaN where that would take extrapolation."""
@@ -61,7 +85,7 @@ class Layout:
             if same_axis:
                 own[:] = site[rows][self.points]
             if np.isnan(own).any():
-                own[:] = resample(axis, site[rows], self.emission_nm)[self.points]
+                own[:] = resample(axis, site[rows], self.emission_nm, tolerant=True)[self.points]
         return x.reshape(*intensity.shape[:-2], -1)
 
     def gaps(self, x: np.ndarray) -> list[str]:
@@ -80,25 +104,50 @@ class Layout:
         """Features (site, feature), split by channel."""
         return np.split(x, self.starts[1:-1], axis=1)
 
+    def means(self, x: np.ndarray) -> np.ndarray:
+        """(site, channel)."""
+        return np.add.reduceat(x, self.starts[:-1], axis=1) / np.diff(self.starts)
+
+    def centred(self, x: np.ndarray) -> np.ndarray:
+        """Each spectrum less its mean."""
+        return x - self.means(x)[:, self.channel_of]
+
+    def levels(self, x: np.ndarray) -> np.ndarray:
+        """(site, channel): the level of all the fluorescence, or of all the other channels, as the channel is either.
+
+        It is the spectra's root mean square about their own means, and so does not depend on an offset.
+        """
+        return self.pooled(self.means(self.centred(x) ** 2))
+
+    def pooled(self, variances: np.ndarray) -> np.ndarray:
+        """`levels` from the variance of each spectrum (site, channel). One if there is no signal."""
+        weights = np.diff(self.starts)[:, None] * (self.fluorescent[:, None] == self.fluorescent)
+        levels = np.sqrt(np.nan_to_num(variances) @ weights / (~np.isnan(variances) @ weights).clip(1))
+        return np.where(levels > 0, levels, 1)
+
+    def level_free(self, x: np.ndarray) -> np.ndarray:
+        """Divided by the `levels`, unless they are to be used."""
+        return x if self.uses_level else x / self.levels(x)[:, self.channel_of]
+
     def scaled(self, x: np.ndarray) -> np.ndarray:
-        """The paper's form: each fluorescence spectrum over its maximum."""
+        """The paper's form: each fluorescence spectrum over its maximum; and all others, unless the level is used."""
         peaks = np.fmax.reduceat(np.abs(x), self.starts[:-1], axis=1)
-        fluorescent = ~np.isnan(excitations(self.channels)) & self.scale_to_peak
-        return x / np.where(fluorescent & (peaks > 0), peaks, 1)[:, self.channel_of]
+        scaled = (self.fluorescent & self.scale_to_peak) | (not self.uses_level)
+        return x / np.where(scaled & (peaks > 0), peaks, 1)[:, self.channel_of]
 
     def shapes(self, x: np.ndarray) -> np.ndarray:
         """Each spectrum at mean 0 and deviation 1, and then the means and log deviations."""
-        sizes = np.diff(self.starts)
-        mean = np.add.reduceat(x, self.starts[:-1], axis=1) / sizes
+        mean = self.means(x)
         centred = x - mean[:, self.channel_of]
-        spread = np.sqrt(np.add.reduceat(centred**2, self.starts[:-1], axis=1) / sizes)
+        spread = np.sqrt(self.means(centred**2))
         spread[spread <= 1e-12 * np.abs(mean)] = np.nan
         return np.hstack([centred / spread[:, self.channel_of], mean, np.log(spread)])
 
     def rises(self, x: np.ndarray) -> np.ndarray:
-        """From each channel to the next, the change in the logarithm of the mean signal."""
-        signal = np.add.reduceat(np.abs(x), self.starts[:-1], axis=1) / np.diff(self.starts)
-        return np.diff(np.log(np.where(signal > 0, signal, np.nan)), axis=1)
+        """From each channel to the next, the change in the logarithm of the mean signal. NaN between two gains."""
+        signal = self.means(np.abs(x))
+        rises = np.diff(np.log(np.where(signal > 0, signal, np.nan)), axis=1)
+        return rises if self.uses_level else np.where(np.diff(self.fluorescent), np.nan, rises)
 
     def to_tree(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}

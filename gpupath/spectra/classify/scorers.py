@@ -15,6 +15,8 @@ from gpupath.spectra.classify.combinations import ROUGH, Channels, Choices, best
 from gpupath.spectra.classify.layout import Layout
 from gpupath.spectra.settings import Selection
 
+_SAMPLED_SITES = 250
+"""The most sites of a class in a sample for the SVM, since its time and memory grow as their square."""
 _COST = 30_000.0
 """Of the linear SVM, shared out among all sites, for a kernel that is the mean product of the features."""
 
@@ -24,19 +26,31 @@ class LinearSvm(Scorer):
     """Nothing is tuned. Each of the `class_count` classes weighs the same, whatever its size."""
 
     class_count: int
+    seed: int
+    all_sites: bool
+    """Whether the last machine learns from all sites, or like the inner ones from a sample."""
 
     def fit_pairs(self, z: np.ndarray, pairs: Sequence[Pair], device: Device) -> list[tuple[svm.Svm, np.ndarray]]:
-        return device.map(lambda pair: self._fit(z[pair.cases], pair, device), pairs)
+        return device.map(lambda pair: self._with_held_out(z, pair, device), pairs)
 
-    def _fit(self, z: np.ndarray, pair: Pair, device: Device) -> tuple[svm.Svm, np.ndarray]:
-        cost, held_out = 2 * _COST / z.shape[1] / self.class_count, np.zeros(len(z))
+    def _with_held_out(self, z: np.ndarray, pair: Pair, device: Device) -> tuple[svm.Svm, np.ndarray]:
+        held_out, every = np.zeros(len(pair.cases)), np.arange(len(pair.cases))
+
+        def fit(train: np.ndarray, device: Device) -> svm.Svm:
+            cost = 2 * _COST / z.shape[1] / self.class_count / len(train)
+            return svm.fit_linear(z[pair.cases[train]], pair.positive[train], cost, device)
 
         def score(fold: Fold) -> None:
             if 0 < pair.positive[fold.train].sum() < len(fold.train):
-                held_out[fold.test] = svm.held_out_scores(z, pair.positive, fold, cost / len(fold.train))
+                held_out[fold.test] = fit(self._sample(pair, fold.train), CPU).score(z[pair.cases[fold.test]])
 
         CPU.map(score, pair.inner)
-        return svm.fit(z, pair.positive, svm.Candidate("linear", cost / len(z)), device), held_out
+        return fit(every if self.all_sites else self._sample(pair, every), device), held_out
+
+    def _sample(self, pair: Pair, train: np.ndarray) -> np.ndarray:
+        rng = np.random.default_rng(self.seed)
+        sides = [rng.permutation(train[pair.positive[train] == side])[:_SAMPLED_SITES] for side in (False, True)]
+        return np.sort(np.concatenate(sides))
 
 
 class _Found(NamedTuple):

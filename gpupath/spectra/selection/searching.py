@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,32 +16,45 @@ from gpupath.learn.mahalanobis import left_out_scores
 from gpupath.learn.validation import class_indices
 from gpupath.options import split
 from gpupath.pipeline import Measure
+from gpupath.pipeline.training import Validating
+from gpupath.spectra.classify.bands import Bands
 from gpupath.spectra.classify.combinations import Channels, require_feasible, up_to
+from gpupath.spectra.classify.pairs import PAPER_CLASSES, are_the_papers, by_class, in_order
+from gpupath.spectra.classify.preprocessing import Preprocessor
 from gpupath.spectra.facts import Facts
 from gpupath.spectra.settings import Search, Settings
 from gpupath.spectra.study import Sites, StudyLike, sites_of
 
-_PAPER_CLASSES = ("SN", "CN", "LGSIL", "HGSIL")
-"""Of two of them, the later is the positive."""
-
 
 @takes(settings=Settings, facts=Facts, search=Search)
 def search(study: StudyLike, device: str = "auto", measure: Measure | None = None, **options: Any) -> pd.DataFrame:
-    """Score every combination of channels for each pair of classes. Options are `Search`, `Settings` and `Facts`.
+    """Score every combination of channels for each pair of classes. A study of one channel has its bands scored.
 
-    There is a row for each pair, combination and variance level, the best of each pair first:
+    All the figures are optimistic, since the same sites choose and test. `train` gives one that is not.
 
-    - `negative`, `positive`, `channels` and `variance_level` say which.
-    - `retained` components reach the level, and `components`, counted from 1, were chosen in that order.
-    - `sensitivity` and `specificity` are on the sites that chose them. `shuffled` is the mean of their sum under
-      shuffled labels, `merit` the true sum less that, and `rank` the place by merit within the pair and level.
-    - `loo_sensitivity` and `loo_specificity` leave one site out, for the `top` ranks.
+    Args:
+        study: a manifest with `path`, `label` and `subject`; or a `Study`.
+        device: `auto`, `cpu` or `cuda`.
+        measure: gives the rows' results from elsewhere, such as a cluster.
 
-    All these figures are optimistic: `train` gives one that is not. `attrs["left_out"]` lists the flagged sites.
+    Returns:
+        A row for each pair, combination and variance level, the best of each pair first:
+
+        - `negative`, `positive`, `channels` and `variance_level` say which.
+        - `retained` components reach the level, and `components`, counted from 1, were chosen in that order.
+        - `sensitivity` and `specificity` are on the sites that chose them. `shuffled` is the mean of their sum under
+          shuffled labels, `merit` the true sum less that, and `rank` the place by merit within the pair and level.
+        - `loo_sensitivity` and `loo_specificity` leave one site out, for the `top` ranks.
+
+        Where no class is known to be positive, the pair is `first` and `second`, and the figures are `recall_CLASS`
+        and `loo_recall_CLASS`. `attrs["left_out"]` lists the flagged sites.
+
+    Example:
+        >>> spectra.search("study/manifest.csv", positive="cancer", max_channels=2).head()
     """
     sites, pairs, combinations = prepare(study, device, measure, options)
-    tables = [pair.table(combinations) for pair in progress.track(pairs, "Searching")]
-    return joined(tables, sites)
+    table = joined([pair.table(combinations) for pair in progress.track(pairs, "Searching")], sites)
+    return table if knows_positives(sites, pairs[0].asked) else by_class(table)
 
 
 def prepare(
@@ -50,10 +64,23 @@ def prepare(
     given_search, given_settings, facts = split(options, Search, Settings, Facts)
     asked, settings, on = Search.parse(given_search), Settings.parse(given_settings), choose(device).device
     sites = sites_of(study, settings, facts, asked, measure)
-    pairs = [PairSearch(sites, *names, asked, on) for names in _pairs(sites.labels, asked.pairs)]
+    searched = _searched(sites, settings, asked)
+    pairs = [PairSearch(searched, *names, asked, on) for names in _pairs(sites.labels, asked)]
     selections_each = len(pairs) * len(asked.variance_levels) * (1 + asked.permutations)
-    require_feasible(len(sites.layout.channels), asked.max_channels, selections_each)
-    return sites, pairs, up_to(len(sites.layout.channels), asked.max_channels)
+    require_feasible(len(searched.layout.channels), asked.max_channels, selections_each)
+    return sites, pairs, up_to(len(searched.layout.channels), asked.max_channels)
+
+
+def _searched(sites: Sites, settings: Settings, asked: Search) -> Sites:
+    """The sites as the search reads them: in the paper's form or after a recipe, and a lone channel as its bands."""
+    layout, given = sites.layout, settings.preprocessing
+    if len(layout.channels) > 1:
+        x = Preprocessor(layout)(sites.x, given[0]) if given else replace(layout, uses_level=True).scaled(sites.x)
+        return replace(sites, x=np.nan_to_num(x))
+    bands, used = Bands(layout, asked.band_width), np.flatnonzero(layout.points)
+    points = np.array([np.isin(np.arange(len(layout.emission_nm)), used[own]) for own in bands.members])
+    x = Preprocessor(layout)(sites.x, given[0] if given else "none" if layout.uses_level else "baseline+snv")
+    return replace(sites, layout=replace(layout, channels=tuple(bands.names), points=points), x=np.nan_to_num(x))
 
 
 def joined(tables: Sequence[pd.DataFrame], sites: Sites) -> pd.DataFrame:
@@ -64,25 +91,27 @@ def joined(tables: Sequence[pd.DataFrame], sites: Sites) -> pd.DataFrame:
     return table
 
 
-def in_order(classes: Sequence[str]) -> list[str]:
-    """From normal to diseased if they are the paper's classes, and otherwise sorted."""
-    if {name.upper() for name in classes} <= set(_PAPER_CLASSES):
-        return sorted(classes, key=lambda name: _PAPER_CLASSES.index(name.upper()))
-    return sorted(classes)
+def knows_positives(sites: Sites, asked: Search) -> bool:
+    """Whether the positive class of each pair was given, or is the paper's."""
+    return bool(asked.pairs or asked.positive) or are_the_papers(np.unique(sites.labels).tolist())
 
 
-def _pairs(labels: np.ndarray, asked: Sequence[str] | None) -> list[tuple[str, str]]:
+def _pairs(labels: np.ndarray, asked: Search) -> list[tuple[str, str]]:
     classes = in_order(np.unique(labels).tolist())
-    if asked is None:
+    if positive := Validating(positive=asked.positive).check(classes):
+        if asked.pairs:
+            raise Error("Give positive or pairs, not both: each pair names its own positive class.")
+        return [(negative, positive) for negative in classes if negative != positive]
+    if asked.pairs is None:
         every = list(itertools.combinations(classes, 2))
-        return every[:-1] if tuple(map(str.upper, classes)) == _PAPER_CLASSES else every
+        return every[:-1] if tuple(map(str.upper, classes)) == PAPER_CLASSES else every
     pairs = []
-    for text in asked:
+    for text in asked.pairs:
         parts = [part.strip().casefold() for part in text.split(":")]
         if len(set(parts)) != 2 or len(parts) != 2 or not set(parts) <= {name.casefold() for name in classes}:
             raise Error(f"The pair {text!r} must be NEGATIVE:POSITIVE, of the classes {', '.join(classes)}.")
-        negative, positive = class_indices(parts, classes)
-        pairs.append((classes[negative], classes[positive]))
+        first, second = class_indices(parts, classes)
+        pairs.append((classes[first], classes[second]))
     return list(dict.fromkeys(pairs))
 
 
@@ -106,26 +135,26 @@ class PairSearch:
         self.names, self.asked = {"negative": negative, "positive": positive}, asked
         self.cases = np.flatnonzero(sites.usable & np.isin(sites.labels, [negative, positive]))
         self.positive = sites.labels[self.cases] == positive
-        self._sites, self._device, self._pooled = sites, device, asked.covariance == "pooled"
+        self.sites, self._device, self._pooled = sites, device, asked.covariance == "pooled"
 
     @property
     def x(self) -> np.ndarray:
         """The features of this pair's sites."""
-        return self._sites.layout.scaled(self._sites.x[self.cases])
+        return self.sites.x[self.cases]
 
     def _channels(self) -> Channels:
-        return Channels(self._sites.layout.blocks(self.x), self.asked.variance_levels, self._device)
+        return Channels(self.sites.layout.blocks(self.x), self.asked.variance_levels, self._device)
 
     def table(self, combinations: np.ndarray) -> pd.DataFrame:
         """A row for each combination and level, in that order. `search` describes the columns."""
         asked, levels, positives = self.asked, len(self.asked.variance_levels), int(self.positive.sum())
         negatives = len(self.cases) - positives
-        shuffles = shuffled(self.positive, self._sites.subjects[self.cases], asked.permutations, asked.seed)
+        shuffles = shuffled(self.positive, self.sites.subjects[self.cases], asked.permutations, asked.seed)
         choices = self._channels().choose(combinations, np.vstack([self.positive, shuffles]), self._pooled)
         # Whole numbers up to here, so that ties are ties on every device.
         rounds, by_chance = max(asked.permutations, 1), choices.scores[:, 1:].sum(axis=1)
         merit = choices.scores[:, 0] * rounds - by_chance
-        known = self._sites.layout.channels
+        known = self.sites.layout.channels
         names = [tuple(known[index] for index in row if index >= 0) for row in combinations.tolist()]
         chosen = (choices.chosen[:, 0] + 1).reshape(merit.size, -1).tolist()
         table = pd.DataFrame(
@@ -152,7 +181,7 @@ class PairSearch:
 
     def right_when_left_out(self, rows: pd.DataFrame) -> np.ndarray:
         """(row, site). As in the paper, the components stay those that were chosen on all sites."""
-        known, distinct = self._sites.layout.channels, list(dict.fromkeys(rows["channels"]))
+        known, distinct = self.sites.layout.channels, list(dict.fromkeys(rows["channels"]))
         width = max(map(len, distinct))
         combinations = np.array([[*map(known.index, each), *[-1] * (width - len(each))] for each in distinct])
         scores = dict(zip(distinct, self._channels().scores(combinations), strict=True))

@@ -1,7 +1,8 @@
 """The search's table, boiled down as in the paper: by kind of light, by number of channels, and by channel."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +13,21 @@ from gpupath import progress
 from gpupath.io.files import PathLike
 from gpupath.io.tables.delimited import write_table
 from gpupath.keywords import takes
+from gpupath.learn.folds import grouped
 from gpupath.pipeline import Measure
+from gpupath.spectra.classify.bands import BEST, Bands, class_spectra
 from gpupath.spectra.classify.combinations import best_set, up_to
+from gpupath.spectra.classify.pairs import by_class
+from gpupath.spectra.classify.preprocessing import Preprocessor
 from gpupath.spectra.facts import Facts
 from gpupath.spectra.measurement import name_of, names
-from gpupath.spectra.selection.searching import PairSearch, joined, prepare
-from gpupath.spectra.settings import Search, Settings
+from gpupath.spectra.selection.searching import PairSearch, joined, knows_positives, prepare
+from gpupath.spectra.settings import SHOWN_RECIPES, Search, Settings
 from gpupath.spectra.study import Sites, StudyLike
 
 _LOO = ["loo_sensitivity", "loo_specificity"]
 _MOST_SEPARATIONS = 4
+_STABILITY_FOLDS = 5
 _SET_SIZES = (3, 4)
 
 
@@ -29,19 +35,34 @@ _SET_SIZES = (3, 4)
 class Findings:
     """A search with its summaries. "Best" is by leaving one out, among the `top` by merit."""
 
-    tables: dict[str, pd.DataFrame]
-    """By name:
-
-    - `search`: what `search` gives; `top`: its rows that were cross-validated.
-    - `modalities`: the mean of the best five of reflectance, of fluorescence, and of all channels.
-    - `sizes`: the mean of the best ten with one channel, with two, and so on.
-    - `frequency`: how often each channel is among the best ten.
-    - `best_sets`: the three and the four channels with the most merit over all pairs, and what each pair takes.
-    - `mean_spectra` and `misclassified`: the sites that the larger of those sets gets right, and each one wrong.
-    - `left_out`: the flagged sites.
-    """
+    by_role: dict[str, pd.DataFrame]
+    """`tables`, with the later class of each pair taken as positive even where that is not known."""
     asked: Search
     sites: Sites
+
+    @cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """By name:
+
+        - `search`: what `search` gives; `top`: its rows that were cross-validated.
+        - `bands`: the bands within the channels, the best first, with their stability; `spectra`: the class means.
+        - `modalities`: the mean of the best five of reflectance, of fluorescence, and of all channels.
+        - `sizes`: the mean of the best ten with one channel, with two, and so on.
+        - `frequency`: how often each channel is among the best ten.
+        - `best_sets`: the three and the four channels with the most merit over all pairs, and what each pair takes.
+        - `mean_spectra` and `misclassified`: the sites that the larger of those sets gets right, and each one wrong.
+        - `left_out`: the flagged sites.
+        """
+        return {name: self.worded(table) for name, table in self.by_role.items()}
+
+    @property
+    def knows_positives(self) -> bool:
+        """Whether its figures are sensitivities and specificities."""
+        return knows_positives(self.sites, self.asked)
+
+    def worded(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A table of `by_role` as it is shown."""
+        return table if self.knows_positives else by_class(table)
 
     def save(self, folder: PathLike) -> None:
         """Write each table as a CSV."""
@@ -59,17 +80,36 @@ def as_text(table: pd.DataFrame) -> pd.DataFrame:
 
 @takes(settings=Settings, facts=Facts, search=Search)
 def summarise(study: StudyLike, device: str = "auto", measure: Measure | None = None, **options: Any) -> Findings:
-    """Run `search`, with the same options, and summarise it."""
+    """Run `search`, with the same arguments, and sum it up in tables.
+
+    Example:
+        >>> findings = spectra.summarise("study/manifest.csv", positive="cancer")
+        >>> findings.tables["best_sets"], findings.tables["bands"].head(3)
+    """
     sites, pairs, combinations = prepare(study, device, measure, options)
-    tables, parts = [], []
+    tables, parts, asked = [], [], pairs[0].asked
     for pair in progress.track(pairs, "Searching"):
         tables.append(pair.table(combinations))
-        parts.append(_summaries(sites, pair, tables[-1]))
+        parts.append(_summaries(pair.sites, pair, tables[-1]))
     whole = joined(tables, sites)
-    found = {"search": whole, "top": whole[whole["rank"] <= pairs[0].asked.top]}
+    found = {"search": whole, "top": whole[whole["rank"] <= asked.top]}
     found |= {name: pd.DataFrame([row for part in parts for row in part[name]]) for name in parts[0]}
-    found |= _over_all_pairs(sites, pairs, tables, combinations)
-    return Findings(found | {"left_out": sites.left_out}, pairs[0].asked, sites)
+    found |= _over_all_pairs(pairs[0].sites, pairs, tables, combinations)
+    recipes = Settings.parse({"preprocessing": options.get("preprocessing")}).preprocessing or SHOWN_RECIPES
+    return Findings(found | _bands(sites, pairs, recipes) | {"left_out": sites.left_out}, asked, sites)
+
+
+def _bands(sites: Sites, pairs: Sequence[PairSearch], recipes: Sequence[str]) -> dict[str, pd.DataFrame]:
+    """The bands that part the searched classes, ranked on all their sites and again without each fold of subjects."""
+    cases, asked = np.unique(np.concatenate([pair.cases for pair in pairs])), pairs[0].asked
+    bands, x, labels = Bands(sites.layout, asked.band_width), sites.x[cases], sites.labels[cases]
+    binned, preprocess = bands.binned(x), Preprocessor(sites.layout)
+    folds = grouped(labels, sites.subjects[cases], _STABILITY_FOLDS, asked.seed)
+    by_fold = [bands.ranked(binned[each], labels[each], BEST)[0] for each, _ in folds if len(set(labels[each])) > 1]
+    return {
+        "bands": bands.table(*bands.ranked(binned, labels, BEST), by_fold),
+        "spectra": class_spectra(sites.layout, {recipe: preprocess(x, recipe) for recipe in recipes}, labels),
+    }
 
 
 def _summaries(sites: Sites, pair: PairSearch, table: pd.DataFrame) -> dict[str, list[dict[str, Any]]]:

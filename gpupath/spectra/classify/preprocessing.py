@@ -1,0 +1,142 @@
+"""Recipes: smoothing, baseline removal, derivatives and scaling, of each channel of each site on its own.
+
+Nothing here is learned, so a study is preprocessed once for all its folds. Every step works on the real axis, so
+channels may be ragged, unevenly spaced or masked in places.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gpupath.device import CPU
+from gpupath.spectra.classify.layout import Layout
+from gpupath.spectra.settings import steps_of
+
+_WINDOW_SHARE, _LEAST_WINDOW = 1 / 40, 5
+"""The default window of the local parabolas: a share of the channel, and at least some points."""
+_BASELINE_SHARE, _LEAST_BASELINE = 1 / 30, 1.5
+"""Likewise the length over which a baseline is stiff. In points, its fourth power is the usual smoothness, lambda."""
+_STIFFEST = 1000.0
+"""In points. Beyond it, double precision cannot solve for a baseline."""
+_ABOVE, _ROUNDS = 0.01, 10
+"""The weight of the points above a baseline, and the most rounds of weighing them."""
+_BATCH_POINTS = 2**15
+_DERIVATIVES = {"smooth": 0, "derivative": 1, "derivative2": 2}
+
+
+class Preprocessor:
+    """Applies recipes to the features of one layout, and keeps the filters that it has built for them."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self._built: dict[tuple[str, float | None], Any] = {}
+
+    def __call__(self, x: np.ndarray, recipe: str) -> np.ndarray:
+        """Features (site, feature) after a recipe such as `baseline+snv`. A channel that lacks a point is all NaN.
+
+        Beside the recipes of the settings there are the paper's `scaled` and the SVM's `shapes`.
+        """
+        layout = self.layout
+        if recipe == "scaled":
+            return layout.scaled(x)
+        x = layout.level_free(x)
+        if recipe == "shapes":
+            return layout.shapes(x)
+        for step, width in steps_of(recipe):
+            x = self._step(x, step, width)
+        return x
+
+    def joined(self, x: np.ndarray, recipes: Sequence[str]) -> np.ndarray:
+        """The features of each recipe in turn."""
+        return np.hstack([self(x, recipe) for recipe in recipes])
+
+    def _step(self, x: np.ndarray, step: str, width: float | None) -> np.ndarray:
+        layout = self.layout
+        if step == "none":
+            return x
+        if step == "centre":
+            return layout.centred(x)
+        if step == "snv":
+            return layout.shapes(x)[:, : x.shape[1]]
+        if step in ("area", "peak"):
+            sizes = np.abs(x) * (self._spacing() if step == "area" else 1)
+            totals = (np.add if step == "area" else np.maximum).reduceat(sizes, layout.starts[:-1], axis=1)
+            return x / np.where(totals > 0, totals, np.nan)[:, layout.channel_of]
+        lacking = np.isnan(layout.means(x))[:, layout.channel_of]
+        x = np.where(lacking, 0, x)
+        if (step, width) not in self._built:
+            axes = layout.axes
+            self._built[step, width] = (
+                np.hstack([_stiffness(axis, width) for axis in axes])
+                if step == "baseline"
+                else _local_parabolas(axes, width, _DERIVATIVES[step])
+            )
+        built = self._built[step, width]
+        return np.where(lacking, np.nan, x - baselines(x, built) if step == "baseline" else (built @ x.T).T)
+
+    def _spacing(self) -> np.ndarray:
+        """The width that each point stands for: the way to its nearer neighbour, so that a gap adds nothing."""
+        return np.concatenate([_nearest(axis) for axis in self.layout.axes])
+
+
+def baselines(x: np.ndarray, stiffness: np.ndarray) -> np.ndarray:
+    """Asymmetric least squares (Eilers and Boelens) under each row of `x`: a stiff curve that peaks barely lift.
+
+    All channels of many sites are one banded system, so that there is no loop over spectra.
+    """
+    from scipy.linalg.lapack import dpbsv
+
+    def solve(rows: np.ndarray) -> np.ndarray:
+        y, weights, bands = rows.ravel(), np.ones(rows.size), np.asfortranarray(np.tile(stiffness, len(rows)))
+        for _ in range(_ROUNDS):
+            system = bands.copy("F")
+            system[0] += weights
+            curve = dpbsv(system, weights * y, lower=True, overwrite_ab=True, overwrite_b=True)[1]
+            before, weights = weights, np.where(y > curve, _ABOVE, 1 - _ABOVE)
+            if np.array_equal(before, weights):
+                break
+        return curve.reshape(rows.shape)
+
+    batches = np.array_split(x, min(-(-x.size // _BATCH_POINTS), len(x)))
+    return solve(x) if len(batches) == 1 else np.vstack(CPU.map(solve, batches))
+
+
+def _stiffness(axis: np.ndarray, width: float | None) -> np.ndarray:
+    """The penalty on a curve's second derivative, as the diagonal and the two below it (3, point)."""
+    bands = np.zeros((3, len(axis)))
+    if len(axis) < 3:
+        return bands
+    step = np.median(np.diff(axis))
+    points = min(max(width / step if width else _BASELINE_SHARE * len(axis), _LEAST_BASELINE), _STIFFEST)
+    steps = (np.diff(axis) / step).clip(0.25)
+    left, right = steps[:-1], steps[1:]
+    terms = np.array([1 / left, -1 / left - 1 / right, 1 / right]) * points**2 / np.sqrt((left + right) / 2)
+    for below in range(3):
+        for first in range(3 - below):
+            bands[below, first : first + len(left)] += terms[first] * terms[first + below]
+    return bands
+
+
+def _local_parabolas(axes: Sequence[np.ndarray], width: float | None, derivative: int) -> Any:
+    """Savitzky and Golay's filter for any spacing, as a sparse matrix. No window reaches across a wide gap."""
+    from scipy import sparse
+
+    blocks = []
+    for axis in axes:
+        count, step = len(axis), np.median(np.diff(axis))
+        size = max(round(width / step), 3) if width else max(int(_WINDOW_SHARE * count), _LEAST_WINDOW)
+        size = min(size | 1, count)
+        windows = (np.arange(count) - size // 2).clip(0, count - size)[:, None] + np.arange(size)
+        reach = size * np.maximum(step, _nearest(axis))
+        offsets = (axis[windows] - axis[:, None]) / reach[:, None]
+        powers = np.stack([np.ones_like(offsets), offsets, offsets**2 / 2], axis=1) * (np.abs(offsets) < 1)[:, None]
+        inverse = np.linalg.pinv(powers @ powers.transpose(0, 2, 1), hermitian=True)
+        weights = (inverse[:, [derivative]] @ powers)[:, 0] / reach[:, None] ** derivative
+        blocks.append(sparse.csr_array((weights.ravel(), windows.ravel(), size * np.arange(count + 1))))
+    return sparse.block_diag(blocks, "csr")
+
+
+def _nearest(axis: np.ndarray) -> np.ndarray:
+    steps = np.diff(axis)
+    return np.minimum(np.r_[np.inf, steps], np.r_[steps, np.inf])
