@@ -43,7 +43,9 @@ def operating_point(data, seed):
 
     def study(cases):
         own = cases & once
-        return spectra.Study(skin["intensity"][own], skin["channel"], skin["emission"], labels[own], skin["subject"][own])
+        return spectra.Study(
+            skin["intensity"][own], skin["channel"], skin["emission"], labels[own], skin["subject"][own]
+        )
 
     for shuffle in range(3):
         third = (np.random.default_rng([seed, shuffle]).permutation(len(names)) % 3)[subject_of]

@@ -12,8 +12,11 @@ from gpupath.errors import DeviceError, Error
 
 if _typing.TYPE_CHECKING:
     from gpupath import batch, device, export, live, pws, report, slide, spectra, volume
+    from gpupath.export import table
+    from gpupath.learn.statistics import statistics
     from gpupath.pipeline import load
     from gpupath.records import Model, Result, Validation, Verdict
+    from gpupath.report.compare import compare
 
 __version__ = "0.2.0"
 __all__ = [
@@ -25,6 +28,7 @@ __all__ = [
     "Validation",
     "Verdict",
     "batch",
+    "compare",
     "device",
     "export",
     "live",
@@ -33,6 +37,8 @@ __all__ = [
     "report",
     "slide",
     "spectra",
+    "statistics",
+    "table",
     "volume",
 ]
 
@@ -43,7 +49,13 @@ PIPELINES = {
     "pws": "Spectral cubes of a slide's cells: their disorder strength, the subject's class.",
 }
 
-_HOMES = {"load": "pipeline", **dict.fromkeys(["Model", "Result", "Validation", "Verdict"], "records")}
+_HOMES = {
+    "table": "export",
+    "compare": "report.compare",
+    "statistics": "learn.statistics",
+    "load": "pipeline",
+    **dict.fromkeys(["Model", "Result", "Validation", "Verdict"], "records"),
+}
 
 
 def __getattr__(name: str) -> _typing.Any:

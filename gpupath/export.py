@@ -11,8 +11,8 @@ from gpupath import pipeline
 from gpupath.errors import Error
 from gpupath.io.files import PathLike
 from gpupath.io.store.atomic import check_writable
-from gpupath.io.store.frames import write_frames
 from gpupath.io.store.sources import refuse_source
+from gpupath.io.tables.frames import write_frames
 from gpupath.learn.statistics import statistics
 from gpupath.pipeline.exports import chosen_part
 from gpupath.pipeline.runs import Run

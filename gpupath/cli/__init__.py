@@ -18,6 +18,7 @@ _COMMANDS = {
     "inspect": "Say what a file holds, and how it would be read.",
     "report": "Write one self-contained HTML page for a result or a model.",
     "export": "Write a run's tables, or a result in another program's format.",
+    "join": "Join a table of labels to a folder of recordings, as a manifest.",
     "compare": "Compare every feature of a run between groups.",
     "label": "Review and label a result in napari.",
 }

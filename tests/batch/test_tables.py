@@ -11,7 +11,7 @@ import gpupath
 from gpupath import Error
 from gpupath.cli import main
 from gpupath.export import export, table
-from gpupath.io.store import frames
+from gpupath.io.tables import frames
 from gpupath.report.compare import compare
 
 COLUMNS = {
