@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, Self, get_args
+from typing import Any, ClassVar, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
@@ -15,6 +15,9 @@ class Options(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
     )
+
+    NEVER_FROM_A_MODEL: ClassVar[tuple[str, ...]] = ()
+    """Settings that a model does not bring with it, such as the name of code to run."""
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:

@@ -38,13 +38,13 @@ def settings_for(kind: type[S], given: Mapping[str, Any], model: Model | None) -
         return kind.parse(given)
     trained = kind.parse(model.settings)
     asked = kind.parse({**model.settings, **given}) if given else trained
-    for name in given:
+    for name in sorted(given.keys() - set(kind.NEVER_FROM_A_MODEL)):
         if getattr(asked, name) != getattr(trained, name):
             raise Error(
                 f"The model was trained with {name}={getattr(trained, name)!r}, not {getattr(asked, name)!r}. "
                 "Leave the option out, or train a model with it."
             )
-    return trained
+    return asked
 
 
 class Analysis(Generic[S]):
