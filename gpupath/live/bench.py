@@ -98,9 +98,7 @@ class Bench:
 
     def place(self, index: int) -> Step:
         """Every control's value at one of the planned steps."""
-        latest_first = self._steps[index::-1]
-        found = {name: next((step[name] for step in latest_first if name in step), None) for name in self._takers}
-        return {name: value for name, value in found.items() if value is not None}
+        return {name: value for step in self._steps[: index + 1] for name, value in step.items()}
 
     def age_s(self, standard: str) -> float:
         """How long ago a standard was measured; infinite if it has not been."""

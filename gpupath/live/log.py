@@ -118,7 +118,7 @@ class Log:
 
 
 def _cells_of(verdict: Verdict) -> dict[str, Any]:
-    probability = "" if verdict.reasons or verdict.probability is None else f"{verdict.probability:.3f}"
+    probability = "" if verdict.reasons or verdict.probability is None else f"{verdict.probability:.4f}"
     return {"verdict": verdict.label or MEASURED, "probability": probability, "reasons": "; ".join(verdict.reasons)}
 
 

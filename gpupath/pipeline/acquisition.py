@@ -83,7 +83,7 @@ class Plan(Options):
     on_device: ClassVar[bool] = True
     """Whether `specimen` takes frames that are on the device already."""
     tags: ClassVar[tuple[str, ...]] = ()
-    """Keys of a step that go to no instrument: numbers that are only recorded, such as the cell that a frame shows."""
+    """Keys of a step that need no instrument, such as the number of the cell that a frame shows."""
     Inputs: ClassVar[type[Options]] = Options
     """What a run is given besides its rig file. Each field is an option of `live` and a keyword of `Session`."""
 

@@ -90,6 +90,11 @@ class Plan(acquisition.Plan):
             raise ValueError(f"The axis is in {self.unit}, so give `range` in place of range_nm")
         return self
 
+    @property
+    def tags(self) -> tuple[str, ...]:  # type: ignore[override]
+        """A probe with one channel needs no instrument to select it."""
+        return ("channel",) * (len(self.channels) == 1)
+
     def for_detector(self, wavelengths_nm: np.ndarray | None, ceiling: float | None) -> Self:
         known: dict[str, Any] = {"saturation_counts": self.saturation_counts or ceiling}
         if wavelengths_nm is not None and not (self.axis or self.emission_nm):

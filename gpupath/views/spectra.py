@@ -22,12 +22,14 @@ class Frames(default.Frames):
 
     def one(self, frame: np.ndarray, step: Step) -> Plot:
         caption = f"{default.in_words(step)} · {exposure(frame, self.ceiling)}"
-        return Plot([Line(self._axis, frame)], self.plan.unit, caption, self.ceiling)
+        return Plot([_line(self._axis, frame)], self.plan.unit, caption, self.ceiling)
 
     def so_far(self, recording: Recording) -> Plot:
         *earlier, latest = recording.frames()[-_MOST_LINES:]
         plot = self.one(latest, self._steps[recording.count - 1])
-        return plot._replace(lines=[*(Line(self._axis, each, "faint") for each in earlier), *plot.lines])
+        return plot._replace(
+            lines=[*(_line(self._axis, each)._replace(style="faint") for each in earlier), *plot.lines]
+        )
 
 
 class Findings(default.Findings):
@@ -45,7 +47,7 @@ class Findings(default.Findings):
     def picture(self) -> Plot:
         result = self.result
         if (table := result.tables.get("comparison")) is None:
-            lines = [Line(result.emission_nm, each) for each in result.intensity[:_MOST_LINES]]
+            lines = [_line(result.emission_nm, each) for each in result.intensity[:_MOST_LINES]]
             return Plot(lines, result.unit, "The calibrated spectra")
         # The channels stand side by side, with a gap after each.
         gaps = np.flatnonzero(np.diff(table["channel"])) + 1
@@ -58,3 +60,10 @@ class Findings(default.Findings):
         x_label = "" if len(gaps) else result.unit
         caption = "This site beside each class's mean" + f", in {len(gaps) + 1} channels side by side" * bool(len(gaps))
         return Plot([*means, Line(x, line("site"), "main", "this site")], x_label, caption)
+
+
+def _line(axis: np.ndarray, spectrum: np.ndarray) -> Line:
+    """A channel may have only every other point of the shared axis, and is drawn through those."""
+    missing = np.pad(np.isnan(spectrum), 1)
+    kept = ~missing[1:-1] | missing[:-2] | missing[2:]
+    return Line(axis[kept], spectrum[kept])

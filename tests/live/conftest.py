@@ -1,7 +1,8 @@
 import pytest
 from live import toy
+from live.studies import PWS, SIZES, run
 
-from gpupath import live
+from gpupath import live, pipeline
 
 
 @pytest.fixture(autouse=True)
@@ -22,3 +23,18 @@ def session(tmp_path):
     yield open_session
     for each in opened:
         each.close()
+
+
+@pytest.fixture(scope="session")
+def studies(tmp_path_factory):
+    made = {}
+
+    def study(name):
+        """A simulated study's folder, with a model and a live run of two specimens in it."""
+        if name not in made:
+            steps, folder = pipeline.get(name), tmp_path_factory.mktemp(name)
+            steps.train(steps.simulate(folder, **SIZES.get(name, PWS)), "cpu").save(folder / "model.h5")
+            made[name] = folder, run(name, folder / "rig.toml", folder / "run", folder / "model.h5", count=2)
+        return made[name]
+
+    return study

@@ -1,10 +1,12 @@
 import sys
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from gpupath import Error
+from gpupath.live.folder import Watching
 
 
 @pytest.fixture
@@ -61,3 +63,39 @@ def test_a_folder_of_files_waits_for_their_number(watch, tmp_path):
         (tmp_path / "in/stack/z2.txt").write_text("2")
 
     assert totals(watch("files = 2"), write) == ("stack-0001", [1, 2])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="leases are Linux's")
+def test_a_file_on_nfs_is_read_although_its_lease_is_refused(watch, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise BlockingIOError
+
+    mounts = [SimpleNamespace(mountpoint=at, fstype=kind) for at, kind in (("/", "ext4"), (str(tmp_path), "nfs4"))]
+    monkeypatch.setattr("psutil.disk_partitions", lambda all: mounts)
+    monkeypatch.setattr("fcntl.fcntl", refuse)
+    (tmp_path / "in/a.txt").write_text("5")
+    opened = watch()
+    time.sleep(0.2)
+    assert opened.acquire(wait=False).result().result.objects.total.tolist() == [5]
+
+
+def test_a_file_is_of_the_subject_who_was_named_when_it_appeared(watch, tmp_path):
+    opened = watch()
+    assert opened.acquire("first", wait=False) is None
+    (tmp_path / "in/a.txt").write_text("5")
+    assert opened.acquire("second").result().subject == "first"
+    (tmp_path / "in/b.txt").write_text("6")
+    assert opened.acquire("second").result().subject == "second"
+
+
+@pytest.mark.parametrize(
+    ("names", "name", "found"),
+    [
+        ("{subject}_{site}_*.tif", "P-01_left lobe_2_b.TIF", {"subject": "P-01", "site": "left lobe"}),
+        ("scan {subject}", "scan 007", {"subject": "007"}),
+        ("{subject}_{site}.tif", "P_01_left.tif", {}),
+        ("*_{subject}_*", "a_b_c_d", {}),
+    ],
+)
+def test_a_name_gives_its_subject_and_site_only_if_it_can_be_read_one_way(names, name, found):
+    assert Watching(path=".", names=names).named_in(name) == found

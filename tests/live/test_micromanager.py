@@ -1,6 +1,7 @@
 """On the demo devices of Micro-Manager's makers."""
 
 import os
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -61,3 +62,26 @@ def test_xy_channels_colour_and_a_manual_shutter(tmp_path):
             description.model_copy(update={"presets": [("Channel", "none such")]}).open("other", tmp_path)
     finally:
         scope.close()
+
+
+def test_a_32_bit_camera_gives_its_floats(tmp_path):
+    with closing(
+        MicroManager.parse(KEYS | {"properties": [("Camera", "PixelType", "32bit")]}).open("it", tmp_path)
+    ) as scope:
+        scope.read_into(frame := np.zeros(*scope.frame))
+    assert frame.dtype == np.float32 and 0 <= frame.min() < frame.max() < 100
+
+
+def test_a_multi_camera_must_say_which_channel(tmp_path):
+    lines = ["Device,A,DemoCamera,DCam", "Device,B,DemoCamera,DCam", "Device,Both,Utilities,Multi Camera"]
+    lines += ["Property,Core,Initialize,1", "Property,Both,Physical Camera 1,A", "Property,Both,Physical Camera 2,B"]
+    (tmp_path / "two.cfg").write_text("\n".join([*lines, "Property,Core,Camera,Both", "Property,B,Mode,Noise\n"]))
+    keys, spreads = KEYS | {"configuration": "two.cfg"}, []
+    with pytest.raises(Error, match=r"channels \['A', 'B'\].*camera_channel"):
+        MicroManager.parse(keys).open("it", tmp_path)
+    for channel in "AB":
+        with closing(MicroManager.parse(keys | {"camera_channel": channel}).open("it", tmp_path)) as scope:
+            scope.read_into(frame := np.zeros(*scope.frame))
+        assert f"{channel} of DemoCamera (simulated)" in scope.identity
+        spreads.append(frame.std())
+    assert spreads[0] > 2 * spreads[1]  # stripes, and then noise

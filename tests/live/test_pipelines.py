@@ -8,39 +8,13 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+from live.studies import SIZES, run
 
 import gpupath
 from gpupath import Error, live, pipeline
 from gpupath.device import Device
 from gpupath.io.store.recording import Header, Recorder, read_recording
 from gpupath.live.drivers.simulated import SimulatedRig
-
-SIZES = {
-    "volume": {"subjects": 3, "shape": (24, 80, 80), "spacing_um": (1.5, 1.0, 1.0)},
-    "slide": {"subjects": 3, "objects": 16, "pixel_um": 1.0, "tile_shape": (200, 256)},
-    "spectra": {"subjects": 24},
-}
-
-
-@pytest.fixture(scope="module")
-def studies(tmp_path_factory):
-    made = {}
-
-    def study(name):
-        """A simulated study's folder, with a model and a live run of two specimens in it."""
-        if name not in made:
-            steps, folder = pipeline.get(name), tmp_path_factory.mktemp(name)
-            steps.train(steps.simulate(folder, **SIZES[name]), "cpu").save(folder / "model.h5")
-            made[name] = folder, run(name, folder / "rig.toml", folder / "run", folder / "model.h5", count=2)
-        return made[name]
-
-    return study
-
-
-def run(name, rig, out, model=None, device="cpu", count=1):
-    outcomes = list(live.run(name, rig, out, model, device, count))
-    assert [each.error for each in outcomes] == [None] * count
-    return outcomes
 
 
 def edited(folder, pattern, replacement):

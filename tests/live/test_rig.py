@@ -1,5 +1,8 @@
 import contextlib
+import gc
 import socket
+import struct
+import threading
 from dataclasses import replace
 
 import pytest
@@ -36,6 +39,8 @@ def edited(tmp_path, old, new):
         ('off = "OUTP OFF"', "", "both `on` and `off`"),
         ('frame = "FETC?"', "", "exactly one instrument must give frames"),
         ('set = "CONF:Z_UM {z_um}"\n\n[instruments.stage.limits]\nz_um = [0, 100]', "", "no instrument takes z_um"),
+        ('set = "CONF:Z_UM {z_um}"', "", "Nothing sends it z_um. Give it a command such as set ="),
+        ('resource = "simulated"', 'resource = "TCPIP::127.0.0.1::1::SOKET"', "nor a VISA resource name, such as"),
         ("{z_um}", "{z_um.__class__}", "must name its controls"),
         ("{z_um}", "{z_um:999999999}", "must name its controls"),
         ("[6, 10]", "[100000, 100000]", "at most 1,073,741,824 bytes"),
@@ -65,6 +70,25 @@ def test_an_instrument_that_is_not_there_is_named(session):
         resource = f"TCPIP::127.0.0.1::{closed.getsockname()[1]}::SOCKET"
         with pytest.raises(Error, match=r"stage \(TCPIP.*cannot be opened \(Connection refused\)"):
             session(stage={"resource": resource})
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
+def test_hislip_prints_nothing(capsys):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+
+        def prefer_overlap():  # and then hang up
+            with listener.accept()[0] as client:
+                client.recv(100)
+                client.sendall(struct.pack("!2sBBHHQ", b"HS", 1, 1, 0x100, 1, 0))
+                listener.accept()[0].close()
+
+        (server := threading.Thread(target=prefer_overlap)).start()
+        visa = Visa.parse({"resource": f"TCPIP::127.0.0.1::hislip0,{listener.getsockname()[1]}::INSTR", "timeout_s": 1})
+        with pytest.raises(Error, match="cannot be opened"):
+            visa.open("it", None)
+        server.join()
+    gc.collect()  # pyvisa-py leaves its sockets open
+    assert capsys.readouterr().out == ""
 
 
 def test_a_rig_as_windows_and_people_save_it_is_the_same_rig(tmp_path):

@@ -15,6 +15,7 @@ import gpupath
 from gpupath import Error, live
 from gpupath.device import to_host
 from gpupath.io.store.recording import Recorder, read_recording
+from gpupath.live.interrupts import Stop, Stopped
 
 QUICK = {"timeout_s": 0.25}
 
@@ -158,6 +159,17 @@ def test_a_signal_ends_a_stalled_specimen_at_once_with_the_light_off(session, na
     np.testing.assert_array_equal(frames_of(opened.acquire().result()), toy.truth(2))
     assert "interrupted" in outcomes[0].error
     np.testing.assert_array_equal(frames_of(outcomes[0]), toy.truth(1)[:2])
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+def test_stop_ends_a_stalled_specimen_at_once_with_the_light_off(session):
+    opened = session(camera={"timeout_s": 600}, simulation={"faults": [{"kind": "stall", "frame": 2}]})
+    stop = Stop()
+    threading.Thread(target=lambda: (until(lambda: opened.status.frames == 2), time.sleep(0.05), stop.press())).start()
+    with pytest.raises(Stopped):
+        opened.acquire(stop=stop)
+    assert not opened.source.simulated.light
+    np.testing.assert_array_equal(frames_of(opened.acquire().result()), toy.truth(2))
 
 
 def test_a_full_disk_is_found_before_the_light_comes_on(session, monkeypatch):

@@ -55,7 +55,7 @@ const draw = {
       [make("dt", {}, name), make("dd", { className: fault ? "fault" : "" }, fault ?? text)]));
     $("standards").hidden = !standards.some(([, , , , lasts]) => lasts);
     $("standard-list").replaceChildren(...standards.flatMap(([name, age, due, instruction]) =>
-      [make("dt", {}, name), make("dd", { className: due ? "due" : "" }, due && instruction ? `${age}. ${instruction}` : age)]));
+      [make("dt", {}, name), make("dd", { className: due ? "due" : "", title: instruction ?? "" }, age)]));
   },
 
   status(status) {
@@ -83,7 +83,7 @@ const draw = {
 
   card(card) {
     if (!card) return;
-    const longest = Math.max(...card.headline.split(" ").map((word) => word.length), card.kind === "class" ? 0 : 10);
+    const longest = Math.max(...card.headline.split(" ").map((word) => word.length));
     $("headline").style.setProperty("--letters", longest);
     write("headline", card.headline);
     write("mark", MARKS[card.kind]);
@@ -94,13 +94,14 @@ const draw = {
     $("reasons").replaceChildren(...[...reasons].map(([advice, causes]) =>
       make("li", {}, make("strong", {}, advice), ...causes.map(([why]) => make("span", {}, why)))));
     show("trouble", card.trouble);
-    $("caution").hidden = !card.simulated_model;
+    $("cautions").replaceChildren(...(card.cautions ?? []).map((text) => make("li", {}, `${text}.`)));
     const { running } = card;
     $("running").hidden = !running;
     if (running) {
-      write("running-title", `Subject ${card.subject} so far, from ${plural(running.count, "specimen")}`);
+      write("running-title", `Subject ${card.subject} so far:`);
       write("running-headline", running.headline);
       write("running-detail", running.probability ? `probability ${running.probability.toFixed(2)}` : running.reasons.join("; "));
+      write("running-tally", running.tally.map(([label, count]) => `${count} ${label}`).join(", "));
     }
   },
 
@@ -127,6 +128,7 @@ const draw = {
     if (picture?.jpeg) {
       const bytes = Uint8Array.from(atob(picture.jpeg), (character) => character.charCodeAt(0));
       const bitmap = await createImageBitmap(new Blob([bytes], { type: "image/jpeg" }));
+      Object.assign($("image"), { width: bitmap.width, height: bitmap.height });
       $("image").getContext("bitmaprenderer").transferFromImageBitmap(bitmap);
     }
     $("image").hidden = !picture?.jpeg;
@@ -152,7 +154,8 @@ function activity({ phase, standard, prompt, name, frames, planned, flags, waiti
 function tableRow(row) {
   const href = `report/${encodeURIComponent(row.name)}`;
   const link = row.result ? make("a", { href, target: "_blank" }, "Report") : "";
-  const cells = [row.time.slice(11, 19), row.subject, row.site, `${row.verdict} ${row.probability.slice(0, 4)}`, row.note, link];
+  const verdict = row.probability ? `${row.verdict} ${Number(row.probability).toFixed(2)}` : row.verdict;
+  const cells = [row.time.slice(11, 19), row.subject, row.site, verdict, row.note, link];
   const onclick = (event) => link && event.target !== link && link.click();
   const line = make("tr", { onclick }, ...cells.map((cell) => make("td", {}, cell)));
   line.dataset.row = JSON.stringify(row);
@@ -231,11 +234,6 @@ function start() {
   send(prompt ? { do: "confirm", number: prompt[0] } : { do: "start", ...names() });
 }
 
-function edit(id) {
-  $(id).focus();
-  $(id).select();
-}
-
 $("start").onclick = start;
 $("stop").onclick = () => send({ do: "stop" });
 $("preview").onclick = () => send({ do: state.status.phase === "preview" ? "stop" : "preview" });
@@ -243,6 +241,7 @@ $("calibrate").onclick = () => send({ do: "standards" });
 $("end").onclick = () => confirm("End this run and let go of the instruments?") && send({ do: "end" });
 $("place").oninput = () => send({ do: "move", number: Number($("place").value) });
 $("subject").onchange = $("site").onchange = () => send({ do: "name", ...names() });
+$("subject").onfocus = $("site").onfocus = ({ target }) => target.select();
 $("note").onchange = () => send({ do: "note", specimen: $("note").dataset.specimen, text: $("note").value });
 $("note").onblur = () => setTimeout(relate);
 addEventListener("resize", () => state.picture?.plot && plot(state.picture.plot));
@@ -258,7 +257,8 @@ addEventListener("keydown", (event) => {
   } else if (event.key === "Enter" && typing) {
     event.target.blur();
   } else if (event.key.length === 1 && !typing && !event.ctrlKey && !event.metaKey && !event.altKey) {
-    edit("subject");
+    $("subject").focus();
+    $("subject").select();
   }
 });
 

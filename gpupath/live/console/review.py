@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -14,10 +15,11 @@ import psutil
 from gpupath import views
 from gpupath.errors import Error
 from gpupath.io.tables.delimited import plain
+from gpupath.live.log import FAILED, MEASURED
 from gpupath.live.outcome import Outcome
 from gpupath.live.session import Session
 from gpupath.pipeline import load
-from gpupath.records import Result, Verdict
+from gpupath.records import INDETERMINATE, Result, Verdict
 
 _MOST_ROWS = 100
 """The page's table has the latest. session.csv has all."""
@@ -83,7 +85,7 @@ class Review:
                     process.nice(_LOWEST_PRIORITY)
                 complaint = process.communicate()[1].decode(errors="replace").strip()
             if process.returncode:
-                raise Error(f"The report could not be made. {complaint.rpartition(chr(10))[2]}")
+                raise Error(" ".join(["The report could not be made.", *complaint.splitlines()[-1:]]))
         return page.read_bytes()
 
     def close(self) -> None:
@@ -112,13 +114,13 @@ class Review:
     def _words(self, outcome: Outcome) -> dict[str, Any]:
         card = {"name": outcome.name, "subject": outcome.subject, "site": outcome.site, "lag_s": outcome.lag_s}
         if outcome.result is None:
-            return card | {"kind": "failed", "headline": "Failed", "reasons": [(outcome.error, _AFTER_A_FAULT)]}
+            return card | {"kind": "failed", "headline": FAILED, "reasons": [(outcome.error, _AFTER_A_FAULT)]}
         verdict, advice = outcome.result.verdict, self.findings.advice
         return card | {
             **_headline(verdict),
             "reasons": [(why, next((advice[k] for k in advice if k in why), _OTHERWISE)) for why in verdict.reasons],
             "probabilities": [] if verdict.reasons else list(verdict.probabilities.items()),
-            "simulated_model": verdict.simulated_model,
+            "cautions": [*verdict.cautions, *["the model was trained on simulated data"] * verdict.simulated_model],
             "trouble": outcome.error,
         }
 
@@ -135,7 +137,8 @@ class Review:
         if not self._verdicts:
             return None
         verdict = model.subject_verdict(self._verdicts.values())
-        return {**_headline(verdict), "count": len(self._verdicts), "reasons": verdict.reasons}
+        tally = Counter(each.label for each in self._verdicts.values()).most_common()
+        return {**_headline(verdict), "tally": tally, "reasons": verdict.reasons}
 
     def _load(self, file: str | Path) -> Result:
         if not isinstance(result := load(self._session.out / file), Result):
@@ -165,7 +168,7 @@ class Review:
 
 def _headline(verdict: Verdict) -> dict[str, Any]:
     if verdict.reasons:
-        return {"kind": "withheld", "headline": "No verdict"}
+        return {"kind": "withheld", "headline": INDETERMINATE}
     if verdict.label is None:
-        return {"kind": "measured", "headline": "Measured"}
+        return {"kind": "measured", "headline": MEASURED}
     return {"kind": "class", "headline": verdict.label, "probability": verdict.probability}
