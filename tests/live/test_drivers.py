@@ -130,12 +130,17 @@ def test_a_raman_model_from_files_runs_on_an_ocean_spectrometer_with_no_stale_sp
     for number in range(16):
         band = 1 + np.exp(-(((np.arange(200) - (80, 120)[number % 2]) / 15) ** 2)) + rng.normal(0, 0.01, 200)
         np.savetxt(
-            tmp_path / f"{number}.csv", np.c_[shifts, band], delimiter=",", header="Raman shift,intensity", comments=""
+            tmp_path / f"{number}.csv",
+            np.c_[shifts, 1e5 * band],
+            delimiter=",",
+            header="Raman shift,intensity",
+            comments="",
         )
         lines.append(f"{number}.csv,{'ab'[number % 2]},{number}")
     (tmp_path / "study.csv").write_text("\n".join(lines))
     (outcome,) = live.run("spectra", rig(), tmp_path / "run", spectra.train(tmp_path / "study.csv", "cpu"), "cpu", 1)
     site = spectra.read(outcome.recording)
+    assert outcome.result.verdict.reasons == ()
     assert (outcome.result.verdict.label, site.unit, site.saturation_counts) == ("a", "1/cm", 200_000)
     np.testing.assert_allclose(site.emission_nm, shifts)
     assert site.intensity.max() == 4000 and not device.is_open

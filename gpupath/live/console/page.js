@@ -156,7 +156,9 @@ function tableRow(row) {
   const link = row.result ? make("a", { href, target: "_blank" }, "Report") : "";
   const verdict = row.probability ? `${row.verdict} ${Number(row.probability).toFixed(2)}` : row.verdict;
   const cells = [row.time.slice(11, 19), row.subject, row.site, verdict, row.note, link];
-  const onclick = (event) => link && event.target !== link && link.click();
+  const onclick = (event) => {
+    if (link && event.target !== link) link.click();
+  };
   const line = make("tr", { onclick }, ...cells.map((cell) => make("td", {}, cell)));
   line.dataset.row = JSON.stringify(row);
   return line;

@@ -26,7 +26,7 @@ _MOST_ROWS = 100
 _SHOWN = ("name", "subject", "site", "time", "verdict", "probability", "note", "result")
 _OTHERWISE = "Measure again, here or at a site nearby."
 _AFTER_A_FAULT = "Put right what is named here, and measure again."
-_LOWEST_PRIORITY = psutil.IDLE_PRIORITY_CLASS if sys.platform == "win32" else 19  # type: ignore[attr-defined]
+_LOW_PRIORITY = psutil.BELOW_NORMAL_PRIORITY_CLASS if sys.platform == "win32" else 5  # type: ignore[attr-defined]
 
 
 class Review:
@@ -73,7 +73,7 @@ class Review:
         return self._table[1]
 
     def report(self, name: str) -> bytes:
-        """A specimen's report, which is kept beside its result. Another process draws it, when cores are idle."""
+        """A specimen's report, which is kept beside its result. Another process draws it, at a low priority."""
         results = [self._session.out / Path(row["result"]).name for row in self._rows(name) if row["result"]]
         if not results or not results[0].is_file():
             raise Error("This specimen has no result.")
@@ -82,7 +82,7 @@ class Review:
             command = [sys.executable, "-P", "-m", "gpupath", "report", str(results[0]), "--overwrite"]
             with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
                 with suppress(psutil.Error):
-                    process.nice(_LOWEST_PRIORITY)
+                    process.nice(_LOW_PRIORITY)
                 complaint = process.communicate()[1].decode(errors="replace").strip()
             if process.returncode:
                 raise Error(" ".join(["The report could not be made.", *complaint.splitlines()[-1:]]))
