@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
+import spectra_peers
 from common import arguments, record
-from sklearn.decomposition import PCA
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import balanced_accuracy_score
-from sklearn.model_selection import PredefinedSplit, StratifiedKFold, cross_val_predict
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -116,25 +115,57 @@ def real_study(path: Path) -> spectra.Study:
 
 
 def real(folder: Path, splits: int, seed: int, device: str) -> None:
-    """Each baseline runs on the folds that `train` made. The best of them is picked for each set afterwards."""
-    gains = []
+    """The peer runs on the folds that `train` made."""
+    means = []
     for path in sorted(folder.glob("*.npz")):
         study, figures = real_study(path), []
-        x = np.nan_to_num(study.intensity.reshape(len(study.labels), -1))
-        baselines = [make_pipeline(PCA(size, svd_solver="full"), LinearDiscriminantAnalysis()) for size in (10, 0.95)]
+        views = spectra_peers.views(study)
         for split in range(splits):
-            model = spectra.train(study, device, seed=seed + split)
-            folds = PredefinedSplit(model.validation.predictions.sort_values("case")["fold"])
-            calls = [cross_val_predict(each, x, study.labels, cv=folds) for each in (*baselines, linear_svm())]
-            figures.append(
-                [model.validation.balanced_accuracy, *(balanced_accuracy_score(study.labels, c) for c in calls)]
+            validation = spectra.train(study, device, seed=seed + split).validation
+            calls = validation.predictions
+            cases, labels = calls["case"].to_numpy(), calls["label"].to_numpy(str)
+            peer = spectra_peers.three_pls(
+                [x[cases] for x in views], labels, study.subjects[cases], calls["fold"].to_numpy()
             )
-        ours, *lda, svm = 100 * np.mean(figures, axis=0)
-        gains.append(ours - max(*lda, svm))
-        note = f"{ours:.1f} %; PCA + LDA {max(lda):.1f}, linear SVM {svm:.1f}; {len(model.tables['left_out'])} flagged"
+            others = [validation.others[name].balanced_accuracy for name in ("Linear SVM", "PCA + Mahalanobis")]
+            ours = validation.balanced_accuracy, validation.indeterminate_share
+            figures.append([*ours, balanced_accuracy_score(labels, peer), *others])
+        means.append(100 * np.mean(figures, axis=0))
+        note = "{:.1f} %, {:.0f} % withheld; three PLS {:.1f}, linear SVM {:.1f}, PCA + Mahalanobis {:.1f}"
         least = -3 if len(set(study.subjects)) >= 20 else None
-        record(f"{path.stem}, over the better baseline", gains[-1], "points", at_least=least, note=note)
-    record("real sets, mean over the better baseline", np.mean(gains), "points", at_least=0)
+        gain = means[-1][0] - means[-1][2]
+        record(f"{path.stem}, over three PLS", gain, "points", at_least=least, note=note.format(*means[-1]))
+    mean = np.mean(means, axis=0)
+    record("real sets, mean", mean[0], "%", at_least=81, note=note.format(*mean))
+
+
+def robustness(count: int, seed: int, model: gpupath.Model) -> None:
+    """Calls of new, good sites, at another gain and on another axis."""
+    calibrated = [spectra.analyze(site.measurement, device="cpu").unmasked for site in sites(count, seed)]
+
+    def verdicts(gain: float = 1, shift_nm: float = 0) -> list[gpupath.Verdict]:
+        where = {"channels": probe.CHANNELS, "emission_nm": probe.EMISSION_NM}
+        moved = (np.array([_shifted(row, shift_nm) for row in site]) for site in calibrated)
+        return [spectra.analyze(gain * site, model, "cpu", **where).verdict for site in moved]
+
+    usual = np.array([each.label for each in verdicts()])
+    record("good new sites withheld", 100 * np.mean(usual == "indeterminate"), "%")
+    for gain in (0.3, 3):
+        changed = usual != [each.label for each in verdicts(gain)]
+        record(f"calls changed by a gain of {gain}", 100 * changed.mean(), "%", at_most=1)
+    for shift_nm in (1, 2.5, 5):
+        found = verdicts(shift_nm=shift_nm)
+        labels = np.array([each.label for each in found])
+        changed = (labels != usual) & (labels != "indeterminate") & (usual != "indeterminate")
+        named = np.mean(["shifted axis" in str(each) for each in found])
+        note = f"{named:.0%} named as shifted; {changed.mean():.0%} got another class"
+        record(f"sites withheld at a shift of {shift_nm} nm", 100 * np.mean(labels == "indeterminate"), "%", note=note)
+
+
+def _shifted(spectrum: np.ndarray, shift_nm: float) -> np.ndarray:
+    measured = ~np.isnan(spectrum)
+    moved = np.interp(probe.EMISSION_NM - shift_nm, probe.EMISSION_NM[measured], spectrum[measured])
+    return np.where(measured, moved, np.nan)
 
 
 def main() -> None:
@@ -144,6 +175,7 @@ def main() -> None:
     fingerprints(1 if quick else 8, seed, options.device)
     model = simulated(30 if quick else 161, seed, options.device)
     quality(20 if quick else 400, seed + 2, model)
+    robustness(8 if quick else 100, seed + 3, model)
     if options.data:
         real(options.data / "spectra", 1 if quick else 3, seed, options.device)
 

@@ -7,9 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import spectra_peers
 from common import arguments, peak_bytes, record, seconds
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from gpupath import device, spectra
+from gpupath.learn.linear import SHRINKAGES
 from gpupath.spectra.calibrate.calibration import calibrate
 from gpupath.spectra.selection import searching
 from gpupath.spectra.simulation import probe
@@ -44,6 +47,44 @@ def arrays(sites: int, seed: int) -> spectra.Study:
     return spectra.Study(intensity, probe.CHANNELS, probe.EMISSION_NM, labels, subjects)
 
 
+def raman(sites: int, points: int, seed: int) -> spectra.Study:
+    """Simulated: twenty peaks on a strong background, of which three differ a little between two classes."""
+    rng, axis, labels = np.random.default_rng(seed), np.linspace(-1, 1, points), np.arange(sites) // 2 % 2
+    heights = rng.normal(1, 0.2, (sites, 20)) + 0.2 * labels[:, None] * (np.arange(20) < 3)
+    peaks = np.exp(-0.5 * ((axis - rng.uniform(-1, 1, (20, 1))) / 0.01) ** 2)
+    background = np.polynomial.legendre.legval(axis, rng.normal([20, -4, 1], [4, 1, 0.5], (sites, 3)).T)
+    intensity = heights @ peaks + background + rng.normal(0, 0.05, (sites, points))
+    return spectra.Study(intensity[:, None], ["raman"], 1200 + 600 * axis, labels, np.arange(sites) // 2, "1/cm")
+
+
+def long_spectra(sites: int, name: str, seed: int, growth: bool) -> None:
+    """Nested `train` on as many points as sites, with its checks, its bands and the two other methods."""
+    study, models = raman(sites, sites, seed), []
+    spectra.train(raman(20, 50, seed), name)
+    ours = seconds(lambda: models.append(spectra.train(study, name)), 1, warm=False)
+    start = time.perf_counter()
+    views, fold_of = spectra_peers.recipes([study.intensity[:, 0]]), np.arange(sites) // 4 % 5
+    views_s = time.perf_counter() - start
+    pls_s = seconds(lambda: spectra_peers.three_pls(views, study.labels, study.subjects, fold_of), 1, warm=False)
+    # Five outer folds and the last fit, each with four inner folds: a fit on about two thirds, timed once and scaled.
+    known = np.arange(sites) < 2 * sites / 3
+    lda = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.1)
+    lda_s = 6 * 5 * len(views) * seconds(lambda: lda.fit(views[0][known], study.labels[known]), 1, warm=False)
+    what, same_s = f"nested train of {sites:,} x {sites:,}", views_s + len(SHRINKAGES) * lda_s + pls_s / 3
+    record(what, ours, "s", note=f"balanced accuracy {models[0].validation.balanced_accuracy:.1%}")
+    record(f"{what} against the same recipes", same_s / ours, "x", at_least=10, note=f"{same_s:.0f} s, from a sample")
+    record(f"{what} against them with one shrinkage", (views_s + lda_s + pls_s / 3) / ours, "x")
+    record(f"{what} against three PLS", (views_s + pls_s) / ours, "x", note="one fit for all numbers of components")
+    site = spectra.Measurement(study.channels, study.emission_nm, study.intensity[0], study.unit)
+    site_s = seconds(lambda: spectra.analyze(site, models[0], name), 100)
+    record(f"one spectrum of {sites:,} points to its verdict", 1000 * site_s, "ms", at_most=5)
+    if growth:
+        large, start = raman(10 * sites, sites, seed), time.perf_counter()
+        memory = peak_bytes(lambda: spectra.train(large, name))
+        ratio = (time.perf_counter() - start) / ours
+        record("the same with ten times the sites, time", ratio, "x", at_most=10, note=f"in {memory / 1e9:.1f} GB")
+
+
 def main(folder: Path) -> None:
     options = arguments(__doc__)
     on, name = device.choose(options.device).device, options.device
@@ -74,6 +115,7 @@ def main(folder: Path) -> None:
         site_s = seconds(lambda source=source: spectra.analyze(source, models[0], name), 200, on=on)
         record(f"one site, raw counts to verdict, {what}", 1000 * site_s, "ms", at_most=5)
 
+    long_spectra(100 if options.quick else 1000, name, options.seed, on is device.CPU)
     if on is not device.CPU:
         return
     small, large = (arrays(count, options.seed) for count in ((100, 300) if options.quick else (324, 3000)))

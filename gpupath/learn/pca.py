@@ -5,7 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpupath.device import CPU, Device
-from gpupath.learn.backend import confirm, estimator
+from gpupath.learn.backend import confirm, estimator, library
+
+_FEW = 20
+"""With this many cases and features for each component, finding only those is much quicker, and as exact."""
 
 
 class Pca(NamedTuple):
@@ -22,7 +25,10 @@ def fit(x: np.ndarray, components: np.ndarray, device: Device = CPU) -> Pca:
     mean = x.mean(axis=0)
     if not len(components) or x.shape[1] == 1:  # cuML refuses one feature
         return Pca(mean, np.ones((len(components), x.shape[1])))
-    fitted = estimator(device, "decomposition", "PCA")(n_components=int(components.max()) + 1, svd_solver="full").fit(x)
+    count = int(components.max()) + 1
+    few = library(device) == "sklearn" and _FEW * count < min(x.shape)
+    solver = {"svd_solver": "arpack", "random_state": 0} if few else {"svd_solver": "full"}
+    fitted = estimator(device, "decomposition", "PCA")(n_components=count, **solver).fit(x)
     axes = np.asarray(fitted.components_)
     confirm(device, x, Pca(mean, axes).scores, fitted.transform)
     axes = axes[components]

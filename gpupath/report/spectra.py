@@ -98,9 +98,9 @@ def bands_section(bands: pd.DataFrame, spectra: pd.DataFrame, classes: Sequence[
         for band in ranked[ranked["chosen"]].to_dict("records"):
             for axes in (top, middle):
                 axes.axvspan(band["start"], band["end"], color=_SHADE, alpha=0.2, linewidth=0)
-            where = {"transform": top.get_xaxis_transform(), "ha": "center", "va": "top"}
-            top.text((band["start"] + band["end"]) / 2, 0.98, str(band["rank"]), **where)
-        top.set_title(channel)
+            where = {"transform": top.get_xaxis_transform(), "ha": "center", "va": "bottom"}
+            top.text((band["start"] + band["end"]) / 2, 1, str(band["rank"]), **where)
+        top.set_title(channel, pad=14)
     recipe, titles = spectra["recipe"].iloc[0], (f"less {classes[0]},\nin deviations", "folds, %")
     for axes, title in zip(grid[:, 0], (recipe, *titles), strict=True):
         axes.set_ylabel(title)
@@ -245,7 +245,7 @@ def _before_and_after(result: Result) -> Picture:
         axes.set_title(name, loc="left")
         for row in rows:
             measured = ~np.isnan(spectra[row])
-            draw(axes, result.emission_nm[measured], spectra[row, measured], label=title_of(result.channels[row]))
+            draw(axes, result.emission_nm[measured], spectra[row, measured], label=name_of(result.channels[row]))
     plot.supxlabel(axis_label(result.unit), fontsize=9)
     _legend(plot)
     shown = f", in {len(rows)} of its {len(result.channels)} channels" * (len(rows) < len(result.channels))

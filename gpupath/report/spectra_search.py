@@ -42,6 +42,7 @@ def chapter(findings: Findings) -> Chapter:
             Table(percentages(findings.worded(as_text(tables["best_sets"])))),
             _frequency(lowest["frequency"], f"How often each {part} is in the ten best combinations, {at_lowest}."),
         ],
+        folded=part == "band",
     )
     light = _bars(lowest["modalities"], "modality", words, f"The best five of each kind, {at_lowest}.")
     five = Table(percentages(findings.worded(as_text(top))))
@@ -72,10 +73,10 @@ def _banner(findings: Findings) -> Banner:
     else:
         recalls = findings.worded(sets.head(pairs)).filter(regex="^loo_recall_").mean()
         figures = "Recall: " + ", ".join(f"{k.removeprefix('loo_recall_')} {v:.0%}" for k, v in recalls.items())
-    named = zip(band_names(bands, sites.layout.unit), bands["stability"][bands["chosen"]], strict=False)
-    best = "Best bands: " + ", ".join(f"{name} ({share:.0%} of folds)" for name, share in named)
+    stabilities = bands["stability"][bands["chosen"]]
+    best = "Best bands: " + ", ".join(band_names(bands, sites.layout.unit)[: len(stabilities)])
     lines = [
-        *[f"{best}."] * (not alone),
+        f"{best}. " * (not alone) + f"The folds that chose each: {', '.join(map('{:.0%}'.format, stabilities))}.",
         f"{figures}, as the mean of {pairs} pair(s) of classes, in the paper's search.",
         f"{table['channels'].nunique():,} combinations of "
         f"{f'{len(bands)} bands' if alone else f'{len(sites.layout.channels)} channels'} and "
@@ -126,7 +127,7 @@ def _spectra(findings: Findings, classes: list[str]) -> Picture:
         missed = wrong.get(title, findings.by_role["misclassified"].head(0))
         for axes, (label, own) in zip(panels, rows.groupby("label", sort=False), strict=True):
             lost = missed[missed["label"] == label]
-            _one_class(axes, own, lost, colour(classes.index(label)))
+            _one_class(axes, own, lost, colour(classes.index(label)), len(findings.sites.layout.channels) == 1)
             axes.set_title(f"{title}: {label}, {len(lost) // len(own)} wrong")
     plot.supxlabel(f"{axis_label(findings.sites.layout.unit)}, one part after another", fontsize=9)
     caption = (
@@ -135,7 +136,7 @@ def _spectra(findings: Findings, classes: list[str]) -> Picture:
     return Picture(plot, caption)
 
 
-def _one_class(axes: Axes, means: pd.DataFrame, wrong: pd.DataFrame, shade: str) -> None:
+def _one_class(axes: Axes, means: pd.DataFrame, wrong: pd.DataFrame, shade: str, banded: bool) -> None:
     """The channels side by side, as the PCA sees them."""
     places, labels = [], []
     for offset, (channel, own) in enumerate(means.groupby("channel", sort=False)):
@@ -146,7 +147,6 @@ def _one_class(axes: Axes, means: pd.DataFrame, wrong: pd.DataFrame, shade: str)
             draw(axes, x, sites.T, color="0.65", linewidth=0.5)
         draw(axes, x, own["mean"].to_numpy(), own["deviation"].to_numpy(), color=shade, linewidth=1.8)
         places.append(offset + 0.45)
-        span = f"{emission[0]:.0f}–{emission[-1]:.0f}"
-        labels.append(str(channel) if str(channel).startswith(f"{emission[0]:.5g}-") else f"{channel}: {span}")
+        labels.append(str(channel) if banded else f"{channel}: {emission[0]:.0f}–{emission[-1]:.0f}")
     axes.set_xticks(places, labels)
     axes.tick_params(axis="x", length=0)

@@ -49,7 +49,7 @@ def test_bands_that_cannot_be_had_are_refused(raman, options, message):
 def test_the_search_of_one_channel_ranks_its_bands_and_gives_recall_by_class(raman, tmp_path):
     findings = spectra.summarise(raman(), "cpu", **QUICK)
     chapter, table = spectra_search.chapter(findings), findings.tables["search"]
-    band = chapter.banner.headline.removeprefix("Best bands: ").partition(" (")[0]
+    band = chapter.banner.headline.removeprefix("Best bands: ").partition(",")[0]
     assert band in table["channels"][0]
     assert table[["recall_cancer", "recall_normal"]].iloc[0].min() > 0.9
     texts = write_page([chapter], tmp_path / "search.html").read_text("utf-8").lower()

@@ -1,5 +1,6 @@
 """Which wavelengths matter: bands within the channels, ranked by what each adds to those before it."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -112,7 +113,8 @@ def band_names(places: pd.DataFrame, unit: str) -> list[str]:
     """The bands of a table in words."""
     several = places["channel"].nunique() > 1
     rows = zip(places["channel"], places["start"], places["end"], strict=True)
-    return [f"{channel}: " * several + f"{start:.5g}-{end:.5g} {unit}" for channel, start, end in rows]
+    digits = max(0, math.ceil(np.log10(_LEAST_POINTS / (places["end"] - places["start"]).min())))
+    return [f"{channel}: " * several + f"{start:.{digits}f}-{end:.{digits}f} {unit}" for channel, start, end in rows]
 
 
 def class_spectra(layout: Layout, views: Mapping[str, np.ndarray], labels: np.ndarray) -> pd.DataFrame:

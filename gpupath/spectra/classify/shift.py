@@ -10,10 +10,8 @@ from gpupath.spectra.classify.layout import Layout
 
 _SITES, _COMPONENTS = 200, 12
 """How many training sites describe the usual shapes, and by how many components at most."""
-_UNUSUAL = 2.0
-"""A site is tried at other shifts if its misfit is this many times the median in training."""
 _GAIN = 2.5
-"""How many times smaller a shift must make the misfit."""
+"""How many times smaller a shift must make the misfit. It is tried on sites that far above the median in training."""
 _FURTHEST, _TRIED = 0.1, 64
 """The largest shift, as a share of the axis, and the number that are tried each way."""
 _ROUNDS = 3
@@ -46,7 +44,7 @@ class Shapes:
         """For each site (site, feature), a reason if a shift makes it fit much better, or if it fits very badly."""
         shapes = self.layout.shapes(x)[:, : x.shape[1]]
         misfits = (shapes - shapes @ self.axes @ self.axes.T) ** 2
-        unusual = misfits.mean(axis=1) > max(_UNUSUAL * self.misfits[0], 1e-12)
+        unusual = misfits.mean(axis=1) > max(_GAIN * self.misfits[0], 1e-12)
         return [self._search(*site) if odd else [] for odd, *site in zip(unusual, shapes, misfits, strict=True)]
 
     def _search(self, shape: np.ndarray, misfit: np.ndarray) -> list[str]:
