@@ -61,7 +61,7 @@ def quality(count: int, seed: int, model: gpupath.Model) -> None:
     good = [site.measurement for site in sites(3 * count, seed)]
     found = [flagged(site) or flagged(site, "slip", model) for site in good]
     record("good sites flagged", 100 * np.mean(found), "%", at_most=2)
-    faulty = {fault: [site.measurement for site in sites(count, seed, fault)] for fault in get_args(probe.Fault)}
+    faulty = {fault: [site.measurement for site in sites(count, seed, fault)] for fault in get_args(probe.Artefact)}
     harmful = [spiked for spiked, clean in zip(faulty["spike"], good, strict=False) if not is_masked(spiked, clean)]
     for fault, own in (faulty | {"spike": harmful}).items():
         found, note = [flagged(site, fault) for site in own], f"{count - len(own)} more fell in masked scatter"

@@ -14,6 +14,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from gpupath import device, spectra
 from gpupath.learn.linear import SHRINKAGES
 from gpupath.spectra.calibrate.calibration import calibrate
+from gpupath.spectra.classify.combinations import Channels
 from gpupath.spectra.selection import searching
 from gpupath.spectra.simulation import probe
 
@@ -37,6 +38,19 @@ def plain_search(study: spectra.Study, table: pd.DataFrame, sample: int, seed: i
                 spent += time.perf_counter() - start
                 same.append(reference["agrees"](rows[*pair.names.values(), layout.channels, level], expected))
     return spent * len(combinations) / sample, float(np.mean(same))
+
+
+def lanczos_against_eigh(study: spectra.Study, on: device.Device, seed: int) -> None:
+    """The components of a sample of combinations, by the kernel and by `eigh` of a batch of summed Gram matrices."""
+    sites, pairs, combinations = searching.prepare(study, "cpu", None, {})
+    sample = np.random.default_rng(seed).choice(combinations, 100, replace=False)
+    for pair in (pairs[0], pairs[-1]):
+        blocks = sites.layout.blocks(pair.x - pair.x.mean(axis=0))
+        channels = Channels(blocks, pair.asked.variance_levels, on)
+        grams = on.upload(np.array([*(block @ block.T for block in blocks), np.zeros((len(pair.cases),) * 2)]))
+        ours = seconds(lambda channels=channels: channels.scores(sample), 3, on=on)
+        theirs = seconds(lambda grams=grams: on.xp.linalg.eigh(grams[sample].sum(axis=1)), 1, on=on)
+        record(f"the Lanczos kernel against batched eigh, {len(pair.cases)} sites", theirs / ours, "x")
 
 
 def arrays(sites: int, seed: int) -> spectra.Study:
@@ -102,6 +116,8 @@ def main(folder: Path) -> None:
     record("full search against plain scikit-learn + NumPy", plain_s / search_s, "x", at_least=400, note=note)
     record("sampled rows with the plain search's choices", 100 * same, "%", at_least=100)
     record("full search, rise in host memory", memory / 1e9, "GB", at_most=1)
+
+    lanczos_against_eigh(study, on, options.seed)
 
     models = []
     train_s = seconds(lambda: models.append(spectra.train(study, name)), repeats, warm=False, on=on)
