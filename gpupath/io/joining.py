@@ -133,6 +133,8 @@ def _by_key(labels: PathLike, table: pd.DataFrame, keys: list[_Key]) -> dict[_Ke
     rows: dict[_Key, tuple[int, dict[str, str]]] = {}
     for key, line, values in zip(keys, table.index, table.to_numpy().tolist(), strict=True):
         cells = dict(zip(table.columns, values, strict=True))
+        if not (cells["subject"] or cells["label"]):
+            continue  # units, or a note
         if not cells["subject"]:
             raise Error(f"{labels}, line {line}: the subject is empty.")
         first, earlier = rows.setdefault(key, (line, cells))

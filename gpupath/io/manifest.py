@@ -13,7 +13,15 @@ from gpupath.io import workbooks
 from gpupath.io.files import PathLike
 from gpupath.io.spectra.axes import FEWEST_POINTS
 from gpupath.io.spectra.reading import read_sites
-from gpupath.io.tables.delimited import Cells, column_name, has_header, spellings, split_cells, table_text
+from gpupath.io.tables.delimited import (
+    Cells,
+    column_name,
+    has_header,
+    missing_header,
+    spellings,
+    split_cells,
+    table_text,
+)
 
 PATH_COLUMNS = ("annotations", "nuclei", "blank", "positions", "standards")
 """Besides `path`, the columns that name a file, relative to the manifest."""
@@ -114,18 +122,14 @@ def _names_files(text: str, path: PathLike) -> bool:
 
 
 def _listing_of_sites(path: Path, renamed: Collection[str], text: str) -> str:
-    """A manifest of the spectra in a file. If it holds no series of them, its own `text`, which will be refused."""
+    """A manifest of the spectra in a file. `text` is the file's own, if it is a table."""
     try:
-        sites = read_sites(path)
-    except Error:
-        if text and not re.search(rf"(?:\d[^\w\n]+\w{{0,12}}?){{{FEWEST_POINTS}}}", text[: 2**16]):
-            return text  # more likely a manifest with a fault in its header
+        if not (sites := read_sites(path)):
+            raise Error(f"{path} holds the spectra of one site, and a study needs a row for each.")
+    except Error as error:
+        if text and not has_header(text, ["path"]):
+            raise Error(f"{missing_header(text, path, ['path'])} Nor is it a study in one table: {error}") from error
         raise
-    if not sites:
-        raise Error(
-            f"{path} holds the spectra of one site, and is no study. A study is a manifest with a column `path`, or a "
-            "table with a spectrum a row."
-        )
     titles = list(sites[0].columns)
     for name in set(renamed).difference(map(column_name, titles)):
         raise Error(f"{path} has no column {name!r}. {suggestion(name, map(column_name, titles))}")

@@ -53,6 +53,11 @@ SERIES = {
     "a title, units and margins": f"Study of 2024, 2025\n\n{HEAD}\n,{',a.u.' * 12}\n{BODY}".replace("\n", ",,\n"),
     "notes in quotes": table(["label", "note"], "abc", ['"one, two"', '"5"" long\nand 3,4"', ""]),
     "a repeated header and a footer": STUDY.replace("\n8,b", f"\n{HEAD}\n\n8,b") + "Exported on 2024-05-01\n",
+    "a total": STUDY + "Total," + ",9" * 12,
+    "long, with units, a total and a slip of case": long(["who", "wavelength", "intensity"], "pqr").replace(
+        "\np,", "\n,nm,a.u.\nP,", 1
+    )
+    + "Total,9,9",
     "a column each, under ids": text(["nm", 1, 2, 3], *zip(AXIS, *VALUES, strict=True)),
     "long, with no titles": long([], [0, 250, 500], separator="\t"),
     "long, from WiRE": long(["#X\t", "#Y\t", "nm\t", "#Intensity"], [330, 340, 350], [5, 5, 5], separator="\t"),
@@ -104,6 +109,11 @@ def test_numbers_that_could_be_ids_or_excitations_are_asked_about(save, content)
         read_spectra(save(content))
     assert read_spectra(save(content), "spectra").channels == NAMES
     assert all(isinstance(each, float) for each in read_spectra(save(content), "excitation").channels)
+
+
+def test_thousands_may_be_marked_in_the_titles(save):
+    content = table(["id"], "pqr", axis=[f"{nm:,}".replace(",", "\u00a0") for nm in range(970, 1030, 5)])
+    assert read_spectra(save(content)).axis.tolist() == list(range(970, 1030, 5))
 
 
 def test_a_matrix_stays_one(save):

@@ -11,6 +11,7 @@ from gpupath.io.spectra.axes import FEWEST_POINTS, is_ordered
 from gpupath.io.spectra.headers import AXIS, EXCITATION, find_unit
 from gpupath.io.spectra.traces import Contents, Origins, Site, Traces
 from gpupath.io.tables.delimited import as_table, column_name, numbers, split_cells
+from gpupath.io.tables.numerals import is_number
 
 _LAYOUT = "long: a row for each point"
 _HEADER = re.compile(r"^(?:[^,;\t|\n]*+[,;\t|]){2}.*", re.MULTILINE)
@@ -25,6 +26,13 @@ def read_long(text: str, path: Path) -> Contents | None:
         return None
     channel, axis, value = header
     table = as_table(split_cells(text, path, [column_name(title) for title in header if title]))
+    units = ""
+    if len(table) and sites.is_summary([cell for cell in table.iloc[-1] if not is_number(cell)]):
+        table = table.iloc[:-1]
+    if len(table) and not re.search(
+        r"(?<![/^-])\d(?!/)", "".join(table.iloc[0][list(map(column_name, (axis, value)))])
+    ):
+        units, table = table[column_name(axis)].iloc[0], table.iloc[1:]
     if table.empty:
         raise Error(f"{path} has a header and no rows.")
     positions = numbers(table, column_name(axis), path).to_numpy()
@@ -33,7 +41,7 @@ def read_long(text: str, path: Path) -> Contents | None:
     if names is not None and (names == "").any():
         raise Error(f"{path}, line {(names == '').idxmax()}: {names.name} is empty.")
     channels = ["spectrum"] * len(table) if names is None else sites.channels_in(names.tolist())
-    unit, stated = find_unit(text[: text.find(axis)], axis)
+    unit, stated = find_unit(text[: text.find(axis)], units, axis)
 
     which, point = sites.codes(channels), sites.codes(positions)
     others = {name: table[name].tolist() for name in table.columns.difference(list(map(column_name, header)), False)}

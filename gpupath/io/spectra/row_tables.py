@@ -19,7 +19,7 @@ from gpupath.io.spectra.blocks import SPACES, parse_rows, split_line
 from gpupath.io.spectra.headers import AXIS, COUNTER, EXCITATION, find_unit, is_excitation, is_unit, trimmed
 from gpupath.io.spectra.traces import MAX_VALUES, SHORTEST_NM, Contents, Origins
 from gpupath.io.tables.delimited import TITLE_LINES, column_name, csv_rows
-from gpupath.io.tables.numerals import Ambiguous, is_blank, is_number, with_points
+from gpupath.io.tables.numerals import Ambiguous, is_blank, is_number, unspaced, with_points
 
 LAYOUT = "a spectrum a row"
 
@@ -100,25 +100,31 @@ def _find_header(text: str, told: bool) -> _Header | None:
     for index, line in enumerate(islice(_LINE.finditer(text), TITLE_LINES)):
         if not _TWO_NUMBERS.search(line[0]):
             continue
-        bare = re.sub(r'"[^"]*"', "0", line[0])
-        separator = next((mark for mark in "\t;|" if mark in bare), "," if "," in bare else SPACES)
+        separator = _separator(line[0])
         titles = trimmed(split_line(line[0], separator))
         begun = len(titles) > 1 and is_number(titles[0]) and is_number(titles[-1])
         if begun and len(titles) < axes.FEWEST_POINTS and not told:
             return None
         below = (trimmed(split_line(each[0], separator)) for each in islice(_LINE.finditer(text, line.end()), 4))
-        first = next((cells for cells in below if sum(map(is_number, cells[:9] + cells[-9:])) > 2), [])
+        first = next((cells for cells in below if sum(map(_is_value, cells[:9] + cells[-9:])) > 2), [])
         missing = max(len(first) - len(titles), 0)  # R leaves out the title of its row names
         if first and missing <= (3 if separator == SPACES else 1):
             titles = [""] * missing + titles
             if not told and _heads_matrix(titles, first) and find_unit(text[: line.start()])[0] in (None, "nm"):
                 return None
             header = _numbered(index + 1, separator, titles)
-            if header and any(map(is_number, first[header.start : header.stop])):
+            if header and any(map(_is_value, first[header.start : header.stop])):
                 return header
         if begun:
             return None
     return None
+
+
+def _separator(line: str) -> str:
+    """Commas count for less than the others, as they may be decimal marks."""
+    bare = re.sub(r'"[^"]*"', "0", line)
+    counts = {mark: bare.count(mark) * (1 if mark == "," else 3) for mark in "\t;|,"}
+    return max(counts, key=counts.__getitem__) if any(counts.values()) else SPACES
 
 
 def _heads_matrix(titles: list[str], first: list[str]) -> bool:
@@ -130,7 +136,7 @@ def _heads_matrix(titles: list[str], first: list[str]) -> bool:
 
 
 def _numbered(line: int, separator: str, titles: list[str]) -> _Header | None:
-    parts = [_NUMBERED.fullmatch(title) if len(title) < 50 else None for title in titles]
+    parts = [_NUMBERED.fullmatch(unspaced(title)) if len(title) < 50 else None for title in titles]
     runs = groupby(range(len(parts)), lambda place: (part := parts[place]) and (part[1] or "", part[3] or ""))
     affixes, run = max(((key, list(run)) for key, run in runs if key), key=lambda each: len(each[1]), default=("", []))
     numbers = [part[2] for place in run if (part := parts[place])]
@@ -171,7 +177,8 @@ def _body(text: str, path: Path, header: _Header) -> tuple[list[_Row], list[str]
                 notes += row.cells[:1]
     except Error as error:
         return rows, notes, error
-    return rows, notes, None
+    has_total = len(rows) > 2 and sites.is_summary([cell for cell in rows[-1].cells if not is_number(cell)])
+    return rows[: len(rows) - has_total], notes, None
 
 
 def _split_rows(text: str, path: Path, header: _Header) -> Iterator[_Row]:
@@ -313,6 +320,10 @@ def _values(path: Path, header: _Header, rows: list[_Row]) -> tuple[np.ndarray, 
         lines[row.line - header.line] = f"0{mark}{row.numbers}"
     values = parse_rows("\n".join(lines), mark, path, header.line)
     return values[0, 1:], values[1:, 1:]
+
+
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or is_number(unspaced(cell))
 
 
 def _names_excitation(cell: str) -> bool:

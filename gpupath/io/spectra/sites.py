@@ -57,7 +57,7 @@ def groups(columns: Columns, within: np.ndarray) -> list[tuple[np.ndarray, dict[
     def repeats(site: np.ndarray) -> int:
         return int(len(within) - 1 - joined(site, within).max())
 
-    coded = {name: codes(cells) for name, cells in columns.items()}
+    coded = {name: codes(list(map(spellings(cells).get, cells, cells))) for name, cells in columns.items()}
     most = min(2 * np.bincount(within).max(), len(within) - 1)
     site = np.zeros(len(within), int)
     left = repeats(site)
@@ -69,6 +69,11 @@ def groups(columns: Columns, within: np.ndarray) -> list[tuple[np.ndarray, dict[
     shared = [name for name, key in coded.items() if joined(site, key).max() == site.max()]
     found = np.split(np.argsort(site, kind="stable"), np.cumsum(np.bincount(site))[:-1])
     return [(rows, {name: columns[name][rows[0]] for name in shared}) for rows in found]
+
+
+def is_summary(cells: Sequence[str]) -> bool:
+    """Whether a table's last row, without its numbers, is a spreadsheet's total and no spectrum."""
+    return [column_name(cell) for cell in cells if cell] in (["total"], ["sum"], ["mean"], ["average"])
 
 
 def as_cells(values: np.ndarray) -> list[str]:

@@ -22,6 +22,7 @@ from gpupath.io.tables.numerals import Ambiguous, is_number, number, with_points
 _SEPARATORS = ",;\t|"
 TITLE_LINES = 200
 """How far down a header is looked for."""
+_HEAD_CHARACTERS = 2**20
 _FENCE = re.compile(r"(`{3,}|~{3,})\w*")
 """What stands around a table that was pasted from Markdown."""
 _WORD = re.compile(r"[^\W\d]")
@@ -55,11 +56,20 @@ def table_text(path: PathLike, required: Collection[str]) -> str:
 
 def has_header(text: str, required: Collection[str]) -> bool:
     """Whether a row near the top names the `required` columns."""
-    try:
-        _find_header(text, "", required)
-    except Error:
-        return False
-    return True
+    head = text[:_HEAD_CHARACTERS].casefold()
+    # Most tables that lack them are told without splitting rows, which may have thousands of cells.
+    return all(name.partition("_")[0] in head for name in required) and _find_header(text, required) is not None
+
+
+def missing_header(text: str, path: PathLike, required: Collection[str]) -> str:
+    """The message for a table that lacks such a row, with any misspelling that it has."""
+    seen = {name for _, _, names in _possible_headers(text) for name in names if _WORD.match(name)}
+    hints = [
+        f" Is {near[0]!r} meant to be {name!r}?"
+        for name in required
+        if name not in seen and (near := get_close_matches(name, seen, n=1, cutoff=0.7))
+    ]
+    return f"{path} has no header row with the columns: {', '.join(required)}.{''.join(hints)}"
 
 
 def as_table(cells: Cells) -> pd.DataFrame:
@@ -73,7 +83,9 @@ def as_table(cells: Cells) -> pd.DataFrame:
 
 def split_cells(text: str, path: PathLike, required: Collection[str], optional: Collection[str] = ()) -> Cells:
     """What `read_table` reads, a row at a time."""
-    skipped, separator = _find_header(text, path, required)
+    if not (found := _find_header(text, required)):
+        raise Error(missing_header(text, path, required))
+    skipped, separator = found
     lines = csv_rows(text, path, separator, skipped)
     _, header = next(lines)
     names = [column_name(cell) for cell in header]
@@ -166,24 +178,19 @@ def write_table(table: pd.DataFrame, path: PathLike, overwrite: bool = False) ->
         safe.rename(columns=inert).to_csv(draft, index=False, encoding="utf-8")
 
 
-def _find_header(text: str, path: PathLike, required: Collection[str]) -> tuple[int, str]:
+def _find_header(text: str, required: Collection[str]) -> tuple[int, str] | None:
     """How many lines come before the header, and what separates its cells."""
-    separators, seen = _SEPARATORS, set()
-    for skipped, line in enumerate(islice(StringIO(text[: 2**20]), TITLE_LINES)):
+    return next(((skipped, mark) for skipped, mark, names in _possible_headers(text) if names >= set(required)), None)
+
+
+def _possible_headers(text: str) -> Iterator[tuple[int, str, set[str]]]:
+    separators = _SEPARATORS
+    for skipped, line in enumerate(islice(StringIO(text[:_HEAD_CHARACTERS]), TITLE_LINES)):
         if declared := re.fullmatch(r'"?sep=([^"\n])"?[,;\t]*\n', line, re.IGNORECASE):
             separators = declared[1]
             continue
         for separator in sorted(separators, key=re.sub(r'"[^"]*"', "", line).count, reverse=True):
-            names = set(map(column_name, line.split(separator)))
-            if names.issuperset(required):
-                return skipped, separator
-            seen |= names
-    hints = [
-        f" Is {near[0]!r} meant to be {name!r}?"
-        for name in required
-        if name not in seen and (near := get_close_matches(name, filter(_WORD.match, seen), n=1, cutoff=0.7))
-    ]
-    raise Error(f"{path} has no header row with the columns: {', '.join(required)}.{''.join(hints)}")
+            yield skipped, separator, set(map(column_name, line.split(separator)))
 
 
 def _check_names(names: Sequence[str], path: PathLike, required: Collection[str], optional: Collection[str]) -> None:

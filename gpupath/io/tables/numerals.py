@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 
 _BLANK = frozenset(["", "-", "na", "n/a", "#n/a", "null", "none", "∞", "-∞"])
 _NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?")
@@ -56,8 +57,13 @@ def number(cell: str) -> float:
     try:
         return float(cell)
     except ValueError:
-        cell = _SPACED.sub("", cell).replace("−", "-").strip()
+        cell = unspaced(cell)
         return math.nan if cell.casefold() in _BLANK else float(cell)
+
+
+def unspaced(cell: str) -> str:
+    """A number without the spaces that mark its thousands, in plain digits and with a plain minus."""
+    return unicodedata.normalize("NFKC", _SPACED.sub("", cell)).replace("−", "-").strip()
 
 
 def is_blank(cell: str) -> bool:
