@@ -163,6 +163,11 @@ def test_rows_with_a_channel_join_into_sites(save, form):
     assert (site.channels, site.intensity.tolist()) == ([330, 340], [values[2], values[5]])
 
 
+def test_a_row_that_was_not_measured_keeps_its_place(save):
+    spectra = read_spectra(save(text(["id", *AXIS], ["p", *VALUES[0]], ["q", *["NA"] * 12], ["r", *VALUES[2]])))
+    np.testing.assert_array_equal(spectra.intensity, [VALUES[0], [np.nan] * 12, VALUES[2]])
+
+
 def test_a_row_with_gaps_keeps_its_place(save):
     first, _, last = BODY.splitlines()
     spectra = read_spectra(save(f"{HEAD}\n{first.rpartition(',')[0]},\n8,b{',' * 12}\n{last}"))

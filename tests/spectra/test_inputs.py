@@ -11,6 +11,9 @@ from hypothesis import strategies as st
 
 import gpupath
 from gpupath import Error, spectra
+from gpupath.batch.job import Planner
+from gpupath.batch.sources import rows_of
+from gpupath.pipeline.rows import Grouping
 from gpupath.spectra import Measurement
 from gpupath.spectra.facts import named_numbers
 from gpupath.spectra.measurement import resample
@@ -190,3 +193,11 @@ def test_a_study_in_one_table_gives_the_model_of_its_arrays(tmp_path, bands):
     expected = verdict(site, spectra.train(study, "cpu")).probabilities
     assert spectra.analyze(table, model, "cpu", spectrum_number=3).verdict.probabilities == pytest.approx(expected)
     assert len(set(spectra.read_study(table, row_subjects=True, **columns).subjects)) == len(study.labels)
+
+
+def test_a_batch_takes_each_row_of_a_table_as_a_specimen(tmp_path, bands):
+    table = as_one_table(tmp_path / "study.csv", study := bands(points=47))
+    rows = list(rows_of(table, spectra, tmp_path / "out", Grouping(row_subjects=True, label_column="diagnosis")))
+    assert [row.label for row in rows] == study.labels.tolist()
+    planner = Planner("spectra", None, {}, tmp_path / "out")
+    assert len({planner.task(row).file for row in rows}) == len({row.subject for row in rows}) == len(rows)

@@ -45,6 +45,31 @@ def are_wavelengths(values: np.ndarray) -> bool:
     return bool(values.min() >= SHORTEST_NM)
 
 
+def lies_in_rows(down: np.ndarray, across: np.ndarray, named: bool, unit: str | None) -> bool | None:
+    """Whether `across` is the axis, where one column of numbers is beside it. None if that cannot be told.
+
+    `named` is whether a title says that the numbers name spectra. The title in a corner may mean either of the two.
+    """
+    if 2 * len(np.unique(down)) <= len(down) and not are_wavelengths(down):
+        return True  # classes or subjects
+    if is_count(across) and not is_count(down) and (is_even(down) or not named):
+        return None if named and is_consecutive(down) else False
+    if named or (is_count(down) and not is_count(across)):
+        return True
+    if is_count(down):
+        return None
+    wider, light_down, light_across = len(across) > len(down), are_wavelengths(down), are_wavelengths(across)
+    if light_down and light_across:
+        return unit not in (None, "nm") and wider
+    if len(down) > 1 and not is_ordered(down) and not is_even(down):
+        return True
+    if light_across:
+        return True if wider or down.max() < SHORTEST_NM else None
+    if light_down:
+        return False if not wider or across.max() < SHORTEST_NM else None
+    return wider if max(len(down), len(across)) >= 2 * min(len(down), len(across)) else None
+
+
 def undecided(path: Path, down: np.ndarray, across: np.ndarray) -> Error:
     """The error for a matrix that could lie either way."""
     return Error(

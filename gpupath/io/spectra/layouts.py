@@ -27,6 +27,8 @@ _INSTRUMENTS: dict[Rows, re.Pattern[str]] = {
     "emission": re.compile(r"\bF-\d{4}|XYDATA"),  # Hitachi, Jasco
     "excitation": re.compile(r"LabSolutions RF"),  # Shimadzu
 }
+_TWO_COLUMNS = re.compile(r"(?:\n(?:[-+\d.,eE ]++[\t;][-+\d.,eE ]++|[-+\d.eE]++[, ]++[-+\d.eE]++)(?=\n)){3}")
+"""Three such rows in the middle of a file show one spectrum, and spare the search for other layouts."""
 _MATRIX_CORNER = re.compile(r"|nan|0|(?:.*_)?(?:exc?|em|excitation|emission|nm)(?:_.*)?")
 _LONGEST_EMISSION_NM = 1100
 """Where a silicon detector ends. Numbers beyond are more often wavenumbers or ids."""
@@ -41,10 +43,11 @@ _BACKWARD_SHARE = 0.1
 
 def read_layout(text: str, path: Path, rows: Rows | None) -> Contents:
     """The spectra of a text file. `rows` is what the table has down its first column, if the caller knows."""
-    if found := long_tables.read_long(text, path):
-        return found
-    if rows in (None, "spectra") and (found := row_tables.read_row_table(text, path, told=bool(rows))):
-        return found
+    if not _TWO_COLUMNS.match(text, text.find("\n", len(text) // 2)):
+        if found := long_tables.read_long(text, path):
+            return found
+        if rows in (None, "spectra") and (found := row_tables.read_row_table(text, path, told=bool(rows))):
+            return found
     block = read_block(text, path)
     _require_end(text, block, path)
     if rows == "spectra":

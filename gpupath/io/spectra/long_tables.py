@@ -96,6 +96,8 @@ def _header(text: str) -> tuple[str, str, str] | None:
 
 def _is_long(body: str, separator: str, axis: int) -> bool:
     """Whether the axis comes again and again, or the first column names one spectrum throughout."""
+    if axis == 0 and (first := re.search(rf"\n *\d[^{separator}\n]*+.", body)) and body.count(first[0]) == 1:
+        return False  # the common case, told without splitting
     rows = [row for line in body.split("\n") if len(row := line.split(separator, axis + 1)) > axis and row[axis]]
     return len(rows) > 1 and (
         len({row[axis] for row in rows}) <= 0.6 * len(rows) or (len({row[0] for row in rows}) == 1 and bool(rows[0][0]))

@@ -17,13 +17,14 @@ from gpupath.errors import Error
 from gpupath.io.spectra import axes, sites
 from gpupath.io.spectra.blocks import SPACES, parse_rows, split_line
 from gpupath.io.spectra.headers import AXIS, COUNTER, EXCITATION, find_unit, is_excitation, is_unit, trimmed
-from gpupath.io.spectra.traces import MAX_VALUES, SHORTEST_NM, Contents, Origins
+from gpupath.io.spectra.traces import MAX_VALUES, Contents, Origins
 from gpupath.io.tables.delimited import TITLE_LINES, column_name, csv_rows
 from gpupath.io.tables.numerals import Ambiguous, is_blank, is_number, unspaced, with_points
 
 LAYOUT = "a spectrum a row"
 
 _LINE = re.compile(r".*\n|.+")
+_SETTING = re.compile(r"[^,;\t|:=]*+[:=][^,;|]{0,60}")
 _TWO_NUMBERS = re.compile(r"\d[^,;\t|]{0,9}?[,;\t| ]++[^,;\t|]{0,16}?\d")
 _NUMBERED = re.compile(r"([^\W\d]{0,12}[ .]?)??([-+]?\d[\d.,]*(?:[eE][-+]?\d+)?)[ _]?(nm|cm\D{1,3}[1¹]|1/cm|[uµ]m|eV)?")
 """A title such as `400`, `X400.5`, `wl_400` or `400 cm-1`, in three parts."""
@@ -33,6 +34,9 @@ _NAMES_SPECTRA = re.compile(
 )
 _MAY_NAME_SPECTRA = re.compile(r"sample|specimen|spectrum|site|scan|name|no|row")
 """Instruments put these in the corner of a matrix, too."""
+_LETTER = re.compile(r"[^\W\d_eE]")
+_JUMP = 3
+"""A first step this many times the usual one is no step of an axis."""
 _JOINT = "\x1f"
 """Stands between the cells of a row that had quotes."""
 
@@ -53,6 +57,11 @@ class _Header(NamedTuple):
         return self.start + len(self.numbers)
 
     @property
+    def others(self) -> list[str]:
+        """The titles that are not numbered."""
+        return self.titles[: self.start] + self.titles[self.stop :]
+
+    @property
     def axis(self) -> np.ndarray:
         return _floats(self.numbers, self.separator)
 
@@ -64,6 +73,7 @@ class _Row(NamedTuple):
     numbers: str
     """The others, not yet split."""
     width: int
+    """How many cells it has, without the empty ones that pad it."""
 
 
 def read_row_table(text: str, path: Path, told: bool) -> Contents | None:
@@ -72,7 +82,7 @@ def read_row_table(text: str, path: Path, told: bool) -> Contents | None:
         return None
     rows, notes, fault = _body(text, path, header)
     header, rows, axis_title = _with_axis_row(header, rows)
-    titles = header.titles[: header.start] + header.titles[header.stop :]
+    titles = header.others
     columns = {
         name: cells
         for name, cells in zip(sites.column_names(titles), zip(*(row.cells for row in rows), strict=True), strict=False)
@@ -98,7 +108,7 @@ def read_row_table(text: str, path: Path, told: bool) -> Contents | None:
 def _find_header(text: str, told: bool) -> _Header | None:
     """The first line with a run of numbered titles that has numbers under it, unless it plainly heads a matrix."""
     for index, line in enumerate(islice(_LINE.finditer(text), TITLE_LINES)):
-        if not _TWO_NUMBERS.search(line[0]):
+        if _SETTING.fullmatch(line[0]) or not _TWO_NUMBERS.search(line[0]):
             continue
         separator = _separator(line[0])
         titles = trimmed(split_line(line[0], separator))
@@ -141,7 +151,7 @@ def _numbered(line: int, separator: str, titles: list[str]) -> _Header | None:
     affixes, run = max(((key, list(run)) for key, run in runs if key), key=lambda each: len(each[1]), default=("", []))
     numbers = [part[2] for place in run if (part := parts[place])]
     axis = _floats(numbers, separator)
-    if len(axis) > 2 and axis[0] == 0 and axis[1] > 3 * abs(axis[2] - axis[1]):  # MATLAB's empty corner
+    if len(axis) > 2 and axis[0] == 0 and axis[1] > _JUMP * abs(axis[2] - axis[1]):  # MATLAB's empty corner
         titles, run, numbers, axis = [*titles[: run[0]], "", *titles[run[1] :]], run[1:], numbers[1:], axis[1:]
     if len(axis) < 2 or not (axes.is_ordered(axis) or axes.is_even(axis)):
         return None
@@ -164,14 +174,16 @@ def _body(text: str, path: Path, header: _Header) -> tuple[list[_Row], list[str]
     """The rows under the header; the first cell of those that only hold units or a note; and why they ended early."""
     rows: list[_Row] = []
     notes: list[str] = []
-    own = header.titles[: header.start] + header.titles[header.stop :]
+    own = header.others
     try:
         for row in _split_rows(text, path, header):
             # Units stand above the first spectrum, and a note may stand anywhere.
             if re.search(r"\d", row.numbers) and (rows or re.search(r"(?:^|[,;\t])[ +-]*\.?\d", row.numbers)):
                 if not (any(own) and row.cells == own):
                     rows.append(row)
-            elif any(row.cells[1:]) and (rows or all(map(is_blank, re.split(r"[,;\t]", row.numbers)))):
+            elif any(row.cells[1:]) and (rows or all(map(is_blank, _cells(row.numbers)))):
+                rows.append(row)  # nothing was measured
+            elif any(row.cells) and all(cell and is_blank(cell) for cell in _cells(row.numbers)):
                 rows.append(row)
             else:
                 notes += row.cells[:1]
@@ -183,7 +195,7 @@ def _body(text: str, path: Path, header: _Header) -> tuple[list[_Row], list[str]
 
 def _split_rows(text: str, path: Path, header: _Header) -> Iterator[_Row]:
     """Only the few cells that are not numbered are split off, as there may be millions of the others."""
-    mark, points, others = header.separator, len(header.numbers), len(header.titles) - len(header.numbers)
+    mark, points, others = header.separator, len(header.numbers), len(header.others)
     lines: Iterator[tuple[int, str]] = enumerate(text.split("\n")[header.line :], header.line + 1)
     if '"' in text or mark not in ",;\t":
         quoted = csv_rows(text, path, mark, header.line)
@@ -194,101 +206,75 @@ def _split_rows(text: str, path: Path, header: _Header) -> Iterator[_Row]:
         numbers, *after = numbers.rsplit(mark, max(width - header.start - points, 0))
         cells = trimmed([cell.strip() for cell in before + after])
         numbers = numbers.replace(_JOINT, ";" if header.separator == ";" else "\t")
-        yield _Row(line, cells + [""] * (others - len(cells)), numbers, width)
+        width = points + len(cells) if len(cells) > others else min(width, points + others)
+        yield _Row(line, (cells + [""] * others)[:others], numbers, width)
 
 
 def _with_axis_row(header: _Header, rows: list[_Row]) -> tuple[_Header, list[_Row], str]:
     """Titles such as MATLAB's `Var2` only count the columns, and the first row under them may be the axis."""
-    rows = [
-        row._replace(cells=row.cells[: len(header.titles) - len(header.numbers)], width=_width(header, row))
-        for row in rows
-    ]
-    if rows and axes.is_count(header.axis):
-        words = [cell for cell in rows[0].cells if not is_blank(cell)]
-        numbers = [
-            cell.strip() for cell in re.split("[;\t]" if re.search("[;\t]", rows[0].numbers) else ",", rows[0].numbers)
-        ]
-        is_axis = all(AXIS.fullmatch(column_name(word)) for word in words) and rows[0].cells
-        if is_axis and axes.is_even(axis := _floats(numbers, header.separator)) and len(axis) == len(header.numbers):
+    if rows and rows[0].cells and axes.is_count(header.axis):
+        words, numbers = [cell for cell in rows[0].cells if not is_blank(cell)], _cells(rows[0].numbers)
+        axis = _floats(numbers, header.separator)
+        if (
+            all(AXIS.fullmatch(column_name(word)) for word in words)
+            and len(axis) == len(header.numbers)
+            and axes.is_even(axis)
+        ):
             return header._replace(line=rows[0].line, numbers=numbers, prefix=""), rows[1:], " ".join(words)
     return header, rows, ""
 
 
-def _width(header: _Header, row: _Row) -> int:
-    """How many cells a row has, without the empty ones that pad it."""
-    filled = len(row.cells) + len(header.numbers)
-    return filled if filled > len(header.titles) else min(row.width, len(header.titles))
-
-
 def _holds_spectra(path: Path, header: _Header, rows: list[_Row], notes: list[str], unit: str | None) -> bool:
     """Whether each row is a spectrum, and not the points of several at one wavelength, nor a row of a matrix."""
-    across = header.axis
     if sum(row.width >= header.stop for row in rows) * 2 <= len(rows) or any(map(is_unit, notes)):
         return False
     filled = [place for place in range(header.start) if any(row.cells[place] for row in rows)]
-    titles = [column_name(title) for title in header.titles[: header.start] + header.titles[header.stop :]]
+    titles = list(map(column_name, header.others))
     named = any(map(_NAMES_SPECTRA.fullmatch, titles))
-    if len(across) < axes.FEWEST_POINTS and not (named or (filled and axes.are_wavelengths(across))):
+    if len(header.numbers) < axes.FEWEST_POINTS and not (named or (filled and axes.are_wavelengths(header.axis))):
         return False
     if not filled:
-        first = _floats(
-            [header.numbers[0], *(re.split(r"[;\t]|,(?!.*[;\t])", row.numbers[:99])[0] for row in rows)], ""
-        )
-        if named or any(re.search(r"[^\W\d_eE]", cell) for cell in rows[-1].cells):
-            return True
-        is_axis = axes.is_ordered(across) and axes.is_even(across) and not header.prefix.strip("X")
-        steps = np.abs(np.diff(across))
-        return bool(
-            is_axis and steps[0] < 3 * np.median(steps) and not (axes.is_even(first) and axes.is_ordered(first))
-        )
-    title = titles[filled[-1]]
-    cells = [row.cells[filled[-1]] for row in rows]
-    down = _floats(list(filter(is_number, cells)), header.separator)
-    says = AXIS.fullmatch(title) or EXCITATION.fullmatch(title) or title == "pixel"
-    if 2 * len(down) <= len(cells):
-        return True
-    if len(filled) > 1 and not (says and all(COUNTER.fullmatch(titles[place]) for place in filled[:-1])):
-        return not AXIS.fullmatch(title) and not any(AXIS.fullmatch(titles[place]) for place in filled)
-    if says:  # unless it says what the first row is, above ids
-        return (
-            bool(AXIS.fullmatch(title))
-            and axes.is_count(down)
-            and axes.are_wavelengths(across)
-            and len(down) < len(across)
-        )
-    named = named or (
-        bool(_MAY_NAME_SPECTRA.fullmatch(title)) and (axes.is_consecutive(down) or not axes.is_even(down))
-    )
-    if header.prefix.strip("X") and not named:
-        return axes.is_count(down) and axes.are_wavelengths(across)
-    if (found := _lies_in_rows(down, across, named, unit)) is None:
-        raise axes.undecided(path, down, across)
+        return named or any(_LETTER.search(cell) for cell in rows[-1].cells) or _is_bare_axis(header, rows)
+    *earlier, title = (titles[place] for place in filled)
+    down = _floats([cell for row in rows if is_number(cell := row.cells[filled[-1]])], header.separator)
+    if 2 * len(down) <= len(rows):
+        return True  # the column is of text
+    if earlier and not (_says_axis(title) and all(map(COUNTER.fullmatch, earlier))):
+        return not any(map(AXIS.fullmatch, [*earlier, title]))
+    if (found := _names_rows(header, title, down, named, unit)) is None:
+        raise axes.undecided(path, down, header.axis)
     return found
 
 
-def _lies_in_rows(down: np.ndarray, across: np.ndarray, named: bool, unit: str | None) -> bool | None:
-    """Whether `across` is the axis, where one column of numbers is beside it. None if that cannot be told.
+def _is_bare_axis(header: _Header, rows: list[_Row]) -> bool:
+    """In a table of nothing but numbers, whether the first row is an axis and the first column is not."""
+    across, steps = header.axis, np.abs(np.diff(header.axis))
+    if header.prefix.strip("X") or not (axes.is_ordered(across) and axes.is_even(across)):
+        return False
+    down = _floats([header.numbers[0], *(_cells(row.numbers[:100])[0] for row in rows)], header.separator)
+    return bool(steps[0] < _JUMP * np.median(steps)) and not (axes.is_even(down) and axes.is_ordered(down))
 
-    `named` is whether a title says that the numbers name spectra. The title in a corner may mean either of the two.
-    """
-    if 2 * len(np.unique(down)) <= len(down) and not axes.are_wavelengths(down):
-        return True  # classes or subjects
-    if axes.is_count(across) and not axes.is_count(down) and (axes.is_even(down) or not named):
-        return None if named and axes.is_consecutive(down) else False
-    if named or (axes.is_count(down) and not axes.is_count(across)):
-        return True
-    if axes.is_count(down):
-        return None
-    wider, light_down, light_across = len(across) > len(down), axes.are_wavelengths(down), axes.are_wavelengths(across)
-    if light_down and light_across:
-        return unit not in (None, "nm") and wider
-    if len(down) > 1 and not axes.is_ordered(down) and not axes.is_even(down):
-        return True
-    if light_across:
-        return True if wider or down.max() < SHORTEST_NM else None
-    if light_down:
-        return False if not wider or across.max() < SHORTEST_NM else None
-    return wider if max(len(down), len(across)) >= 2 * min(len(down), len(across)) else None
+
+def _names_rows(header: _Header, title: str, down: np.ndarray, named: bool, unit: str | None) -> bool | None:
+    """Whether the one column of numbers beside the numbered ones only names their rows. None if it cannot be told."""
+    across = header.axis
+    counts_spectra = axes.is_count(down) and axes.are_wavelengths(across)
+    if _says_axis(title):  # above ids, it says what the first row is
+        return bool(AXIS.fullmatch(title)) and counts_spectra and len(down) < len(across)
+    if _MAY_NAME_SPECTRA.fullmatch(title) and (axes.is_consecutive(down) or not axes.is_even(down)):
+        named = True
+    if header.prefix.strip("X") and not named:  # such as S1 and S2, which are more often samples than points
+        return counts_spectra
+    return axes.lies_in_rows(down, across, named, unit)
+
+
+def _says_axis(title: str) -> bool:
+    return bool(AXIS.fullmatch(title) or EXCITATION.fullmatch(title)) or title == "pixel"
+
+
+def _cells(numbers: str) -> list[str]:
+    """A row's `numbers`, split. A comma is a decimal mark where anything else stands between them."""
+    return [cell.strip() for cell in numbers.split(next((mark for mark in "\t;" if mark in numbers), ","))]
 
 
 def _check_titles(path: Path, header: _Header, others: list[str]) -> None:
