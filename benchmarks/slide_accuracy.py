@@ -45,6 +45,20 @@ def pap_detection(fields, device):
     record("Pap fields: objects found at IoU 0.7", found_share, "%", at_least=87, note=f"{len(overlaps)} objects")
 
 
+def pap_nuclei(fields):
+    """Of the whole objects that hold one outlined cell. Some cells have two nuclei, or a leukocyte on them."""
+    counts = []
+    for path, _, cells in fields:
+        result = slide.analyze(path, pixel_um=PAP_PIXEL_UM)
+        found = slide.label_region(result, 0, cells.shape[1], 0, cells.shape[2])
+        held = np.bincount([np.bincount(found[cell]).argmax() for cell in cells], minlength=found.max() + 1)
+        counts += result.objects["nucleus_count"][
+            (held[result.objects["id"]] == 1) & ~result.objects["at_border"]
+        ].tolist()
+    share = 100 * np.mean(np.round(counts) == 1)
+    record("Pap fields: isolated cells with one nucleus", share, "%", at_least=95, note=f"{len(counts)} cells")
+
+
 def pap_study(fields, folder, with_cut):
     """Our own outlines as a study. An object is suitable if it holds one outlined cell, and unknown if none."""
     folder.mkdir()
@@ -124,6 +138,7 @@ def main():
         if options.data:
             fields = list(pap_fields(options.data / "slide" / "pap_outlined"))
             pap_detection(fields, choose(options.device).device)
+            pap_nuclei(fields)
             pap_isolation(fields, Path(scratch), options.device)
             herlev(options.data / "slide" / "herlev_features.csv", 1 if options.quick else 3)
         simulated(Path(scratch), options)

@@ -12,7 +12,7 @@ RIPPLE, EDGE, SMALLEST = 6, 12, 150
 
 
 def _textures(grey, gabor, labels):
-    """Per object, on the host: no library batches co-occurrence tables."""
+    """Kurtosis, energy, entropy and Gabor variance, an object at a time, as scikit-image does them."""
     from scipy import ndimage
     from skimage.feature import graycomatrix, graycoprops
 
@@ -26,6 +26,27 @@ def _textures(grey, gabor, labels):
         texture = [graycoprops(table, name).mean() for name in ("energy", "entropy")]
         rows.append([kurtosis, *texture, gabor[box][inside].var()])
     return np.array(rows)
+
+
+def _batched_textures(grey, gabor, labels, xp):
+    """The same for all objects at once, by counting, so that nothing leaves a GPU."""
+    count, inside = int(labels.max()), labels > 0
+    owner = labels[inside] - 1
+    areas = xp.bincount(owner)
+
+    def moment(image, power):
+        values = image[inside].astype(float)
+        return xp.bincount(owner, (values - (xp.bincount(owner, values) / areas)[owner]) ** power) / areas
+
+    levels, textures = (grey // 8).astype(np.int32), 0
+    for first, second in ((np.s_[:, :-1], np.s_[:, 1:]), (np.s_[:-1], np.s_[1:])):
+        paired = inside[first] & (labels[first] == labels[second])
+        cells = ((labels[first][paired] - 1) * 32 + levels[first][paired]) * 32 + levels[second][paired]
+        table = xp.bincount(cells, minlength=count * 1024).reshape(count, 32, 32)
+        shares = (table + table.transpose(0, 2, 1)) / (2 * table.sum(axis=(1, 2), keepdims=True))
+        entropy = -(shares * xp.log(xp.maximum(shares, 1e-30))).sum(axis=(1, 2))
+        textures = textures + xp.stack([xp.sqrt((shares**2).sum(axis=(1, 2))), entropy], axis=1) / 2
+    return xp.column_stack([moment(grey, 4) / moment(grey, 2) ** 2, textures, moment(gabor, 2)])
 
 
 def opencv_and_simpleitk(image):
@@ -56,20 +77,26 @@ def scikit_image(image):
     import skimage
     from scipy import ndimage
 
-    return _skimage_chain(image, np, ndimage, skimage, np.asarray, {})
+    grey, gabor, labels = _skimage_chain(image, np, ndimage, skimage, {})
+    return skimage.measure.regionprops_table(labels, grey, PROPERTIES), _textures(grey, gabor, labels)
 
 
 def cucim(image):
-    """From the host, like gpupath's own run."""
+    """From the host, like gpupath's own run, and with no loop over objects.
+
+    So it is spared solidity and perimeter, for which cuCIM would take objects one at a time.
+    """
     import cupy
     from cucim import skimage
     from cucim.skimage import filters, measure, morphology, transform  # noqa: F401
     from cupyx.scipy import ndimage
 
-    return _skimage_chain(cupy.asarray(image), cupy, ndimage, skimage, cupy.asnumpy, {"reconstruct_on_cpu": False})
+    grey, gabor, labels = _skimage_chain(cupy.asarray(image), cupy, ndimage, skimage, {"reconstruct_on_cpu": False})
+    batched = [name for name in PROPERTIES if name not in ("solidity", "perimeter")]
+    return measure.regionprops_table(labels, grey, batched), _batched_textures(grey, gabor, labels, cupy).get()
 
 
-def _skimage_chain(image, xp, ndimage, skimage, to_host, on_device):
+def _skimage_chain(image, xp, ndimage, skimage, on_device):
     morphology = skimage.morphology
     grey = skimage.transform.rescale(image.mean(axis=2, dtype=np.float32), 0.5, order=3, clip=False)
     flat = morphology.reconstruction(grey - RIPPLE, grey, **on_device)
@@ -79,5 +106,4 @@ def _skimage_chain(image, xp, ndimage, skimage, to_host, on_device):
     mask = ndimage.binary_opening(ndimage.binary_fill_holes(ndimage.binary_closing(edges, disc)), disc)
     labels = skimage.measure.label(morphology.remove_small_objects(mask, max_size=SMALLEST))
     gabor = sum(xp.hypot(*skimage.filters.gabor(grey, 0.25, angle, sigma_x=1.7, sigma_y=1.7)) for angle in ANGLES)
-    table = skimage.measure.regionprops_table(labels, grey, PROPERTIES)
-    return table, _textures(to_host(grey.clip(0, 255).astype(np.uint8)), to_host(gabor), to_host(labels))
+    return grey.clip(0, 255).astype(np.uint8), gabor, labels

@@ -63,11 +63,13 @@ def on_gpu(tiles, gpu, side, folder, seed):
         taken = seconds(lambda: slide.analyze(scan, model, "cuda", pixel_um=PIXEL_UM), 3, on=gpu)
         return side**2 * np.prod(TILE) / 1e9 / taken
 
-    record("GPU, tiles in pinned memory to a ranked list", rate(side), "GP/s", at_least=1, note=f"{side**2} tiles")
+    note = f"{side**2} tiles that abut, so none is registered"
+    record("GPU, tiles in pinned memory to a ranked list", rate(side), "GP/s", at_least=1, note=note)
     image = joined(tiles)
-    peer = image[..., 0].size / 1e9 / seconds(lambda: slide_peers.cucim(image), 3, on=gpu)
-    note = f"{peer:.3f} GP/s, both on {len(tiles) ** 2} tiles"
-    record("  over the chain in stock cuCIM calls", rate(len(tiles)) / peer, "x", at_least=3, note=note)
+    ours = seconds(lambda: slide.analyze(image, model, "cuda", pixel_um=PIXEL_UM), 3, on=gpu)
+    peer = seconds(lambda: slide_peers.cucim(image), 3, on=gpu)
+    note = f"{image[..., 0].size / 1e9 / peer:.3f} GP/s; both start from one array in ordinary memory"
+    record("  over the chain in stock cuCIM calls", peer / ours, "x", at_least=3, note=note)
 
 
 def write_slide(tiles, folder, rows, columns):

@@ -24,9 +24,16 @@ from gpupath.slide.settings import NAME, Choices, Facts, PerSpecimen, Settings
 
 @takes(settings=Settings, facts=Facts, choices=Choices)
 def analyze(source: Any, model: ModelLike | None = None, device: str = "auto", **options: Any) -> Result:
-    """Find and measure the objects of anything that `read` takes. With a model, rank them and choose the best cells.
+    """Find and measure a slide's objects. With a model, rank them and choose the best cells.
 
-    Options are `Settings` and `Facts`.
+    Args:
+        source: Anything that `read` takes: a folder of tiles, an image file, a recording, an array, or `Tiles`.
+        model: From `train`, or its file. With none, all 100 features are measured and no cell is chosen.
+        device: `auto`, `cpu` or `cuda`.
+
+    Example:
+        >>> result = slide.analyze("scans/patient7", "model.h5", best=20)
+        >>> result.verdict.label, result.cells[["stage_x_um", "stage_y_um"]]
     """
     run = Analysis(NAME, Settings, PerSpecimen, model, device, options)
     selector = Selector.of(run.model) if run.model else None

@@ -75,9 +75,18 @@ def match(result: Result, outlines: Sequence[Outline]) -> np.ndarray:
 
 
 def label_objects(result: Result, marked: Outlines) -> pd.DataFrame:
-    """A row an outline: `name`, `suitable`, `found`, and the columns of its object, which are NaN if it has none.
+    """Join outlines that have classes to a result's objects, as a table for `fit`.
 
-    If the outlines are complete, each whole object that none of them touches is added as unsuitable.
+    Args:
+        result: Of `analyze`.
+        marked: Outlines in the slide-map's pixels. If they are complete, each whole object that none of them touches
+            is added as unsuitable.
+
+    Returns:
+        A row an outline: `name`, `suitable`, `found`, and the columns of its object, which are NaN if it has none.
+
+    Example:
+        >>> table = slide.label_objects(result, gpupath.io.annotations.read_outlines("patient7.geojson"))
     """
     ids, touched = _overlay(result, marked.outlines)
     rows = [
@@ -98,11 +107,10 @@ def label_objects(result: Result, marked: Outlines) -> pd.DataFrame:
 def _overlay(result: Result, outlines: Sequence[Outline]) -> tuple[np.ndarray, np.ndarray]:
     """Each outline's object, and whether each object is touched by any outline."""
     masks, factor = masks_of(result)
-    shape = int(result.features["height_px"]), int(result.features["width_px"])
     numbers, areas = np.arange(1, len(masks) + 1), masks.areas * factor**2
     ids, touched = np.zeros(len(outlines), int), np.zeros(len(masks), bool)
     for index, outline in enumerate(outlines):
-        (ys, xs), inside = outline.mask(shape)
+        (ys, xs), inside = outline.mask(result.shape)
         under = label_image(masks, numbers, factor, (ys.start, ys.stop, xs.start, xs.stop), CPU)[inside]
         shared = np.bincount(under, minlength=len(masks) + 1)[1:]
         ids[index] = numbers[shared > LEAST_IOU * (areas + len(under) - shared)].sum()

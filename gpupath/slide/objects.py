@@ -20,9 +20,17 @@ from gpupath.slide.settings import Settings
 
 @takes(settings=Settings)
 def detect_objects(image: Array, *, pixel_um: float, **settings: Any) -> Array:
-    """The objects of a grey (y, x) or RGB (y, x, 3) image: int32 labels (y, x), from 1 in raster order.
+    """Find the objects of one image. Cells that overlap are one object.
 
-    Cells that overlap are one object. Keywords are `Settings`.
+    Args:
+        image: Grey (y, x) or RGB (y, x, 3), from NumPy or CuPy, with objects darker than the glass.
+        pixel_um: The size of a pixel on the slide.
+
+    Returns:
+        int32 labels (y, x) on the image's device, from 1 in raster order.
+
+    Example:
+        >>> labels = slide.detect_objects(image, pixel_um=0.5)
     """
     on, slide_map = device.of(image), read(image, pixel_um=pixel_um)
     detector = BlockDetector(slide_map, Settings.parse(settings), on)
@@ -41,9 +49,19 @@ def detect_objects(image: Array, *, pixel_um: float, **settings: Any) -> Array:
 def measure_objects(
     image: Array, labels: Array, *, pixel_um: float, features: Sequence[str] = FEATURES, **settings: Any
 ) -> pd.DataFrame:
-    """A row for each non-zero value of the integer `labels` (y, x): its `id`, and 100 features or those named.
+    """Measure labelled objects. A feature is NaN where an object is too small or too even to have it.
 
-    A feature is NaN where an object is too small or too even to have it. Keywords are `Settings`.
+    Args:
+        image: Grey (y, x) or RGB (y, x, 3), from NumPy or CuPy.
+        labels: Integers (y, x), with 0 for the glass: from `detect_objects`, or your own.
+        pixel_um: The size of a pixel on the slide.
+        features: Those of `FEATURES` that are wanted.
+
+    Returns:
+        A row for each label: its `id`, and the features.
+
+    Example:
+        >>> slide.measure_objects(image, labels, pixel_um=0.5, features=["area_um2", "solidity"])
     """
     check_names(features)
     on, slide_map = device.of(image), read(image, pixel_um=pixel_um)

@@ -133,7 +133,15 @@ def masks_of(result: Result) -> tuple[Masks, int]:
 
 
 def outlines(result: Result, ids: Iterable[int] | None = None) -> dict[int, Outline]:
-    """Each object's outline in the slide-map's pixels, by id; or those of `ids`."""
+    """Each object's outline, by id. Its rings are (n, 2) arrays of y and x in the slide-map's pixels.
+
+    Args:
+        result: Of `analyze`.
+        ids: The objects that are wanted; by default, all.
+
+    Example:
+        >>> ring = slide.outlines(result, [17])[17].polygons[0][0]
+    """
     masks, factor = masks_of(result)
     traced = {}
     for number in result.objects["id"] if ids is None else ids:
@@ -147,13 +155,21 @@ def outlines(result: Result, ids: Iterable[int] | None = None) -> dict[int, Outl
 
 
 def label_region(result: Result, y0: int, y1: int, x0: int, x1: int) -> np.ndarray:
-    """The objects' ids in this part of the slide-map, as an int32 image."""
+    """The objects' ids in the rows `y0` to `y1` and columns `x0` to `x1` of the slide-map: int32 (y, x), 0 for none.
+
+    Example:
+        >>> labels = slide.label_region(result, 0, 1000, 500, 1500)
+    """
     masks, factor = masks_of(result)
     return label_image(masks, np.arange(1, len(masks) + 1), factor, (y0, y1, x0, x1), CPU)
 
 
 def reopen(result: Result) -> SlideMap:
-    """The slide-map that a result was made from, if its files are still there and the same."""
+    """The slide-map that a result was made from, if its files are still there and the same.
+
+    Example:
+        >>> pixels = slide.reopen(result).region(0, 1000, 500, 1500)
+    """
     if not result.provenance["input"]:
         raise Error("The result was made from pixels in memory, so there is no slide-map to reopen.")
     slide_map = reading.read(result.provenance["input"], **result.facts)

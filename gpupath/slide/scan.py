@@ -42,10 +42,22 @@ def plan_scan(
     overlap: float = 0.0,
     serpentine: bool = True,
 ) -> np.ndarray:
-    """The stage positions, (n, 2) as y and x, whose tiles cover the rectangle between two corners with no gap.
+    """The stage positions whose tiles cover a rectangle with no gap. The scan is centred on the rectangle.
 
-    A position is that of a tile's centre. The scan starts at `corner_um` and is centred on the rectangle.
-    `tile_shape` is in pixels along the stage's y and x, and `overlap` is the least share that neighbours repeat.
+    Args:
+        corner_um: The stage's y and x at the corner where the scan starts.
+        opposite_um: Those at the opposite corner.
+        pixel_um: The size of a pixel on the slide.
+        tile_shape: In pixels along the stage's y and x.
+        overlap: The least share of a tile that its neighbours repeat.
+        serpentine: Scan every second row backwards.
+
+    Returns:
+        (n, 2): the y and x of each tile's centre, in microns, in the order of the scan.
+
+    Example:
+        >>> slide.plan_scan((0, 0), (4000, 6000), pixel_um=0.5, overlap=0.1).shape
+        (99, 2)
     """
     corners = [np.asarray(corner, float) for corner in (corner_um, opposite_um)]
     if any(corner.shape != (2,) or not np.isfinite(corner).all() for corner in corners):

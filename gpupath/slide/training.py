@@ -32,9 +32,15 @@ from gpupath.slide.settings import CLASSES, NAME, Choices, Facts, PerSpecimen, S
 def train(
     study: PathLike | Sequence[Row], device: str = "auto", measure: Measure | None = None, **options: Any
 ) -> Model:
-    """Learn which objects are suitable cells from each row's `annotations`, and validate on held-out subjects.
+    """Learn which objects are suitable cells from outlined slides, and validate on held-out subjects.
 
-    Options are `Settings`, `Facts` and `Training`.
+    Args:
+        study: A manifest with `path`, `subject` and `annotations` (GeoJSON outlines with classes), or its rows.
+        device: `auto`, `cpu` or `cuda`.
+        measure: Analyses the slides, for instance on a cluster. By default they are analysed in this process.
+
+    Example:
+        >>> slide.train("study/manifest.csv", max_features=10).save("model.h5")
     """
     given_settings, facts, given_training = split(options, Settings, PerSpecimen, Training)
     settings, training = Settings.parse(given_settings), Training.parse(given_training)
@@ -90,7 +96,14 @@ def evaluate(
 ) -> Validation:
     """Test a model on the outlined objects of new subjects. One that is not detected counts as wrong.
 
-    Options are `Facts` and `row_subjects`.
+    Args:
+        study: A manifest like that of `train`, with none of the model's subjects.
+        model: From `train`, or its file.
+        device: `auto`, `cpu` or `cuda`.
+        measure: As for `train`.
+
+    Example:
+        >>> slide.evaluate("new/manifest.csv", "model.h5").balanced_accuracy
     """
     facts, grouping = split(options, PerSpecimen, Grouping)
     model = open_model(model, NAME)

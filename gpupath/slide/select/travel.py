@@ -6,9 +6,16 @@ _MOST_PASSES = 50
 
 
 def travel_order(points_um: np.ndarray) -> np.ndarray:
-    """Indices that visit (n, 2) points along a short open path: nearest neighbours first, then 2-opt.
+    """Indices that visit points along a short open path: nearest neighbours first, then 2-opt.
 
     The path starts at whichever of its ends comes first among the points.
+
+    Args:
+        points_um: (n, 2).
+
+    Example:
+        >>> slide.travel_order([[0, 0], [0, 20], [0, 10]]).tolist()
+        [0, 2, 1]
     """
     points = np.asarray(points_um, float).reshape(-1, 2) @ (1, 1j)
     if len(points) < 3:

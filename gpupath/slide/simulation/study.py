@@ -23,9 +23,15 @@ from gpupath.slide.simulation.scanning import simulated_slide
 
 @takes(simulation=Simulation)
 def simulate(folder: PathLike, **options: Any) -> Path:
-    """Write a simulated study into a new folder, and give its manifest. Options are `Simulation`.
+    """Write a simulated study, and give its manifest.
 
     Each slide is a folder of tiles with `positions.csv` and a blank, and a GeoJSON of its objects' true outlines.
+
+    Args:
+        folder: A new or empty folder.
+
+    Example:
+        >>> model = slide.train(slide.simulate("study", subjects=5, objects=60))
     """
     simulation = Simulation.parse(options)
     root = new_folder(folder)

@@ -64,14 +64,24 @@ class Support(NamedTuple):
         return self.misfits > (3 * self.fits + 5 if self.abutting else max(self.fits, 2))
 
 
-def support(tiles: TileCache, corners: np.ndarray, most: int = _PAIRS_AN_AXIS) -> Support:
-    """Compare some of the neighbours that these corners make: at `most` so many along each axis."""
+def support(
+    tiles: TileCache,
+    corners: np.ndarray,
+    most: int = _PAIRS_AN_AXIS,
+    known: Mapping[tuple[int, int], Match] | None = None,
+) -> Support:
+    """Compare some of the neighbours that these corners make: at `most` so many along each axis.
+
+    `known` has the comparisons that registration has already made at these corners.
+    """
     pairs, axes = _sample(corners, tiles.shape, most)
     offsets = corners[pairs[:, 1]] - corners[pairs[:, 0]]
     abutting = overlap_px(offsets, tiles.shape) < LEAST_OVERLAP_PX
 
     def compare(index: int) -> Match:
         first, second = pairs[index]
+        if known and (first, second) in known:
+            return known[first, second]
         return (match_seam if abutting[index] else match)(tiles[first], tiles[second], offsets[index])
 
     matches = CPU.map(compare, range(len(pairs)))

@@ -1,6 +1,7 @@
 """From the stage's positions to where the tiles really lie."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from gpupath.device import CPU
 from gpupath.errors import Error
 from gpupath.slide.scan import Convention
 from gpupath.slide.stitch import conventions
-from gpupath.slide.stitch.matching import LEAST_OVERLAP_PX, match, neighbours, overlap_px
+from gpupath.slide.stitch.matching import LEAST_OVERLAP_PX, Match, match, neighbours, overlap_px
 from gpupath.slide.stitch.tiles import Images, TileCache
 
 _MOST_DISCORD_PX = 1.0
@@ -30,6 +31,8 @@ class Registration:
     """The stage's corners after the drift."""
     unfitted: int = 0
     """Pairs of neighbours that show different things, or nothing."""
+    matches: Mapping[tuple[int, int], Match] = field(default_factory=dict)
+    """Of each pair of tiles that was compared."""
 
     @classmethod
     def at_stage(cls, corners: np.ndarray) -> "Registration":
@@ -41,16 +44,27 @@ class Registration:
 
 
 def register_tiles(tiles: Images, positions_px: np.ndarray) -> pd.DataFrame:
-    """Refine the (n, 2) positions, y and x, of overlapping grey or RGB tiles of one shape.
+    """Refine the positions of overlapping tiles. Flipped or swapped axes are an error.
 
-    Gives a row a tile: `y_px`, `x_px`, `registered` and `status`. The tiles of each connected group keep their mean
-    position, and a tile that matches nothing stays where the stage put it. Flipped or swapped axes are an error.
+    The tiles of each connected group keep their mean position, and one that matches nothing stays where it was.
+
+    Args:
+        tiles: Grey or RGB images of one shape.
+        positions_px: (n, 2): each tile's first corner, as y down the image and x across it.
+
+    Returns:
+        A row a tile: `y_px`, `x_px`, `registered` and `status`.
+
+    Example:
+        >>> slide.register_tiles([left, right], [[0, 0], [0, 1152]])
     """
     corners = check_positions(positions_px, len(tiles), "positions_px")
     cache = TileCache(tiles, [f"Tile {index}" for index in range(len(tiles))], hashed=False)
     found = register(cache, corners)
     layouts = conventions.of_axes(corners, Convention())
-    if found.unfitted and (cause := conventions.likely_cause(cache, conventions.support(cache, corners), layouts)):
+    if found.unfitted and (
+        cause := conventions.likely_cause(cache, conventions.support(cache, corners, known=found.matches), layouts)
+    ):
         raise Error(
             f"The tiles do not fit together at these positions. They do if {cause}. Correct positions_px, whose y "
             "runs down the image and x across it; or give `read` the tiles and that option."
@@ -73,7 +87,8 @@ def register(tiles: TileCache, corners: np.ndarray, refine: bool = True) -> Regi
     status[pairs] = "stage"
     pairs = pairs[refine & (overlap_px(corners[pairs[:, 1]] - corners[pairs[:, 0]], tiles.shape) >= LEAST_OVERLAP_PX)]
     matches = CPU.map(lambda pair: match(tiles[pair[0]], tiles[pair[1]], corners[pair[1]] - corners[pair[0]]), pairs)
-    fits, telling = (np.array([each[field] for each in matches], bool) for field in (0, 1))
+    fits, telling = (np.array([each[part] for each in matches], bool) for part in (0, 1))
+    compared = {(first, second): each for (first, second), each in zip(pairs.tolist(), matches, strict=True)}
     misfits, unfitted = pairs[telling & ~fits], int((~fits).sum())
     tried, fitted, failed = (
         np.bincount(each.ravel(), minlength=len(corners)) for each in (pairs, pairs[fits], misfits)
@@ -84,16 +99,16 @@ def register(tiles: TileCache, corners: np.ndarray, refine: bool = True) -> Regi
     status[unmatched] = "unmatched"
     fits &= ~unmatched[pairs].any(axis=1)
     if not fits.any():
-        return Registration(corners, status, np.eye(2), corners, unfitted)
+        return Registration(corners, status, np.eye(2), corners, unfitted, compared)
 
-    offsets, leads = (np.array([each[field] for each in matches])[fits] for field in (2, 3))
+    offsets, leads = (np.array([each[part] for each in matches])[fits] for part in (2, 3))
     pairs = pairs[fits]
     kept = _concordant(corners, pairs, offsets, (leads - 1) ** 2)
     pairs, offsets, weights = pairs[kept], offsets[kept], (leads[kept] - 1) ** 2
     drift = _drift(corners, pairs, offsets)
     expected = (corners - corners.mean(axis=0)) @ (drift - np.eye(2)) + corners
     status[pairs] = "registered"
-    return Registration(_solve(expected, pairs, offsets, weights), status, drift, expected, unfitted)
+    return Registration(_solve(expected, pairs, offsets, weights), status, drift, expected, unfitted, compared)
 
 
 def _solve(corners: np.ndarray, pairs: np.ndarray, offsets: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -76,7 +76,8 @@ def _from_blank(blank: np.ndarray) -> np.ndarray:
     typical = np.median(flat[::8, ::8], axis=(0, 1))
     if (typical <= 0).any() or (flat[::8, ::8] < _DIMMEST * typical).mean() > 0.1:
         raise Error("The blank is dark. It must be an image of bare glass, with the lamp on.")
-    return np.maximum(flat / np.tile(typical, (blank.shape[1], 1)), _DIMMEST)
+    flat /= np.tile(typical, (blank.shape[1], 1))
+    return np.maximum(flat, _DIMMEST, out=flat)
 
 
 def _from_background(samples: Sequence[np.ndarray], step: int, shape: tuple[int, int]) -> np.ndarray | None:

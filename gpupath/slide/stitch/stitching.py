@@ -59,7 +59,7 @@ def stitch(
 
     def find_doubts() -> Doubts:
         support, other_axes = (
-            conventions.support(cache, nominal),
+            conventions.support(cache, nominal, known=found.matches),
             list(conventions.of_axes(stage_um / pixel_um, facts.convention)),
         )
         failures = _failures(cache, nominal, support, layouts or other_axes, table)

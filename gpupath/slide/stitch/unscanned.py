@@ -62,10 +62,12 @@ def find_fill(piece: Array, background: np.ndarray | None = None) -> np.ndarray:
 
 def _even_colours(piece: Array, background: np.ndarray | None) -> list[np.ndarray]:
     """The commonest colours, other than those of glass, that some stretch of a row or a column has throughout."""
-    last_row, last_column = piece[-1:, ::_STEP], piece[::_STEP, -1:]
     sample = sparse(piece)
+    directions = [sample, sample.swapaxes(0, 1)]
+    if background is not None:  # a sliver at the far edges does not matter until the glass has been found
+        directions += [to_host(piece[-1:, ::_STEP]), to_host(piece[::_STEP, -1:]).swapaxes(0, 1)]
     found = []
-    for lines in (sample, sample.swapaxes(0, 1), to_host(last_row), to_host(last_column).swapaxes(0, 1)):
+    for lines in directions:
         # Comparing a channel at a time is many times faster than reducing over so short an axis.
         same = np.logical_and.reduce([each[:, 1:] == each[:, :-1] for each in np.moveaxis(lines, 2, 0)])
         for _ in range(_LEAST_PX // _STEP - 2):
@@ -77,7 +79,17 @@ def _even_colours(piece: Array, background: np.ndarray | None) -> list[np.ndarra
     even = even[:: len(even) // 256 + 1]
     colours, counts = np.unique(even, axis=0, return_counts=True)
     commonest = [colours[index] for index in np.argsort(-counts)[:_COLOURS] if counts[index] > 1]
-    return [each for each in commonest if not _encloses_an_object(_within(sample, each, 0), _STEP)]
+    return [each for each in commonest if _stands_out(sample, each)]
+
+
+def _stands_out(sample: np.ndarray, colour: np.ndarray) -> bool:
+    """Whether, going by a sparse sample, ground of this colour differs from what is around it and holds no object."""
+    import cv2
+
+    mask = _within(sample, colour, 0)
+    around = cv2.dilate(mask, np.ones((5, 5), np.uint8)) & ~mask
+    differing = around & ~_within(sample, colour, _DISTINCT * np.abs(colour).max())
+    return 3 * np.count_nonzero(differing) >= np.count_nonzero(around) and not _encloses_an_object(mask, _STEP)
 
 
 def _within(pixels: np.ndarray, colour: np.ndarray, tolerance: float) -> np.ndarray:
