@@ -115,9 +115,16 @@ def analyze(
     best: int = 30,
     min_cells: int = 10,
 ) -> gpupath.slide.results.Result:
-    """Find and measure the objects of anything that `read` takes. With a model, rank them and choose the best cells.
+    """Find and measure a slide's objects. With a model, rank them and choose the best cells.
 
-    Options are `Settings` and `Facts`."""
+    Args:
+        source: Anything that `read` takes: a folder of tiles, an image file, a recording, an array, or `Tiles`.
+        model: From `train`, or its file. With none, all 100 features are measured and no cell is chosen.
+        device: `auto`, `cpu` or `cuda`.
+
+    Example:
+        >>> result = slide.analyze("scans/patient7", "model.h5", best=20)
+        >>> result.verdict.label, result.cells[["stage_x_um", "stage_y_um"]]"""
 
 def detect_objects(
     image: numpy.typing.NDArray[typing.Any],
@@ -130,9 +137,17 @@ def detect_objects(
     largest_um: float = 400.0,
     block_px: int = 1024,
 ) -> numpy.typing.NDArray[typing.Any]:
-    """The objects of a grey (y, x) or RGB (y, x, 3) image: int32 labels (y, x), from 1 in raster order.
+    """Find the objects of one image. Cells that overlap are one object.
 
-    Cells that overlap are one object. Keywords are `Settings`."""
+    Args:
+        image: Grey (y, x) or RGB (y, x, 3), from NumPy or CuPy, with objects darker than the glass.
+        pixel_um: The size of a pixel on the slide.
+
+    Returns:
+        int32 labels (y, x) on the image's device, from 1 in raster order.
+
+    Example:
+        >>> labels = slide.detect_objects(image, pixel_um=0.5)"""
 
 def evaluate(
     study: str | os.PathLike[str] | collections.abc.Sequence[gpupath.io.manifest.Row],
@@ -174,7 +189,14 @@ def evaluate(
 ) -> gpupath.records.validation.Validation:
     """Test a model on the outlined objects of new subjects. One that is not detected counts as wrong.
 
-    Options are `Facts` and `row_subjects`."""
+    Args:
+        study: A manifest like that of `train`, with none of the model's subjects.
+        model: From `train`, or its file.
+        device: `auto`, `cpu` or `cuda`.
+        measure: As for `train`.
+
+    Example:
+        >>> slide.evaluate("new/manifest.csv", "model.h5").balanced_accuracy"""
 
 def measure_objects(
     image: numpy.typing.NDArray[typing.Any],
@@ -290,9 +312,19 @@ def measure_objects(
     largest_um: float = 400.0,
     block_px: int = 1024,
 ) -> pandas.DataFrame:
-    """A row for each non-zero value of the integer `labels` (y, x): its `id`, and 100 features or those named.
+    """Measure labelled objects. A feature is NaN where an object is too small or too even to have it.
 
-    A feature is NaN where an object is too small or too even to have it. Keywords are `Settings`."""
+    Args:
+        image: Grey (y, x) or RGB (y, x, 3), from NumPy or CuPy.
+        labels: Integers (y, x), with 0 for the glass: from `detect_objects`, or your own.
+        pixel_um: The size of a pixel on the slide.
+        features: Those of `FEATURES` that are wanted.
+
+    Returns:
+        A row for each label: its `id`, and the features.
+
+    Example:
+        >>> slide.measure_objects(image, labels, pixel_um=0.5, features=["area_um2", "solidity"])"""
 
 def read(
     source: typing.Any,
@@ -335,9 +367,15 @@ def simulate(
     overlap: float = 0.1,
     stage_error_um: float = 2.0,
 ) -> pathlib.Path:
-    """Write a simulated study into a new folder, and give its manifest. Options are `Simulation`.
+    """Write a simulated study, and give its manifest.
 
-    Each slide is a folder of tiles with `positions.csv` and a blank, and a GeoJSON of its objects' true outlines."""
+    Each slide is a folder of tiles with `positions.csv` and a blank, and a GeoJSON of its objects' true outlines.
+
+    Args:
+        folder: A new or empty folder.
+
+    Example:
+        >>> model = slide.train(slide.simulate("study", subjects=5, objects=60))"""
 
 def train(
     study: str | os.PathLike[str] | collections.abc.Sequence[gpupath.io.manifest.Row],
@@ -385,6 +423,12 @@ def train(
     folds: int = 5,
     comparisons: bool = True,
 ) -> gpupath.records.model.Model:
-    """Learn which objects are suitable cells from each row's `annotations`, and validate on held-out subjects.
+    """Learn which objects are suitable cells from outlined slides, and validate on held-out subjects.
 
-    Options are `Settings`, `Facts` and `Training`."""
+    Args:
+        study: A manifest with `path`, `subject` and `annotations` (GeoJSON outlines with classes), or its rows.
+        device: `auto`, `cpu` or `cuda`.
+        measure: Analyses the slides, for instance on a cluster. By default they are analysed in this process.
+
+    Example:
+        >>> slide.train("study/manifest.csv", max_features=10).save("model.h5")"""

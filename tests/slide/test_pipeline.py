@@ -150,7 +150,7 @@ def test_the_position_list_can_carry_an_offset_and_a_focus(result, tmp_path):
 
 def test_an_image_gives_positions_only_with_its_origin_and_axes(result, model, tmp_path):
     image = slide.reopen(result).region(0, result.shape[0], 0, result.shape[1])
-    for facts, cause in [({"flip_x": False}, "--origin-um"), ({"origin_um": (0, 0)}, "--no-flip-x")]:
+    for facts, cause in [({"flip_x": False}, "--origin-um"), ({"origin_um": (0, 0)}, "--flip-x=false")]:
         bare = slide.analyze(image, model, pixel_um=1, min_cells=5, **facts)
         assert bare.verdict.label == "adequate"
         assert bare.objects["stage_x_um"].isna().all()

@@ -72,7 +72,7 @@ def _from_blank(blank: np.ndarray) -> np.ndarray:
     """Smoothed just enough to add no noise, so that dust on the optics is divided out too."""
     import cv2
 
-    flat = cv2.blur(blank.astype(np.float32), (5, 5)).reshape(blank.shape)
+    flat: np.ndarray = cv2.blur(blank.astype(np.float32), (5, 5)).reshape(blank.shape)
     typical = np.median(flat[::8, ::8], axis=(0, 1))
     if (typical <= 0).any() or (flat[::8, ::8] < _DIMMEST * typical).mean() > 0.1:
         raise Error("The blank is dark. It must be an image of bare glass, with the lamp on.")

@@ -21,8 +21,8 @@ from gpupath.slide.stitch.slidemap import Doubts, SlideMap
 from gpupath.slide.stitch.tiles import TileCache, Tiles, as_pixels, describe
 
 NO_AXES = (
-    "the stage's axes are not known, and the images do not show them: give --no-flip-x (flip_x=False) if stage x grows "
-    "to the right of the image and stage y downwards, or else --flip-x, --flip-y or --swap-axes"
+    "the stage's axes are not known, and the images do not show them: give --flip-x=false (flip_x=False) if stage x "
+    "grows to the right of the image and stage y downwards, or else --flip-x, --flip-y or --swap-axes"
 )
 _NO_ORIGIN = "the image's place on the stage is not known: give --origin-um Y X (origin_um=) for its first corner"
 
@@ -133,7 +133,7 @@ def _off_stage(facts: Facts) -> list[str]:
 
 def _scanned_pieces(cache: TileCache) -> list[Array]:
     """A few pieces from all over an image, in which to find the glass. Those of one colour are passed over."""
-    count, looked_at = shading.SAMPLED_TILES, set()
+    count, looked_at = shading.SAMPLED_TILES, set[int]()
     found: list[Array] = []
     while not found and len(looked_at) < len(cache):
         indices = [index for index in conventions.spread(len(cache), count).tolist() if index not in looked_at]

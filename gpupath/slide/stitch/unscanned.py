@@ -44,7 +44,7 @@ def is_photograph(pieces: Sequence[Array]) -> bool:
     import cv2
 
     changes = (np.diff(sample, axis=1, append=sample[:, -1:]).any(axis=2) for sample in map(sparse, pieces))
-    return any(cv2.blur(each.astype(np.float32), (7, 7)).max() > 0.7 for each in changes)
+    return any(cv2.blur(np.asarray(each, np.float32), (7, 7)).max() > 0.7 for each in changes)
 
 
 def find_fill(piece: Array, background: np.ndarray | None = None) -> np.ndarray:
@@ -89,14 +89,15 @@ def _stands_out(sample: np.ndarray, colour: np.ndarray) -> bool:
     mask = _within(sample, colour, 0)
     around = cv2.dilate(mask, np.ones((5, 5), np.uint8)) & ~mask
     differing = around & ~_within(sample, colour, _DISTINCT * np.abs(colour).max())
-    return 3 * np.count_nonzero(differing) >= np.count_nonzero(around) and not _encloses_an_object(mask, _STEP)
+    return bool(3 * np.count_nonzero(differing) >= np.count_nonzero(around)) and not _encloses_an_object(mask, _STEP)
 
 
 def _within(pixels: np.ndarray, colour: np.ndarray, tolerance: float) -> np.ndarray:
     """The uint8 mask, 0 or 255, of the pixels that have this colour."""
     import cv2
 
-    return cv2.inRange(pixels, *(tuple((colour.astype(float) + sign * tolerance).tolist()) for sign in (-1, 1)))
+    low, high = (tuple((colour.astype(float) + sign * tolerance).tolist()) for sign in (-1, 1))
+    return cv2.inRange(pixels, low, high)
 
 
 def _fill_of(pixels: np.ndarray, colour: np.ndarray) -> np.ndarray | None:
@@ -117,9 +118,9 @@ def _fill_of(pixels: np.ndarray, colour: np.ndarray) -> np.ndarray | None:
     if step <= _DISTINCT * scale:
         return None
     # Where compression has disturbed the fill, lines along its edge are still nearer to its colour than to the glass.
-    rim = cv2.dilate(fringe, np.ones((_RINGING_PX + 1,) * 2, np.uint8))
+    rim: np.ndarray = cv2.dilate(fringe, np.ones((_RINGING_PX + 1,) * 2, np.uint8))
     ringing = _stretches(
-        cv2.medianBlur(_within(pixels, colour, min(step / 2, _RINGING * scale)), 5) & rim & (fringe | core)
+        rim & cv2.medianBlur(_within(pixels, colour, min(step / 2, _RINGING * scale)), 5) & (fringe | core)
     )
     mask = cv2.medianBlur(core | ringing, 5)
 
