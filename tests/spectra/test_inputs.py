@@ -129,7 +129,8 @@ def test_a_missing_channel_or_another_unit_is_never_guessed(one, plain_model):
 
 
 def test_spectra_unlike_the_training_data_get_no_class(one, plain_model):
-    assert "unlike the training data" in verdict(replace(one, intensity=one.intensity * 5), plain_model).reasons[0]
+    tilted = one.intensity * np.linspace(0.1, 5, len(one.emission_nm))  # a model reads the shape, and not the level
+    assert "unlike the training data" in verdict(replace(one, intensity=tilted), plain_model).reasons[0]
 
 
 def test_standards_and_facts_can_come_beside_a_csv(tmp_path):
