@@ -129,8 +129,8 @@ def test_a_missing_channel_or_another_unit_is_never_guessed(one, plain_model):
 
 
 def test_spectra_unlike_the_training_data_get_no_class(one, plain_model):
-    tilted = one.intensity * np.linspace(0.1, 5, len(one.emission_nm))  # a model reads the shape, and not the level
-    assert "unlike the training data" in verdict(replace(one, intensity=tilted), plain_model).reasons[0]
+    rippled = one.intensity * (2 + np.sin(np.arange(len(one.emission_nm))))  # a model ignores the level
+    assert "unlike the training data" in verdict(replace(one, intensity=rippled), plain_model).reasons[-1]
 
 
 def test_standards_and_facts_can_come_beside_a_csv(tmp_path):
