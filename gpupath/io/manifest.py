@@ -23,7 +23,7 @@ from gpupath.io.tables.delimited import (
     table_text,
 )
 
-PATH_COLUMNS = ("annotations", "nuclei", "blank", "positions", "standards")
+PATH_COLUMNS = ("annotations", "nuclei", "blank", "reference", "positions", "standards")
 """Besides `path`, the columns that name a file, relative to the manifest."""
 
 SPECTRUM_NUMBER = "spectrum_number"

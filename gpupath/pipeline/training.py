@@ -21,7 +21,7 @@ from pydantic import Field, model_validator
 
 from gpupath import progress
 from gpupath.errors import Error, suggestion
-from gpupath.io.manifest import PATH_COLUMNS, Row
+from gpupath.io.manifest import PATH_COLUMNS, SPECTRUM_NUMBER, Row
 from gpupath.io.store.recording import is_recording, read_recording
 from gpupath.io.tables.delimited import column_name, plain
 from gpupath.learn import confounders, operating
@@ -45,7 +45,7 @@ _OF_FILES = {
     "channels": "set of channels",
 }
 """The facts of a result that tell of the instrument, and what each is called."""
-_NO_CIRCUMSTANCES = {*PATH_COLUMNS, "result", "verdict", "probability", "recorded_subject"}
+_NO_CIRCUMSTANCES = {*PATH_COLUMNS, SPECTRUM_NUMBER, "result", "verdict", "probability", "recorded_subject"}
 _LEARNING_SHARES = (0.25, 0.5, 0.75)
 _LEARNING_FOLDS = 10
 
