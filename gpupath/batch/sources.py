@@ -62,17 +62,25 @@ def _holds_many(path: Path, steps: Pipeline) -> bool:
 
 
 def _specimens(names: list[str], folder: Path, steps: Pipeline, out: Path) -> list[str]:
-    """Without notes, the folders of this run and of others, and the folders that belong to a file."""
+    """Without notes, the folders of this run and of others, and whatever is read along with another file."""
     own = out.resolve()
     parts: set[Path] = set()
-    if any((folder / name).is_dir() for name in names):
-        for name in names:
-            with suppress(Error, OSError):  # the row fails later, with this cause
-                if (folder / name).is_file():
-                    parts.update(filter(Path.is_dir, steps.companions(folder / name)))
+    for path in (folder / name for name in names):
+        with suppress(Error, OSError):  # the row fails later, with this cause
+            if path not in parts and path.is_file():
+                parts.update(_parts_of(path, steps))
 
     def wanted(path: Path) -> bool:
         is_output = Path(os.path.realpath(path)).is_relative_to(own) or os.access(path / STATE, os.F_OK)
         return not (is_output or path in parts or _NOT_SPECIMENS.fullmatch(path.name))
 
     return [name for name in names if wanted(folder / name)]
+
+
+def _parts_of(path: Path, steps: Pipeline) -> list[Path]:
+    """The rest of a file's set. Files of its own kind must name it in turn, or they are only named like it."""
+    others = [each for each in steps.companions(path) if each != path]
+    alike = [each for each in others if each.suffix == path.suffix]
+    if alike and path not in steps.companions(alike[-1]):
+        return [each for each in others if each.suffix != path.suffix]
+    return others

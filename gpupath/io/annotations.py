@@ -62,8 +62,10 @@ def read_label_image(path: PathLike, shape: Sequence[int] | None = None) -> np.n
         if len(named) > 1:
             raise Error(f"{path} holds {len(named)} images. Keep only the label image, or name it `labels`.")
         series, position = choose_series(path, named, None)
+        # Labels have no channels or times, so a third dimension is z, whatever else the file calls it.
         stacked = sum(size > 1 for size in series.shape) == 3 and not series.axes.endswith("S")
-        labels = select(path, with_axes(path, series, "ZYX" if stacked else None), position, None, None)()
+        axes = "ZYX" if stacked and "Z" not in series.axes else None
+        labels = select(path, with_axes(path, series, axes), position, None, None)()
     if labels.ndim == 4:
         raise Error(f"{path} is a colour picture. A label image has one whole number for each object.")
     whole_numbers = labels.dtype.kind != "f" or (labels == np.rint(labels)).all()

@@ -1,4 +1,4 @@
-"""Reading users' files: limits on their size, errors that name them, and the order of numbered ones."""
+"""Reading users' files: limits on their size, and errors that name them."""
 
 import os
 import re
@@ -7,7 +7,6 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from importlib import import_module
-from itertools import pairwise
 from pathlib import Path
 from types import ModuleType
 from typing import NoReturn, TypeAlias
@@ -71,7 +70,6 @@ def _sheet(path: Path, wanted: Callable[[str], bool]) -> str:
 @lru_cache(maxsize=1)
 def _sheets(path: Path, _version: object) -> dict[str, str]:
     """Kept, as finding out what kind of table a workbook holds may take more than one look."""
-    calamine = optional("python_calamine", "python-calamine", path)
     with parsing(path, "a workbook"):
         if (size := workbooks.unpacked_bytes(path)) > MAX_PARSED_BYTES:
             raise Error(
@@ -79,7 +77,7 @@ def _sheets(path: Path, _version: object) -> dict[str, str]:
                 "and columns beyond the table, or save it as CSV."
             )
         require_memory(_WORKBOOK_GROWTH * size, f"Reading {path}")
-        return dict(workbooks.sheets(calamine, path))
+        return dict(workbooks.sheets(path))
 
 
 def version_of(path: PathLike) -> tuple[int, ...]:
@@ -166,28 +164,3 @@ def listing(folder: Path, endings: Collection[str]) -> list[Path]:
     if not files:
         raise Error(f"{folder} holds no files that end in {', '.join(endings)}.")
     return sorted(files)
-
-
-def _varying_numbers(files: list[Path]) -> list[str] | None:
-    """For each file, the number in its name, if the names differ in one number and in nothing else."""
-    parts = [re.split(r"(\d+(?:\.\d+)?)", file.stem.casefold()) for file in files]
-    if len(set(map(len, parts))) > 1:
-        return None
-    varying = [(index, column) for index, column in enumerate(zip(*parts, strict=True)) if len(set(column)) > 1]
-    return list(varying[0][1]) if len(varying) == 1 and varying[0][0] % 2 else None
-
-
-def numbered(folder: Path, endings: Collection[str]) -> list[Path]:
-    """The files of a folder in the order of the number in their names, which must rise by one with no gap."""
-    files = listing(folder, endings)
-    found = ["0"] if len(files) == 1 else _varying_numbers(files)
-    if found is None:
-        raise Error(
-            f"The names in {folder} ({files[0].name} to {files[-1].name}) must differ in one number, that of the "
-            "slice, and in nothing else. Keep each stack and channel in a folder of its own."
-        )
-    ordered = sorted(zip(map(float, found), files, strict=True))
-    for (number, file), (following, next_file) in pairwise(ordered):
-        if following != number + 1:
-            raise Error(f"{folder} has no slice {number + 1:g}: {file.name} is followed by {next_file.name}.")
-    return [file for _, file in ordered]

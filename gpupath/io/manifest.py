@@ -33,6 +33,8 @@ TABLE_ENDINGS = (".csv", ".tsv", ".txt", *workbooks.ENDINGS)
 SERIES_ENDINGS = (".mat", ".wdf")
 """Of the files that are no tables, and may hold a study or a map of spectra all the same."""
 
+_TITLES_NEEDED = "If each row is a spectrum, put the axis above its points, and the title `id` above its name."
+"""In place of the advice to give `--rows`, which is a fact of one specimen and cannot make a study."""
 _DRIVE = re.compile(r"[A-Za-z]:/")
 
 
@@ -128,7 +130,8 @@ def _listing_of_sites(path: Path, renamed: Collection[str], text: str) -> str:
             raise Error(f"{path} holds the spectra of one site, and a study needs a row for each.")
     except Error as error:
         if text and not has_header(text, ["path"]):
-            raise Error(f"{missing_header(text, path, ['path'])} Nor is it a study in one table: {error}") from error
+            cause = re.sub(r"Say what the rows are.*|Add one;.*", _TITLES_NEEDED, str(error))
+            raise Error(f"{missing_header(text, path, ['path'])} Nor is it a study in one table: {cause}") from error
         raise
     titles = list(sites[0].columns)
     for name in set(renamed).difference(map(column_name, titles)):

@@ -6,7 +6,6 @@ import zipfile
 from collections.abc import Iterator
 from io import StringIO
 from pathlib import Path
-from types import ModuleType
 
 from gpupath.errors import Error
 
@@ -38,8 +37,10 @@ def unpacked_bytes(path: Path) -> int:
         return max(cells, sum(part.file_size for part in archive.infolist()))
 
 
-def sheets(calamine: ModuleType, path: Path) -> Iterator[tuple[str, str]]:
+def sheets(path: Path) -> Iterator[tuple[str, str]]:
     """The name and the text of each sheet that is not hidden or empty. A line of the text is that row of the sheet."""
+    import python_calamine as calamine
+
     try:
         book = calamine.CalamineWorkbook.from_path(path)
     except calamine.PasswordError:

@@ -123,6 +123,14 @@ def test_a_label_image_needs_no_axes_but_must_hold_ids(tmp_path):
             annotations.read_label_image(tmp_path / "l.tif")
 
 
+def test_a_label_image_s_own_axes_count(tmp_path):
+    labels = np.arange(5**3).reshape(5, 5, 5)
+    with h5py.File(tmp_path / "l.h5", "w") as file:
+        file["labels"] = labels.T
+        file["labels"].attrs["axistags"] = json.dumps({"axes": [{"key": axis} for axis in "xyz"]})
+    np.testing.assert_array_equal(annotations.read_label_image(tmp_path / "l.h5"), labels)
+
+
 def test_points(tmp_path):
     points = annotations.Points(np.array([[0, 1.5, 2], [2, 4, 5]]), np.array([True, False]), complete=True)
     annotations.write_points(tmp_path / "a.csv", points)

@@ -21,6 +21,7 @@ def failure(path, error):
         ("renamed.tif", bytes(128) + b"DICM", "DICOM"),
         ("site.txt", b"WIT_PR06\0\0", "WITec"),
         ("stack.tif", b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        ("stack.tif", b"p\0\0\0\x10\n\0\0*", "it is a Leica LIF image"),
         ("stack.tif", b"\x89PNG\r\n", "it is a PNG picture. If it is the right file, end its name in .png"),
     ],
 )

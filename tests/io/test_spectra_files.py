@@ -40,6 +40,7 @@ MATRICES = {
     "from R": '"","X330","X340"\n' + BODY,
     "from pandas": ",Wavelength,330,340\n0,400,1.5,4\n1,402.5,2,5.25\n2,405,3,-6\n",
     "from Origin": "Wavelength\t330\t340\nnm\tCPS\tCPS\n\tsite 4\tsite 4\n" + BODY.replace(",", "\t"),
+    "pairs, from pandas": "nm,330,nm.1,340\n400,1.5,400,4\n402.5,2,402.5,5.25\n405,3,405,-6\n",
     "transposed": ",400,402.5,405\n330,1.5,2,3\n340,4,5.25,-6\n",
     "long": "Emission (nm);Channel;Intensity\n"
     "405;340;-6\n400;330;1,5\n402,5;330;2\n405;330,0;3\n400;340;4\n402,5;340;5,25",
@@ -121,6 +122,7 @@ def test_names_units_and_gaps(read):
         ("[Header]\nXAxisUnit = eV\n[Data]", ["spectrum 1", "spectrum 2"], "eV"),
         ("XUNITS\tFURLONGS\nXYDATA", ["spectrum 1", "spectrum 2"], "furlongs"),
         ("Raman shift at 785 nm (cm^-1)\t300\t600", ["spectrum 300", "spectrum 600"], "1/cm"),
+        ("# wavenumber a b", ["spectrum 1", "spectrum 2"], "1/cm"),
         ("Frequency [THz]\ta\tb", ["a", "b"], "THz"),
         ("Wavelength\t0\t300", ["spectrum 0", "spectrum 300"], "nm"),
     ],
@@ -128,6 +130,33 @@ def test_names_units_and_gaps(read):
 def test_a_header_gives_the_names_and_the_unit(read, header, channels, unit):
     spectra = read(f"{header}\n" + BODY.replace(",", "\t"))
     assert (spectra.channels, spectra.unit, spectra.intensity.tolist()) == (channels, unit, EEM)
+
+
+@pytest.mark.parametrize(
+    ("header", "axis", "unit"),
+    [
+        ("Pixel,Wavelength,Wavenumber,Raman Shift,Counts", "Raman Shift", "1/cm"),  # B&W Tek
+        ("Column,Wavelength,Counts", "Wavelength", "nm"),  # LightField
+        ("Wavelength,Counts,Row,Column", "Wavelength", "nm"),
+        ("Wavelength,Energy (eV),Counts", "Wavelength", "nm"),
+        (",x,Counts", "x", "nm"),
+    ],
+)
+def test_counters_and_further_axes_are_not_spectra(read, header, axis, unit):
+    count = np.arange(10)
+    nm, counts = 800.5 + count, count * 7 % 5 + 0.5
+    columns = dict.fromkeys(["", "Pixel", "Column"], count) | dict.fromkeys(["x", "Wavelength"], nm)
+    columns |= {"Wavenumber": 1e7 / nm, "Raman Shift": 1e7 / 785 - 1e7 / nm, "Energy (eV)": 1240 / nm}
+    columns |= {"Row": 0 * count, "Counts": counts}
+    rows = np.transpose([columns[title] for title in header.split(",")]).tolist()
+    spectra = read("\n".join([header, *(",".join(map(str, row)) for row in rows)]))
+    assert (spectra.channels, spectra.unit, spectra.axis.tolist()) == (["Counts"], unit, columns[axis].tolist())
+    assert spectra.intensity.tolist() == [counts.tolist()]
+
+
+@pytest.mark.parametrize("start", ["$$ exported\n", "##JCAMP-DX= 4.24\n"])
+def test_jcamp_need_not_start_with_its_title(read, start):
+    assert read(start + JCAMP.format("1 1 2 3 3 2\n6 1 0 -1 -2 -3")).intensity.shape == (1, 10)
 
 
 def test_a_unit_s_origin_is_told(read):

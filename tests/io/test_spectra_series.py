@@ -19,9 +19,11 @@ def text(*rows, separator=","):
     return "".join(separator.join(map(str, row)) + "\n" for row in rows)
 
 
-def table(titles=(), *columns, axis=AXIS, separator=",", last=False):
+def table(titles=(), *columns, axis=AXIS, separator=",", ends=0):
+    """`ends` is how many of the other columns follow the numbered ones."""
+    split = len(columns) - ends if ends else None
     rows = [(titles, axis), *(([cells[row] for cells in columns], values) for row, values in enumerate(VALUES))]
-    return text(*([*b, *a] if last else [*a, *b] for a, b in rows), separator=separator)
+    return text(*([*a[:split], *b, *a[len(a) - ends :]] for a, b in rows), separator=separator)
 
 
 def long(titles, *keys, separator=","):
@@ -44,8 +46,15 @@ SERIES = {
     "a map": "#Acq. time (s)=\t1\n" + table(["", ""], [310, 310, 320], [305, 315, 305], separator="\t"),
     "a map in spaces": table([], [310, 310, 320], [305, 315, 305], separator=" "),
     "a clock": ">>>>>Begin Spectral Data<<<<<\n" + table(["", ""], ["10:00:01.1"] * 3, [7, 8, 9], separator="\t"),
-    "labels last": table(["class", "patient"], [0, 1, 1], [1, 2, 3], last=True),
-    "only a number last": table(["y"], [0, 1, 1], last=True),
+    "labels last": table(["class", "patient"], [0, 1, 1], [1, 2, 3], ends=2),
+    "ids like excitations, and a class last": table(["code", "class"], [330, 340, 360], "aab", ends=1),
+    "ids like excitations, and a number last": table(["", "age"], [330, 340, 360], [61, 45, 70], ends=1),
+    "the laser's wavelength": table(["label", "wavelength"], "aab", [785] * 3),
+    "long titles": table(["label"], "aab", axis=[f"intensity_at_{each}" for each in AXIS]),
+    "from MATLAB": table(["label"], "aab", axis=[f"x{each}_0" for each in AXIS]),
+    "from Orange": f"{HEAD}\nstring,discrete{',continuous' * 12}\nmeta,class{',' * 12}\n{BODY}",
+    "a column each, under classes": text(["nm", *"aab"], *zip(AXIS, *VALUES, strict=True)),
+    "only a number last": table(["y"], [0, 1, 1], ends=1),
     "the axis under counted titles": text(["patient", "sick", *(f"Var{n}" for n in range(3, 15))])
     + table(["wavelength", "NaN"], ["p", "q", "r"], [0, 1, 1]),
     "a study": STUDY,
@@ -102,13 +111,29 @@ def test_the_unit_is_the_file_s(save, content, unit):
 
 
 @pytest.mark.parametrize(
-    "content", [table([""], [201, 202, 203]), table([""], [300.1, 305.4, 310.7]), table(["Amostra"], [205, 260, 311])]
+    "content",
+    [
+        table([""], [201, 202, 203]),
+        table([""], [300.1, 305.4, 310.7]),
+        table(["Amostra"], [205, 260, 311]),
+        table([""], [330, 205, 260]),
+        table([""], [300, 310, 320], axis=[each + 0.13 for each in AXIS], separator="\t"),  # LabSpec's line scan
+    ],
 )
 def test_numbers_that_could_be_ids_or_excitations_are_asked_about(save, content):
     with pytest.raises(Error, match="`spectra` for a spectrum a row"):
         read_spectra(save(content))
     assert read_spectra(save(content), "spectra").channels == NAMES
     assert all(isinstance(each, float) for each in read_spectra(save(content), "excitation").channels)
+
+
+def test_what_is_left_of_an_index_is_no_scan_of_the_excitation(save):
+    ids = [201, 204, 211, 212, 230, 251, 255, 290, 303]
+    path = save(text(["", *AXIS], *([each, *VALUES[0]] for each in ids)))
+    with pytest.raises(Error, match="--rows"):
+        read_spectra(path)
+    with pytest.raises(Error, match=r"title `id` above its name\.$"):
+        read_manifest(path)
 
 
 def test_thousands_may_be_marked_in_the_titles(save):

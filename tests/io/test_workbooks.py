@@ -11,7 +11,6 @@ from gpupath.io.spectra.reading import read_spectra
 from gpupath.io.tables.positions import read_positions
 
 openpyxl = pytest.importorskip("openpyxl")
-pytest.importorskip("python_calamine")
 
 NOTES = [["About this study"], ["by", "whom"]]
 SITE = [["emission_nm", 330, 340], [400, 1.5, 4], [402.5, 0.1 + 0.2, None]]

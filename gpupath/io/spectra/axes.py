@@ -30,9 +30,19 @@ def is_even(values: np.ndarray) -> bool:
     return bool(np.mean((steps > usual / _EVEN_FACTOR) & (steps < usual * _EVEN_FACTOR)) >= _EVEN_SHARE)
 
 
+def is_axis(values: np.ndarray) -> bool:
+    """Whether they are many, in order and about evenly spaced, as no spectrum is."""
+    return is_ordered(values) and is_even(values)
+
+
 def is_consecutive(values: np.ndarray) -> bool:
     """Whether they are whole numbers that rise by one."""
     return bool(values[0] % 1 == 0 and (np.diff(values) == 1).all())
+
+
+def is_index(values: np.ndarray) -> bool:
+    """Whether they count from 0 or 1."""
+    return values[0] in (0, 1) and is_consecutive(values)
 
 
 def is_count(values: np.ndarray) -> bool:

@@ -9,14 +9,13 @@ from gpupath.io.spectra.traces import SHORTEST_NM, channel_of
 from gpupath.io.tables.delimited import column_name
 from gpupath.io.tables.numerals import is_number
 
-# These three match a title after `column_name`.
-EXCITATION = re.compile(r"(?:channel|excitation|exc?)(?:_wavelengths?)?(?:_nm)?")
-AXIS = re.compile(
+# These match a title after `column_name`.
+_EXCITATION = re.compile(r"(?:channel|excitation|exc?)(?:_wavelengths?)?(?:_nm)?")
+_AXIS = re.compile(
     r"(?:emission|em)(?:_wavelengths?)?(?:_nm)?|(?:wave_?lengths?|wave_?numbers?|wave|lambda|wl|wn|raman_?shifts?"
     r"|x_axis|nm|(?:rel_)?(?:1_cm|cm_?1))(?:_\w*)?"
 )
-COUNTER = re.compile(r"|index|no|pixel|unnamed_0")
-"""A first column that only numbers the rows."""
+_COUNTER = re.compile(r"|index|no|unnamed_0|[xy]?pixels?|row|column|frame|roi")
 
 _UNITS = {
     "nm": r"(?<![a-z])nm(?![a-z])|nanomet",
@@ -65,6 +64,21 @@ def find_unit(above: str, *titles: str) -> tuple[str | None, str]:
     return next(((unit, f"the title {title!r}") for title in titles if (unit := unit_of(title))), (None, ""))
 
 
+def names_axis(title: str) -> bool:
+    """Whether a column's title is that of an axis, as `Wavelength (nm)` and `Raman shift` are."""
+    return _AXIS.fullmatch(column_name(title)) is not None
+
+
+def names_channels(title: str) -> bool:
+    """Whether a column's title is `channel`, `excitation` or the like."""
+    return _EXCITATION.fullmatch(column_name(title)) is not None
+
+
+def names_counter(title: str) -> bool:
+    """Whether a column's title is that of a table's index, or of a place on the detector."""
+    return _COUNTER.fullmatch(column_name(title)) is not None
+
+
 def is_unit(cell: str) -> bool:
     """Whether a cell holds the unit of an axis and nothing else."""
     return _UNIT_CELL.fullmatch(cell) is not None
@@ -91,12 +105,14 @@ def titled(block: Block) -> tuple[np.ndarray, list[str], list[str]]:
     width = values.shape[1]
     rows = [trimmed(cells[margin:]) for cells in block.titles(_HEADER_ROWS)]
     titles = _title_row([_undoubled(row, width) for row in rows], width)
-    corner = column_name(titles[0]) if titles else ""
+    corner = titles[0] if titles else ""
     if len(titles) > width and block.separator == SPACES:
         excitations = titles[1 - width :]  # after a corner of several words
         titles = [" ".join(titles[: 1 - width]), *excitations] if all(map(is_excitation, excitations)) else []
-    elif len(titles) != width and corner and not AXIS.fullmatch(corner):
+    elif len(titles) != width and column_name(corner) and not names_axis(corner):
         titles = []
+    if not titles and names_axis(line := " ".join(rows[0])):  # titles that are not set apart as the numbers are
+        titles = [line]
     if len(titles) > width:  # the last columns were not measured
         values = np.pad(values, [(0, 0), (0, len(titles) - width)], constant_values=np.nan)
     titles += [""] * (width - len(titles))
@@ -120,7 +136,7 @@ def _title_row(rows: list[list[str]], width: int) -> list[str]:
     nearest = rows[0]
     if len(nearest) == 1 and not is_excitation(nearest[0]):  # a note, which may have the titles above it
         above = next((row for row in rows if len(row) != 1), [])
-        if len(above) == width > 1 and (AXIS.fullmatch(column_name(above[0])) or all(map(is_excitation, above[1:]))):
+        if len(above) == width > 1 and (names_axis(above[0]) or all(map(is_excitation, above[1:]))):
             nearest = above
     if not nearest:
         return []
@@ -128,7 +144,7 @@ def _title_row(rows: list[list[str]], width: int) -> list[str]:
     if len(nearest) == width - 1 > 1 and is_excitation(corner):
         return ["", *nearest]
     is_setting = len(nearest) == 2 and (corner.endswith((":", "=")) or (corner and nearest[1][0].isdigit()))
-    return [] if is_setting and not AXIS.match(column_name(corner)) else nearest
+    return [] if is_setting and not _AXIS.match(column_name(corner)) else nearest
 
 
 def _around_units(names: list[str], units: list[str], notes: list[list[str]], width: int) -> list[str]:
@@ -140,7 +156,7 @@ def _around_units(names: list[str], units: list[str], notes: list[list[str]], wi
     candidates = [note for note in notes if len(note) == width and not note[0]] + [names] * named
     if len(units) == width > 1 and is_excitation(units[1]):
         candidates.append(units)
-    if not candidates or any(len(note) == width and AXIS.fullmatch(column_name(note[0])) for note in notes):
+    if not candidates or any(len(note) == width and names_axis(note[0]) for note in notes):
         return []
     chosen = next((row for row in candidates if all(map(is_excitation, row[1:2]))), names if named else candidates[0])
     return [f"{names[0] if named else ''} ({units[0].strip('[]()')})".strip(), *chosen[1:]]

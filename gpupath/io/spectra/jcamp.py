@@ -24,7 +24,7 @@ _TOKEN = re.compile(r"[-+]?[\d.]+(?:[eE][-+]\d\d\d?(?![\d.]))?|[^\s,;][\d.]*")
 
 def is_jcamp(text: str) -> bool:
     """Shimadzu's text exports start as JCAMP-DX does, and go on as a plain table."""
-    starts = text[:100].lstrip().upper().startswith("##TITLE")
+    starts = text[:100].lstrip().startswith(("##", "$$"))
     return starts and re.search(r"##\s*(?:JCAMP|XY|NTUPLES|PEAK)", text, re.IGNORECASE) is not None
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from gpupath.errors import Error
 from gpupath.io.spectra import axes, long_tables, row_tables, sites
 from gpupath.io.spectra.blocks import Block, read_block
-from gpupath.io.spectra.headers import AXIS, COUNTER, EXCITATION, find_unit, titled, unit_of
+from gpupath.io.spectra.headers import find_unit, names_axis, names_channels, names_counter, titled, unit_of
 from gpupath.io.spectra.traces import (
     SHORTEST_NM,
     Channel,
@@ -37,6 +37,8 @@ _WIDEST_SHIFT_NM = 250
 _FEWEST_FINE_STEPS = 20
 """Fewer excitations than this are not taken 1 nm apart."""
 _MOST_EXCITATIONS_PER_EMISSION = 5
+_SAME_STEP_SHARE = 0.5
+"""A scan of the excitation takes more of its steps than this alike."""
 _BACKWARD_SHARE = 0.1
 """Of an axis' steps, how many may go back, as they do where two detectors overlap."""
 
@@ -54,22 +56,43 @@ def read_layout(text: str, path: Path, rows: Rows | None) -> Contents:
         origins = Origins(row_tables.LAYOUT, "the count of the columns", "the lack of an axis", "")
         return sites.series(origins, np.arange(1.0, block.values.shape[1] + 1), block.values, "pixel", {})
     values, titles, names_above = titled(block)
-    if len(titles) > 2 and COUNTER.fullmatch(column_name(titles[0])) and _names_wavelengths(titles[1]):
-        return long_tables.stacked(path, values, titles, block.above) or _columns(
-            path, block, values[:, 1:], titles[1:], rows
-        )
     if values.shape[1] < 2 or not len(values):
         raise Error(f"{path} needs a column of wavelengths, and one for each spectrum.")
-    paired = len(titles) % 2 == 0 and len(set(titles[::2])) == 1 and titles[0]
+    alike = titles[0] and len(set(titles[::2])) == 1
+    paired = len(titles) % 2 == 0 and (alike or (all(map(names_axis, titles[::2])) and not names_axis(titles[1])))
     if paired and (len(titles) > 2 or re.search(r"_E[XM]_", "".join(names_above[:1]))):
         unit, stated = find_unit(block.above, titles[0])
         origins = Origins("pairs: each spectrum beside its own axis", "every other column", stated, "the titles")
         return Contents(origins, _pairs(values, titles, names_above, unit))
-    return long_tables.stacked(path, values, titles, block.above) or _columns(path, block, values, titles, rows)
+    stacked = long_tables.stacked(path, values, titles, block.above)
+    return stacked or _columns(path, block, *_from_axis(values, titles), rows)
 
 
-def _names_wavelengths(title: str) -> bool:
-    return bool(AXIS.fullmatch(column_name(title)) or EXCITATION.fullmatch(column_name(title)))
+def _from_axis(values: np.ndarray, titles: list[str]) -> tuple[np.ndarray, list[str]]:
+    """The axis and the spectra, without the columns that count rows or pixels, or give the axis in another unit."""
+    if len(titles) < 3:
+        return values, titles
+    kept = list(range(len(titles)))
+    titled_axis = names_axis(titles[1]) or names_channels(titles[1])
+    if names_counter(titles[0]) and (titled_axis or (axes.is_index(values[:, 0]) and axes.is_axis(values[:, 1]))):
+        del kept[0]
+    if not names_axis(titles[kept[0]]):
+        return values[:, kept[0] :], titles[kept[0] :]
+    counters = [
+        each for each in kept if titles[each] and names_counter(titles[each]) and not (values[:, each] % 1).any()
+    ]
+    if len(kept) - len(counters) > 1:
+        kept = [each for each in kept if each not in counters]
+    while len(kept) > 2 and (names_axis(titles[kept[1]]) or unit_of(titles[kept[1]]) == "eV"):
+        calibrated = values[np.isfinite(values[:, kept[:2]]).all(axis=1)]
+        first, second = calibrated[:, kept[:2]].T
+        if not axes.is_axis(second):
+            break
+        # A Raman shift rises with the wavelength, and is the better axis. An energy falls with it.
+        is_shift = (first[-1] - first[0]) * (second[-1] - second[0]) > 0
+        values = calibrated
+        del kept[0 if is_shift else 1]
+    return values[:, kept], [titles[each] for each in kept]
 
 
 def _require_end(text: str, block: Block, path: Path) -> None:
@@ -98,14 +121,14 @@ def _columns(path: Path, block: Block, values: np.ndarray, titles: list[str], ro
         if (rows or _rows_of(path, block, titles[0], down, across)) == "excitation":
             return Contents(transposed, [Traces(_excitations(down), across, spectra.T, unit)])
     rises, falls = (down[1:] > down[:-1]).sum(), (down[1:] < down[:-1]).sum()
-    if min(rises, falls) > max(1, _BACKWARD_SHARE * len(down)) and not (
-        axes.is_even(down) or AXIS.match(column_name(titles[0]))
-    ):
+    if min(rises, falls) > max(1, _BACKWARD_SHARE * len(down)) and not (axes.is_even(down) or names_axis(titles[0])):
         raise Error(
             f"{path} has no axis: neither its first column nor its first row rises or falls. Add one; or, if each "
             "row is a spectrum and every cell a point of it, give --rows spectra (rows=)."
         )
-    origins = Origins(layout, "the first column", stated, "the titles" * any(titles[1:]))
+    origins = Origins(
+        layout, f"the column {titles[0]!r}" if titles[0] else "the first column", stated, "the titles" * any(titles[1:])
+    )
     return Contents(origins, [Traces(channels, down, spectra, unit)])
 
 
@@ -114,6 +137,8 @@ def _channels(titles: list[str], unit: str | None) -> list[Channel]:
     channels = [channel_of(title) if title else name for title, name in zip(titles, unnamed(len(titles)), strict=True)]
     if unit in (None, "nm") and all(isinstance(channel, float) for channel in channels):
         return channels
+    if len(set(titles)) < len(titles) and all(isinstance(channel, str) for channel in channels) and all(titles):
+        return unnamed(len(titles))  # such as their classes
     bare = [place for place, title in enumerate(titles) if is_number(title.removeprefix("X"))]
     if unit not in (None, "nm") or any(isinstance(channels[place], str) for place in bare):
         for place in bare:
@@ -157,7 +182,7 @@ def _rows_of(path: Path, block: Block, corner: str, down: np.ndarray, across: np
     if len(across) == 1:
         return "emission"
     name = column_name(corner)
-    said: set[Rows] = {"excitation"} if EXCITATION.fullmatch(name) else {"emission"} if AXIS.fullmatch(name) else set()
+    said: set[Rows] = {"excitation"} if names_channels(name) else {"emission"} if names_axis(name) else set()
     known = {rows for rows, mark in _INSTRUMENTS.items() if mark.search(block.above)}
     found = said.copy()
     # Light is emitted at longer wavelengths than those that excite it.
@@ -169,12 +194,23 @@ def _rows_of(path: Path, block: Block, corner: str, down: np.ndarray, across: np
     if len(found := found or known) == 1:
         (rows,) = found
         excitations, emissions = (across, down) if rows == "emission" else (down, across)
-        # Instruments put a sample's name in the corner, but only above emissions. Other words there may head ids.
         stated = said or unit_of(corner)
-        unclear = _is_odd(excitations, emissions) or (rows == "excitation" and not _MATRIX_CORNER.fullmatch(name))
+        unclear = _is_odd(excitations, emissions) or (
+            rows == "excitation" and _may_be_series(block, name, down, across)
+        )
         if known or said == {"excitation"} or not (_are_ids(excitations, emissions) or (unclear and not stated)):
             return rows
     raise axes.undecided(path, down, across)
+
+
+def _may_be_series(block: Block, corner: str, down: np.ndarray, across: np.ndarray) -> bool:
+    """Whether the first column may hold ids, seconds or positions, though its range is that of excitations."""
+    from_labspec = not corner and block.separator == "\t" and not _is_round(across)
+    steps = np.diff(down)
+    is_scan = len(steps) < axes.FEWEST_POINTS or np.mean(steps == np.median(steps)) > _SAME_STEP_SHARE
+    is_set = _is_round(down) and is_scan and (len(down) == 1 or axes.is_ordered(down))
+    # Instruments put a sample's name in the corner, but only above emissions. Other words there may head ids.
+    return from_labspec or not is_set or not _MATRIX_CORNER.fullmatch(corner)
 
 
 def _are_ids(excitations: np.ndarray, emissions: np.ndarray) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from gpupath.errors import Error
 from gpupath.io.spectra import sites
 from gpupath.io.spectra.axes import FEWEST_POINTS, is_ordered
-from gpupath.io.spectra.headers import AXIS, EXCITATION, find_unit
+from gpupath.io.spectra.headers import find_unit, names_axis, names_channels
 from gpupath.io.spectra.traces import Contents, Origins, Site, Traces
 from gpupath.io.tables.delimited import as_table, column_name, numbers, split_cells
 from gpupath.io.tables.numerals import is_number
@@ -65,7 +65,7 @@ def stacked(path: Path, values: np.ndarray, titles: list[str], above: str) -> Co
     axes, keys = axis.reshape(-1, points), keys.reshape(len(axis) // points, points, -1)
     if not (is_ordered(axes[0]) and (axes == axes[0]).all() and (keys == keys[:, :1]).all()):
         return None
-    if points < FEWEST_POINTS <= len(axes) and not AXIS.fullmatch(column_name(titles[-2])):
+    if points < FEWEST_POINTS <= len(axes) and not names_axis(titles[-2]):
         raise Error(f"{path} has a row for each point. Put titles over its columns, with `wavelength` over the axis.")
     unit, stated = find_unit(above, titles[-2])
     names = sites.column_names([title.lstrip("#") for title in titles[:-2]])
@@ -82,10 +82,10 @@ def _header(text: str) -> tuple[str, str, str] | None:
         separator = max(",;\t|", key=line[0].count)
         titles = [cell.strip(' "') for cell in line[0].split(separator)]
         names = list(map(column_name, titles))
-        axes = [place for place, name in enumerate(names) if AXIS.fullmatch(name)]
+        axes = [place for place, name in enumerate(names) if names_axis(name)]
         if not axes or len(set(filter(None, names))) < max(3, sum(map(bool, names))) or line[0].startswith("#"):
             continue
-        channel = next((place for place, name in enumerate(names) if EXCITATION.fullmatch(name)), None)
+        channel = next((place for place, name in enumerate(names) if names_channels(name)), None)
         rest = [place for place, name in enumerate(names) if name and place not in (channel, axes[0])]
         value = rest if len(rest) == 1 else [place for place in rest if _VALUE.fullmatch(names[place])]
         value = value or rest[-1:] * (rest[-1:] == [axes[0] + 1])

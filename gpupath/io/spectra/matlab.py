@@ -12,7 +12,7 @@ import numpy as np
 from gpupath.errors import Error
 from gpupath.io.files import optional
 from gpupath.io.spectra import axes, sites
-from gpupath.io.spectra.headers import AXIS, EXCITATION, find_unit
+from gpupath.io.spectra.headers import find_unit, names_axis, names_channels
 from gpupath.io.spectra.layouts import read_layout
 from gpupath.io.spectra.traces import MAX_VALUES, Contents, Origins, Rows, Site, Traces
 from gpupath.io.store import hdf5
@@ -32,17 +32,15 @@ def read_matlab(data: bytes, path: Path, rows: Rows | None) -> Contents:
         found = read_layout("\n".join(",".join(map(repr, row)) for row in only.tolist()), path, rows)
         return found._replace(origins=found.origins._replace(layout=f"{_LAYOUT}, {found.origins.layout}"))
     vectors = {name: each for name, each in numeric.items() if each.ndim == 1}
-    named = [name for name in vectors if AXIS.fullmatch(_last(name))] or [
-        name for name in vectors if _last(name) == "x"
-    ]
-    even = [name for name, each in vectors.items() if axes.is_ordered(each) and axes.is_even(each)]
-    if len(candidates := named or [name for name in even if not EXCITATION.fullmatch(_last(name))]) != 1:
+    named = [name for name in vectors if names_axis(_last(name))] or [name for name in vectors if _last(name) == "x"]
+    even = [name for name, each in vectors.items() if axes.is_axis(each)]
+    if len(candidates := named or [name for name in even if not names_channels(_last(name))]) != 1:
         raise Error(f"{path} needs one variable for the axis, named `wavelength` or `wavenumber`. {_listed(numeric)}")
     axis = numeric.pop(axis_name := candidates[0])
     stated = [str(each) for name, each in everything.items() if _UNIT.fullmatch(_last(name)) and each.dtype.kind == "U"]
     unit, source = find_unit("", *stated, _last(axis_name))
     origins = Origins(_LAYOUT, f"the variable {axis_name}", source, "")
-    ex_name = next((name for name in vectors if EXCITATION.fullmatch(_last(name))), None)
+    ex_name = next((name for name in vectors if names_channels(_last(name))), None)
     excitations = numeric.pop(ex_name) if ex_name else None
 
     arrays = {name: each for name, each in numeric.items() if len(axis) in each.shape}

@@ -16,7 +16,15 @@ import numpy as np
 from gpupath.errors import Error
 from gpupath.io.spectra import axes, sites
 from gpupath.io.spectra.blocks import SPACES, parse_rows, split_line
-from gpupath.io.spectra.headers import AXIS, COUNTER, EXCITATION, find_unit, is_excitation, is_unit, trimmed
+from gpupath.io.spectra.headers import (
+    find_unit,
+    is_excitation,
+    is_unit,
+    names_axis,
+    names_channels,
+    names_counter,
+    trimmed,
+)
 from gpupath.io.spectra.traces import MAX_VALUES, Contents, Origins
 from gpupath.io.tables.delimited import TITLE_LINES, column_name, csv_rows
 from gpupath.io.tables.numerals import Ambiguous, is_blank, is_number, unspaced, with_points
@@ -26,8 +34,10 @@ LAYOUT = "a spectrum a row"
 _LINE = re.compile(r".*\n|.+")
 _SETTING = re.compile(r"[^,;\t|:=]*+[:=][^,;|]{0,60}")
 _TWO_NUMBERS = re.compile(r"\d[^,;\t|]{0,9}?[,;\t| ]++[^,;\t|]{0,16}?\d")
-_NUMBERED = re.compile(r"([^\W\d]{0,12}[ .]?)??([-+]?\d[\d.,]*(?:[eE][-+]?\d+)?)[ _]?(nm|cm\D{1,3}[1¹]|1/cm|[uµ]m|eV)?")
+_NUMBERED = re.compile(r"([^\W\d]{0,30}[ .]?)??([-+]?\d[\d.,]*(?:[eE][-+]?\d+)?)[ _]?(nm|cm\D{1,3}[1¹]|1/cm|[uµ]m|eV)?")
 """A title such as `400`, `X400.5`, `wl_400` or `400 cm-1`, in three parts."""
+_FROM_MATLAB = re.compile(r"^(x\d+)_(?=\d+$)")
+"""It writes the title 400.5 as `x400_5`."""
 _NAMES_SPECTRA = re.compile(
     r"(?:\w+_)?(?:id|label|class|subject|patient|time|timestamp|seconds|frame|position|depth)(?:_\w+)?"
     r"|t|[txyz]_(?:s|ms|min|[umn]m)|(?:sample|specimen|spectrum|site|scan)_?(?:id|no|number|name)|(?:subject|patient)\w+"
@@ -90,8 +100,7 @@ def read_row_table(text: str, path: Path, told: bool) -> Contents | None:
     }
     above = [line[0].rstrip() for line in islice(_LINE.finditer(text), header.line - 1)]
     nearby = [axis_title, *titles, *split_line(above[-1] if above else "", header.separator)[: header.start + 1]]
-    naming = [title for title in nearby if AXIS.fullmatch(column_name(title))]
-    unit, stated = find_unit("\n".join(above), header.suffix, header.prefix.strip("_ ."), *naming)
+    unit, stated = find_unit("\n".join(above), header.suffix, header.prefix.strip("_ ."), *filter(names_axis, nearby))
     if not rows or not (told or _holds_spectra(path, header, rows, notes, unit)):
         return None
     if fault:
@@ -146,7 +155,8 @@ def _heads_matrix(titles: list[str], first: list[str]) -> bool:
 
 
 def _numbered(line: int, separator: str, titles: list[str]) -> _Header | None:
-    parts = [_NUMBERED.fullmatch(unspaced(title)) if len(title) < 50 else None for title in titles]
+    tidy = (_FROM_MATLAB.sub(r"\1.", unspaced(title[:60])) for title in titles)
+    parts = list(map(_NUMBERED.fullmatch, tidy))
     runs = groupby(range(len(parts)), lambda place: (part := parts[place]) and (part[1] or "", part[3] or ""))
     affixes, run = max(((key, list(run)) for key, run in runs if key), key=lambda each: len(each[1]), default=("", []))
     numbers = [part[2] for place in run if (part := parts[place])]
@@ -181,7 +191,7 @@ def _body(text: str, path: Path, header: _Header) -> tuple[list[_Row], list[str]
             if re.search(r"\d", row.numbers) and (rows or re.search(r"(?:^|[,;\t])[ +-]*\.?\d", row.numbers)):
                 if not (any(own) and row.cells == own):
                     rows.append(row)
-            elif any(row.cells[1:]) and (rows or all(map(is_blank, _cells(row.numbers)))):
+            elif any(row.cells[1:]) and (rows or (not notes and all(map(is_blank, _cells(row.numbers))))):
                 rows.append(row)  # nothing was measured
             elif any(row.cells) and all(cell and is_blank(cell) for cell in _cells(row.numbers)):
                 rows.append(row)
@@ -215,11 +225,7 @@ def _with_axis_row(header: _Header, rows: list[_Row]) -> tuple[_Header, list[_Ro
     if rows and rows[0].cells and axes.is_count(header.axis):
         words, numbers = [cell for cell in rows[0].cells if not is_blank(cell)], _cells(rows[0].numbers)
         axis = _floats(numbers, header.separator)
-        if (
-            all(AXIS.fullmatch(column_name(word)) for word in words)
-            and len(axis) == len(header.numbers)
-            and axes.is_even(axis)
-        ):
+        if all(map(names_axis, words)) and len(axis) == len(header.numbers) and axes.is_even(axis):
             return header._replace(line=rows[0].line, numbers=numbers, prefix=""), rows[1:], " ".join(words)
     return header, rows, ""
 
@@ -237,22 +243,30 @@ def _holds_spectra(path: Path, header: _Header, rows: list[_Row], notes: list[st
         return named or any(_LETTER.search(cell) for cell in rows[-1].cells) or _is_bare_axis(header, rows)
     *earlier, title = (titles[place] for place in filled)
     down = _floats([cell for row in rows if is_number(cell := row.cells[filled[-1]])], header.separator)
-    if 2 * len(down) <= len(rows):
-        return True  # the column is of text
-    if earlier and not (_says_axis(title) and all(map(COUNTER.fullmatch, earlier))):
-        return not any(map(AXIS.fullmatch, [*earlier, title]))
+    if 2 * len(down) <= len(rows) or (earlier and down.min() == down.max()):
+        return True  # the column is of text, or is a setting such as the laser's wavelength
+    if earlier and not (_says_axis(title) and all(map(names_counter, earlier))):
+        return not any(map(names_axis, [*earlier, title]))
+    if not _says_axis(title) and _ends_in_labels(header, rows, down):
+        return True
     if (found := _names_rows(header, title, down, named, unit)) is None:
         raise axes.undecided(path, down, header.axis)
     return found
 
 
+def _ends_in_labels(header: _Header, rows: list[_Row], down: np.ndarray) -> bool:
+    """Whether columns follow the numbered ones, and are no further spectra over the emissions `down`."""
+    after = [cell for cell in rows[-1].cells[header.start :] if not is_blank(cell)]
+    return bool(after) and (down.max() < header.axis.max() or not all(map(_is_value, after)) or not axes.is_even(down))
+
+
 def _is_bare_axis(header: _Header, rows: list[_Row]) -> bool:
     """In a table of nothing but numbers, whether the first row is an axis and the first column is not."""
     across, steps = header.axis, np.abs(np.diff(header.axis))
-    if header.prefix.strip("X") or not (axes.is_ordered(across) and axes.is_even(across)):
+    if header.prefix.strip("X") or not axes.is_axis(across):
         return False
     down = _floats([header.numbers[0], *(_cells(row.numbers[:100])[0] for row in rows)], header.separator)
-    return bool(steps[0] < _JUMP * np.median(steps)) and not (axes.is_even(down) and axes.is_ordered(down))
+    return bool(steps[0] < _JUMP * np.median(steps)) and not axes.is_axis(down)
 
 
 def _names_rows(header: _Header, title: str, down: np.ndarray, named: bool, unit: str | None) -> bool | None:
@@ -260,7 +274,7 @@ def _names_rows(header: _Header, title: str, down: np.ndarray, named: bool, unit
     across = header.axis
     counts_spectra = axes.is_count(down) and axes.are_wavelengths(across)
     if _says_axis(title):  # above ids, it says what the first row is
-        return bool(AXIS.fullmatch(title)) and counts_spectra and len(down) < len(across)
+        return names_axis(title) and counts_spectra and len(down) < len(across)
     if _MAY_NAME_SPECTRA.fullmatch(title) and (axes.is_consecutive(down) or not axes.is_even(down)):
         named = True
     if header.prefix.strip("X") and not named:  # such as S1 and S2, which are more often samples than points
@@ -269,7 +283,7 @@ def _names_rows(header: _Header, title: str, down: np.ndarray, named: bool, unit
 
 
 def _says_axis(title: str) -> bool:
-    return bool(AXIS.fullmatch(title) or EXCITATION.fullmatch(title)) or title == "pixel"
+    return names_axis(title) or names_channels(title) or title == "pixel"
 
 
 def _cells(numbers: str) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from gpupath.io.spectra.headers import EXCITATION
+from gpupath.io.spectra.headers import names_channels
 from gpupath.io.spectra.traces import Channel, Contents, Origins, Site, Traces, channel_of
 from gpupath.io.tables.delimited import column_name, spellings
 
@@ -17,7 +17,7 @@ _REPEATED_SHARE = 0.25
 
 def series(origins: Origins, axis: np.ndarray, values: np.ndarray, unit: str | None, columns: Columns) -> Contents:
     """`values` (spectrum, axis) as sites. Each is one spectrum, unless a column gives several channels."""
-    column = next((name for name in columns if EXCITATION.fullmatch(column_name(name))), None)
+    column = next(filter(names_channels, columns), None)
     channels = channels_in(columns[column]) if column else []
     if len(set(channels)) < 2:
         cells = [{name: each[row] for name, each in columns.items()} for row in range(len(values))]
