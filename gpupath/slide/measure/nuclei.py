@@ -19,16 +19,28 @@ _SOFT, _LARGE_UM2, _PALE = 2.2, 130, 40
 
 def sums(pixels: ObjectPixels) -> np.ndarray:
     """(object, 7): the sums of `ObjectPixels.blobs` over each object's nuclei."""
-    (peak, narrow), (wide_peak, wide) = (_outlined(pixels, image) for image in (pixels.spots, pixels.wide_spots))
-    return np.where((wide_peak >= np.maximum(_SURVIVING * peak, _FAINTEST))[:, None], wide, narrow)
+    narrow, wide = _reaching(pixels, pixels.spots), _reaching(pixels, pixels.wide_spots)
+    pyknotic = _peak(wide) < np.maximum(_SURVIVING * _peak(narrow), _FAINTEST)
+    found = _outlined(pixels, pixels.wide_spots, wide * ~pyknotic[:, None])
+    if (_peak(narrow)[pyknotic] >= _FAINTEST).any():
+        found += _outlined(pixels, pixels.spots, narrow * pyknotic[:, None])
+    return found
 
 
-def _outlined(pixels: ObjectPixels, spots: Array) -> tuple[np.ndarray, np.ndarray]:
-    """Each object's peak in this image, and the sums over what would be its nuclei."""
-    reaching = pixels.histograms(spots, pixels.body)[:, 0, ::-1].cumsum(axis=1)[:, ::-1] * pixels.pixel_um**2
-    peak = (reaching[:, 1:] >= _PEAK_UM2).sum(axis=1)
+def _reaching(pixels: ObjectPixels, spots: Array) -> np.ndarray:
+    """(object, 256): the area, in square microns, that reaches each density."""
+    return pixels.histograms(spots, pixels.body)[:, 0, ::-1].cumsum(axis=1)[:, ::-1] * pixels.pixel_um**2
+
+
+def _peak(reaching: np.ndarray) -> np.ndarray:
+    return (reaching[:, 1:] >= _PEAK_UM2).sum(axis=1)
+
+
+def _outlined(pixels: ObjectPixels, spots: Array, reaching: np.ndarray) -> np.ndarray:
+    """The sums over what in this image are each object's nuclei."""
+    peak = _peak(reaching)
     foot, top = (reaching[np.arange(len(peak)), (share * peak).astype(int)] for share in (0.4, 0.8))
     found = pixels.blobs(spots, np.where(peak < _FAINTEST, 255, (_EDGE * peak).round()), _LEVELS)
     large = found[:, 0] * pixels.pixel_um**2 > _LARGE_UM2 * np.maximum(found[:, 6], 1)
     smudge = (foot > _SOFT * top) & (large | (peak < _PALE))
-    return peak, found * ~smudge[:, None]
+    return found * ~smudge[:, None]

@@ -88,7 +88,9 @@ class SlideMap:
         with self._lock:
             if device not in self._gains:
                 self._gains[device] = device.upload(self.gain.reshape(len(self.gain), -1))
-        rows = device.xp.full((y1 - y0, (x1 - x0) * channels), WHITE, np.uint8)
+        rows = device.xp.empty((y1 - y0, (x1 - x0) * channels), np.uint8)
+        if (high - low).tolist() != [y1 - y0, x1 - x0] or len(_within(self._gaps, y0, y1, x0, x1)):
+            rows.fill(WHITE)
         # The size of each part, where it starts in its piece, and where in the region.
         parts = np.hstack([stops - starts, starts - self.boxes[:, ::2] + self.sources[:, 1:], starts - (y0, x0)])[hit]
         for piece, part in zip(pieces, (parts * ((1, channels) * 3)).tolist(), strict=True):

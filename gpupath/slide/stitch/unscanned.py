@@ -30,20 +30,21 @@ _COLOURS = 4
 
 def sparse(piece: Array) -> np.ndarray:
     """Every `_STEP`-th pixel of a piece (y, x, channel), on the host."""
-    return np.ascontiguousarray(to_host(piece[::_STEP, ::_STEP]))
+    sample = to_host(piece[::_STEP, ::_STEP])
+    return np.dstack([sample[..., channel] for channel in range(sample.shape[2])])  # faster than one strided copy
 
 
 def is_even(piece: Array) -> bool:
     """Whether a piece seems to have one colour throughout."""
     sample = sparse(piece)
-    return bool((sample == sample[0, 0]).all())
+    return all(np.ptp(channel) == 0 for channel in np.moveaxis(sample, 2, 0))
 
 
 def is_photograph(pieces: Sequence[Array]) -> bool:
     """Whether some part has noise or texture. A drawing has neither, and its even shapes are objects."""
     import cv2
 
-    changes = (np.diff(sample, axis=1, append=sample[:, -1:]).any(axis=2) for sample in map(sparse, pieces))
+    changes = (np.diff(sample[..., 0], axis=1, append=sample[:, -1:, 0]) != 0 for sample in map(sparse, pieces))
     return any(cv2.blur(np.asarray(each, np.float32), (7, 7)).max() > 0.7 for each in changes)
 
 
@@ -72,11 +73,13 @@ def _even_colours(piece: Array, background: np.ndarray | None) -> list[np.ndarra
         same = np.logical_and.reduce([each[:, 1:] == each[:, :-1] for each in np.moveaxis(lines, 2, 0)])
         for _ in range(_LEAST_PX // _STEP - 2):
             same = same[:, 1:] & same[:, :-1]
-        found.append(lines[np.nonzero(same)])
+        places = np.flatnonzero(same)
+        found.append(lines[np.unravel_index(places[:: len(places) // 256 + 1], same.shape)])
     even = np.concatenate(found)
     if background is not None:
         even = even[(np.abs(even - background) > _DISTINCT * np.abs(background)).any(axis=1)]
-    even = even[:: len(even) // 256 + 1]
+    if len(even) < 2:
+        return []
     colours, counts = np.unique(even, axis=0, return_counts=True)
     commonest = [colours[index] for index in np.argsort(-counts)[:_COLOURS] if counts[index] > 1]
     return [each for each in commonest if _stands_out(sample, each)]
