@@ -93,10 +93,9 @@ def long_spectra(sites: int, name: str, seed: int, growth: bool) -> None:
     site_s = seconds(lambda: spectra.analyze(site, models[0], name), 100)
     record(f"one spectrum of {sites:,} points to its verdict", 1000 * site_s, "ms", at_most=5)
     if growth:
-        large, start = raman(10 * sites, sites, seed), time.perf_counter()
-        memory = peak_bytes(lambda: spectra.train(large, name))
-        ratio = (time.perf_counter() - start) / ours
-        record("the same with ten times the sites, time", ratio, "x", at_most=10, note=f"in {memory / 1e9:.1f} GB")
+        large = raman(10 * sites, sites, seed)
+        ratio = seconds(lambda: spectra.train(large, name), 1, warm=False) / ours
+        record("the same with ten times the sites, time", ratio, "x", at_most=10)
 
 
 def main(folder: Path) -> None:

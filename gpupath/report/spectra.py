@@ -64,7 +64,7 @@ def model_sections(model: Model) -> list[Section]:
         f"{names(layout.channels)}, as: {', '.join(classifier.recipes)}. {level}"
     ]
     if classifier.method == "mahalanobis":
-        parts = zip(pairs(len(classes)), classifier.channels_by_pair(), classifier.estimator.machines_, strict=True)
+        parts = zip(pairs(len(classes)), classifier.channels_by_pair, classifier.estimator.machines_, strict=True)
         rules = [(model.classes[i], model.classes[j], names(used), len(rule.axes)) for (i, j), used, rule in parts]
         method.append(Table(pd.DataFrame(rules, columns=["class", "against", "channels", "components"])))
     method += [

@@ -119,7 +119,7 @@ def _no_pairs() -> pd.DataFrame:
 def _pairs(classifier: SiteClassifier, pairwise: np.ndarray, sought: str | None) -> pd.DataFrame:
     """For each pair of classes, the probability that the site is the positive one if it is either."""
     classes, order, rows = classifier.classes, in_order(classifier.classes, sought), []
-    channels = classifier.channels_by_pair()
+    channels = classifier.channels_by_pair
     for index, pair in enumerate(probability.pairs(len(classes))):
         negative, positive = sorted((classes[side] for side in pair), key=order.index)
         share = pairwise[index] if positive == classes[pair[1]] else 1 - pairwise[index]

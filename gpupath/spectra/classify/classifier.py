@@ -90,6 +90,7 @@ class SiteClassifier:
     def preprocess(self) -> Preprocessor:
         return Preprocessor(self.layout)
 
+    @cached_property
     def channels_by_pair(self) -> list[list[Channel]]:
         """The channels that each pair of classes is told apart by."""
         every, channel_of = self.layout.channels, self.layout.channel_of

@@ -30,6 +30,11 @@ class Layout:
         return np.r_[0, self.points.sum(axis=1).cumsum()]
 
     @cached_property
+    def sizes(self) -> np.ndarray:
+        """The number of features in each channel."""
+        return np.diff(self.starts)
+
+    @cached_property
     def channel_of(self) -> np.ndarray:
         """Of each feature, as an index."""
         return np.nonzero(self.points)[0]
@@ -106,7 +111,7 @@ class Layout:
 
     def means(self, x: np.ndarray) -> np.ndarray:
         """(site, channel)."""
-        return np.add.reduceat(x, self.starts[:-1], axis=1) / np.diff(self.starts)
+        return np.add.reduceat(x, self.starts[:-1], axis=1) / self.sizes
 
     def centred(self, x: np.ndarray) -> np.ndarray:
         """Each spectrum less its mean."""
@@ -121,8 +126,9 @@ class Layout:
 
     def pooled(self, variances: np.ndarray) -> np.ndarray:
         """`levels` from the variance of each spectrum (site, channel). One if there is no signal."""
-        weights = np.diff(self.starts)[:, None] * (self.fluorescent[:, None] == self.fluorescent)
-        levels = np.sqrt(np.nan_to_num(variances) @ weights / (~np.isnan(variances) @ weights).clip(1))
+        known = ~np.isnan(variances)
+        weights = self.sizes[:, None] * (self.fluorescent[:, None] == self.fluorescent)
+        levels = np.sqrt(np.where(known, variances, 0) @ weights / np.maximum(known @ weights, 1))
         return np.where(levels > 0, levels, 1)
 
     def level_free(self, x: np.ndarray) -> np.ndarray:
@@ -135,13 +141,19 @@ class Layout:
         scaled = (self.fluorescent & self.scale_to_peak) | (not self.uses_level)
         return x / np.where(scaled & (peaks > 0), peaks, 1)[:, self.channel_of]
 
-    def shapes(self, x: np.ndarray) -> np.ndarray:
-        """Each spectrum at mean 0 and deviation 1, and then the means and log deviations."""
+    def snv(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each spectrum at mean 0 and deviation 1, NaN if it is flat; and the means and deviations (site, channel)."""
         mean = self.means(x)
         centred = x - mean[:, self.channel_of]
         spread = np.sqrt(self.means(centred**2))
         spread[spread <= 1e-12 * np.abs(mean)] = np.nan
-        return np.hstack([centred / spread[:, self.channel_of], mean, np.log(spread)])
+        centred /= spread[:, self.channel_of]
+        return centred, mean, spread
+
+    def shapes(self, x: np.ndarray) -> np.ndarray:
+        """The SVM's form: `snv`, and then the means and log deviations."""
+        shapes, mean, spread = self.snv(x)
+        return np.hstack([shapes, mean, np.log(spread)])
 
     def rises(self, x: np.ndarray) -> np.ndarray:
         """From each channel to the next, the change in the logarithm of the mean signal. NaN between two gains."""

@@ -5,6 +5,7 @@ channels may be ragged, unevenly spaced or masked in places.
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -37,19 +38,16 @@ class Preprocessor:
 
         Beside the recipes of the settings there are the paper's `scaled` and the SVM's `shapes`.
         """
-        layout = self.layout
-        if recipe == "scaled":
-            return layout.scaled(x)
-        x = layout.level_free(x)
-        if recipe == "shapes":
-            return layout.shapes(x)
-        for step, width in steps_of(recipe):
-            x = self._step(x, step, width)
-        return x
+        return self.joined(x, [recipe])
 
     def joined(self, x: np.ndarray, recipes: Sequence[str]) -> np.ndarray:
         """The features of each recipe in turn."""
-        return np.hstack([self(x, recipe) for recipe in recipes])
+        if list(recipes) == ["scaled"]:
+            return self.layout.scaled(x)
+        x = self.layout.level_free(x)
+        if list(recipes) == ["shapes"]:
+            return self.layout.shapes(x)
+        return np.hstack([reduce(lambda x, step: self._step(x, *step), steps_of(recipe), x) for recipe in recipes])
 
     def _step(self, x: np.ndarray, step: str, width: float | None) -> np.ndarray:
         layout = self.layout
@@ -58,7 +56,7 @@ class Preprocessor:
         if step == "centre":
             return layout.centred(x)
         if step == "snv":
-            return layout.shapes(x)[:, : x.shape[1]]
+            return layout.snv(x)[0]
         if step in ("area", "peak"):
             sizes = np.abs(x) * (self._spacing() if step == "area" else 1)
             totals = (np.add if step == "area" else np.maximum).reduceat(sizes, layout.starts[:-1], axis=1)
@@ -98,8 +96,9 @@ def baselines(x: np.ndarray, stiffness: np.ndarray) -> np.ndarray:
                 break
         return curve.reshape(rows.shape)
 
-    batches = np.array_split(x, min(-(-x.size // _BATCH_POINTS), len(x)))
-    return solve(x) if len(batches) == 1 else np.vstack(CPU.map(solve, batches))
+    if len(x) == 1:
+        return solve(x)
+    return np.vstack(CPU.map(solve, np.array_split(x, min(-(-x.size // _BATCH_POINTS), len(x)))))
 
 
 def _stiffness(axis: np.ndarray, width: float | None) -> np.ndarray:

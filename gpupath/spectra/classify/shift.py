@@ -11,7 +11,7 @@ from gpupath.spectra.classify.layout import Layout
 _SITES, _COMPONENTS = 200, 12
 """How many training sites describe the usual shapes, and by how many components at most."""
 _GAIN = 2.5
-"""How many times smaller a shift must make the misfit. It is tried on sites that far above the median in training."""
+"""How many times smaller a shift must make the misfit. Interpolating alone, which smooths the noise, gives up to 2."""
 _FURTHEST, _TRIED = 0.1, 64
 """The largest shift, as a share of the axis, and the number that are tried each way."""
 _ROUNDS = 3
@@ -33,7 +33,7 @@ class Shapes:
 
     @classmethod
     def of(cls, layout: Layout, x: np.ndarray) -> "Shapes":
-        shapes = np.nan_to_num(layout.shapes(x[:: -(-len(x) // _SITES)])[:, : x.shape[1]])
+        shapes = np.nan_to_num(layout.snv(x[:: -(-len(x) // _SITES)])[0])
         count = max(min(_COMPONENTS, len(shapes) // 2, x.shape[1] // 6), 1)
         span = pca.leading_axes(shapes, 2 * count)
         axes = span @ np.linalg.svd(shapes @ span, full_matrices=False)[2][:count].T
@@ -42,17 +42,18 @@ class Shapes:
 
     def rejections(self, x: np.ndarray) -> list[list[str]]:
         """For each site (site, feature), a reason if a shift makes it fit much better, or if it fits very badly."""
-        shapes = self.layout.shapes(x)[:, : x.shape[1]]
+        shapes = self.layout.snv(x)[0]
         misfits = (shapes - shapes @ self.axes @ self.axes.T) ** 2
         unusual = misfits.mean(axis=1) > max(_GAIN * self.misfits[0], 1e-12)
         return [self._search(*site) if odd else [] for odd, *site in zip(unusual, shapes, misfits, strict=True)]
 
     def _search(self, shape: np.ndarray, misfit: np.ndarray) -> list[str]:
         shifts, sources, known = self._moves
-        moved = shape[sources]
+        moved, uncovered = np.interp(sources, np.arange(len(shape)), shape), np.nonzero(~known)
         for _ in range(_ROUNDS):  # what a shift uncovers at the ends is filled in from the fit
-            fitted = moved @ self.axes @ self.axes.T + self.layout.means(moved)[:, self.layout.channel_of]
-            moved = np.where(known, moved, fitted)
+            fitted = moved @ self.axes @ self.axes.T
+            fitted += self.layout.means(moved).repeat(self.layout.sizes, axis=1)
+            moved[uncovered] = fitted[uncovered]
         left = ((moved - fitted) ** 2).sum(axis=1) / (known @ misfit + 1e-300)
         left[known.mean(axis=1) < 0.5] = np.inf
         if left.min() * _GAIN > 1:
@@ -65,7 +66,7 @@ class Shapes:
 
     @cached_property
     def _moves(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The shifts, and for each (shift, feature) the feature that moves there, and whether there is one."""
+        """The shifts, and for each (shift, feature) the place among the features that moves there, if `known`."""
         axes = self.layout.axes
         steps = [np.median(np.diff(axis)) for axis in axes]
         most = max(_FURTHEST * np.ptp(self.layout.emission_of) / min(steps), 1)
@@ -73,7 +74,7 @@ class Shapes:
         shifts, sources, known = np.r_[-sizes, sizes], [], []
         for start, axis, step in zip(self.layout.starts, axes, steps, strict=False):
             wanted = axis + shifts[:, None]
-            nearest = np.searchsorted((axis[1:] + axis[:-1]) / 2, wanted)
-            sources.append(start + nearest)
-            known.append(np.abs(axis[nearest] - wanted) < 0.75 * step)
+            sources.append(np.interp(wanted, axis, start + np.arange(len(axis))))
+            nearest = sources[-1].round().astype(int) - start
+            known.append(np.abs(axis[nearest] - wanted) < 0.6 * step)
         return shifts, np.hstack(sources), np.hstack(known)
