@@ -17,5 +17,5 @@ with tempfile.TemporaryDirectory() as folder:
     }
 for name, section in sections.items():
     path = Path(__file__).with_name(f"spectra-{name}.png")
-    next(each for each in section.blocks if isinstance(each, Picture)).figure.savefig(path, dpi=90)
+    next(each for each in section.blocks if isinstance(each, Picture)).figure.savefig(path, dpi=90, bbox_inches="tight")
     Image.open(path).convert("RGB").quantize(96).save(path, optimize=True)

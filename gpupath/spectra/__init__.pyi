@@ -302,7 +302,16 @@ def simulate(
     sites: int | None = None,
     fault_share: float = 0.03,
 ) -> pathlib.Path:
-    """Write a simulated study of raw site files, and give its manifest. Options are `Simulation`."""
+    """Write a simulated study of raw site files, with a rig file for simulated instruments.
+
+    Args:
+        folder: a new or empty one.
+
+    Returns:
+        The path of its manifest.
+
+    Example:
+        >>> model = spectra.train(spectra.simulate("study", subjects=40))"""
 
 def summarise(
     study: gpupath.spectra.study.Study | str | os.PathLike[str] | collections.abc.Sequence[gpupath.io.manifest.Row],

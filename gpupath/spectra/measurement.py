@@ -26,9 +26,16 @@ _REACH, _END_SHARE = 0.499, 0.003
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Measurement:
-    """The spectra of one site, or of one standard. Arrays may be given as anything that NumPy takes."""
+    """The spectra of one site, or of one standard. Arrays may be given as anything that NumPy takes.
+
+    Example:
+        >>> dark = spectra.Measurement([330, "R0"], nm, dark_counts)  # counts are (channel, emission)
+        >>> site = spectra.Measurement([330, "R0"], nm, counts, separations_mm={"R0": 0.25}, standards={"blank": dark})
+        >>> spectra.analyze(site).intensity
+    """
 
     channels: tuple[Channel, ...]
+    """For each row of `intensity`, its excitation in nm or its name."""
     emission_nm: np.ndarray
     """The axis of all channels, in `unit`. It is kept ascending."""
     intensity: np.ndarray

@@ -61,7 +61,11 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 
 
 class Settings(Options):
-    """How sites are calibrated, checked and judged."""
+    """How sites are calibrated, checked, preprocessed and judged. They travel with a model.
+
+    Example:
+        >>> spectra.train(study, settings=spectra.Settings(crop=(600, 1800), preprocessing=["baseline+snv"]))
+    """
 
     rayleigh_nm: float = Field(15.0, ge=0)
     """Fluorescence is masked up to this far beyond the excitation, and this near twice it. 0 masks neither."""

@@ -18,7 +18,7 @@ def converted(tree: Mapping[str, Any]) -> dict[str, Any]:
         | rule["distances"]
         for rule in tree["rules"]
     ]
-    estimator = _envelope(tree["envelope" if rules else "standard"]) | {
+    estimator: dict[str, Any] = _envelope(tree["envelope" if rules else "standard"]) | {
         "classes": tree["classes"],
         "machines": rules or tree["machines"],
         "sigmoids": tree["sigmoids"],

@@ -18,7 +18,17 @@ from gpupath.spectra.site_file import write_site
 
 @takes(simulation=Simulation)
 def simulate(folder: PathLike, **options: Any) -> Path:
-    """Write a simulated study of raw site files, and give its manifest. Options are `Simulation`."""
+    """Write a simulated study of raw site files, with a rig file for simulated instruments.
+
+    Args:
+        folder: a new or empty one.
+
+    Returns:
+        The path of its manifest.
+
+    Example:
+        >>> model = spectra.train(spectra.simulate("study", subjects=40))
+    """
     simulation = Simulation.parse(options)
     folder = new_folder(folder)
     rows = []
