@@ -97,7 +97,6 @@ def speed(name: str, folder: Path, count: int, seed: int, where: str) -> None:
             time.sleep(SETTLE_S)
             came.clear()
             console.run(1)
-            console.session.wait()
             time.sleep(SETTLE_S)
             (watched, made), seen = told.pop(), ask("seen.splice(0)")
             pictures = [each for each in seen if each["id"] == "stage" and each["of"]]
@@ -123,7 +122,6 @@ def endurance(folder: Path, count: int, seed: int, where: str) -> None:
     with Console("volume", rig, folder / "out", device=where, subject="A") as console, page_of(console) as ask:
         for _ in range(10):
             console.run(count // 10)
-            console.session.wait()
             samples.append((psutil.Process().memory_info().rss, *ask("memory")))
         failed = sum(not row["result"] for row in console.session.log.rows)
     for what, sizes in zip(("server", "page's scripts", "page's process"), np.array(samples).T / 2**20, strict=True):

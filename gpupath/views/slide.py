@@ -21,6 +21,7 @@ _UNSCANNED, _CURRENT, _CHOSEN = (24, 30, 38), (90, 190, 255), (0, 70, 200)
 _TILES_AT_ONCE = 64
 """A page that opens late gets the map in parts of so many tiles, the latest first."""
 _MAP_PX = 1000
+"""The longest side of the finished map."""
 
 
 class Frames(default.Frames):
@@ -31,7 +32,7 @@ class Frames(default.Frames):
         stage_um = np.array([(step["y_um"], step["x_um"]) for step in plan.steps(header.shape[1:])], float)
         corners = stage_um @ Convention(*(bool(getattr(plan, name)) for name in Convention._fields)).matrix
         corners = (corners - corners.min(axis=0)) / plan.pixel_um
-        scale = min(_MAP_PX / (corners.max(axis=0) + header.shape[1:3]).max(), 1)
+        scale = min(SIDE_PX / (corners.max(axis=0) + header.shape[1:3]).max(), 1)
         self._corners = (scale * corners).astype(int)
         self._size = np.ceil(np.multiply(scale, header.shape[1:3])).astype(int)
         self._map = np.full((*self._corners.max(axis=0) + self._size, 3), _UNSCANNED, np.uint8)

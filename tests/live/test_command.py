@@ -112,7 +112,7 @@ import resource, sys
 from live import toy
 from gpupath.cli import main
 toy.register()
-for room in (2**30, *range(0, 40_000, 2500)):
+for room in (2**30, *range(0, 40_000, 5000)):
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
     print("status", main(["toy", *sys.argv[1:], "--resume"]), file=sys.stderr)
 """

@@ -1,6 +1,9 @@
 """Drivers of other packages, and Ocean's through the real seabreeze on a stand-in for its device."""
 
+import os
+import threading
 from collections import deque
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -9,6 +12,7 @@ import pytest
 
 from gpupath import Error, live, spectra
 from gpupath.io.store.recording import read_recording
+from gpupath.live.drivers.visa import Visa
 
 
 class Scanner(live.Driver):
@@ -152,3 +156,17 @@ def test_a_raman_model_from_files_runs_on_an_ocean_spectrometer_with_no_stale_sp
 def test_a_check_says_what_an_ocean_spectrometer_cannot_do(ocean, keys, message):
     (wrong,) = [each for each in live.check("spectra", ocean[1](**keys), device="cpu") if not each.ok]
     assert message in wrong.text
+
+
+@pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a pseudo-terminal")
+def test_a_serial_instrument_opens_and_answers():
+    pytest.importorskip("serial", reason="needs pyserial")
+    ours, port = os.openpty()
+    replies = {b"*IDN?": b"Maker,meter\n", b"POW?": b"1.5\n"}
+    with os.fdopen(ours, "r+b", 0) as line, os.fdopen(port, "rb"):
+        answering = threading.Thread(target=lambda: [line.write(replies[line.readline().strip()]) for _ in replies])
+        answering.start()
+        keys = {"resource": f"ASRL{os.ttyname(port)}::INSTR", "readings": {"power": "POW?"}}
+        with closing(Visa.parse(keys | {"attributes": {"baud_rate": 115200}}).open("meter", None)) as meter:
+            assert (meter.identity, meter.readings()) == ("Maker,meter", {"power": 1.5})
+        answering.join()

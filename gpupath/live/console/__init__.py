@@ -65,6 +65,8 @@ class Console:
         Call it from the main thread, where Stop and Ctrl-C end even the wait for an instrument.
         """
         self._desk.run(count)
+        self.session.wait()
+        self._review.wait()
 
     def __enter__(self) -> Self:
         return self

@@ -159,7 +159,7 @@ class Desk:
             "lit": bool(bench and bench.lit),
             "place": self._place,
             "preview_left_s": math.ceil(job.asked + PREVIEW_S - time.monotonic()) if job and self.shot else None,
-            **status._replace(lag_s=round(status.lag_s, 1))._asdict(),
+            **status._replace(lag_s=int(status.lag_s))._asdict(),
         }
 
     def rig(self) -> dict[str, Any]:

@@ -126,7 +126,7 @@ const draw = {
 
   async picture(picture) {
     if (picture?.jpeg) {
-      const bytes = Uint8Array.from(atob(picture.jpeg), (character) => character.charCodeAt(0));
+      const bytes = Uint8Array.fromBase64?.(picture.jpeg) ?? Uint8Array.from(atob(picture.jpeg), (each) => each.charCodeAt(0));
       const bitmap = await createImageBitmap(new Blob([bytes], { type: "image/jpeg" }));
       Object.assign($("image"), { width: bitmap.width, height: bitmap.height });
       $("image").getContext("bitmaprenderer").transferFromImageBitmap(bitmap);
@@ -147,7 +147,7 @@ function activity({ phase, standard, prompt, name, frames, planned, flags, waiti
   else if (name) parts.push(`Recording ${frames} of ${planned}`, ...Object.entries(flags).map(([flag, n]) => `${n} ${flag}`));
   else if (preview_left_s) parts.push(`Not recorded · ${preview_left_s} s left`);
   else if (phase === "preview" || isBusy()) parts.push("Getting ready");
-  if (waiting) parts.push(`Analysing ${waiting > 1 ? `${waiting} ` : ""}· lag ${lag_s.toFixed(1)} s`);
+  if (waiting) parts.push(`Analysing ${plural(waiting, "specimen")}${lag_s ? ` · lag ${lag_s} s` : ""}`);
   return parts.join(" · ") || { ready: "Ready", watching: "Watching the folder", exhausted: "No more recordings" }[phase];
 }
 

@@ -88,6 +88,10 @@ class Review:
                 raise Error(" ".join(["The report could not be made.", *complaint.splitlines()[-1:]]))
         return page.read_bytes()
 
+    def wait(self) -> None:
+        """Wait until all that was asked so far is done."""
+        self._clerk.submit(lambda: None).result()
+
     def close(self) -> None:
         self._clerk.shutdown()
 

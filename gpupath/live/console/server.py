@@ -86,6 +86,7 @@ class Server:
             self.publish()
             await asyncio.sleep(_TICK_S)
         await painting
+        self.publish()
         server.stop()
         for page in list(self.pages):
             page.close(1000, "ended")
