@@ -181,7 +181,7 @@ class Bench:
             self._ask(requirement.instruction)
         started = time.time()
         frames = np.empty((len(requirement.steps), *self.header.shape[1:]), self.header.dtype)
-        rows = list(self._run(name, (step for step in requirement.steps), iter(frames).__next__))
+        rows = list(self._run(name, _fixed(requirement.steps), iter(frames).__next__))
         readings = {key: np.array([row[key] for row in rows]) for key in self.header.readings}
         self._standards[name] = Standard(frames, readings, started)
 
@@ -245,6 +245,11 @@ def _detector(descriptions: Mapping[str, Description], path: Path) -> str:
     if len(names) != 1:
         raise Error(f"{path}: exactly one instrument must give frames, and {' and '.join(names) or 'none'} would.")
     return names[0]
+
+
+def _fixed(steps: list[Step]) -> Course:
+    for step in steps:  # noqa: UP028 (a list cannot be sent anything)
+        yield step
 
 
 def _next(course: Course, shot: Shot | None) -> Step | None:

@@ -28,7 +28,11 @@ from gpupath.pipeline.acquisition import Plan, Scene, beside
 
 T = TypeVar("T", bound=Options)
 
-_DRIVERS = {"visa": Visa, "micromanager": MicroManager, "ocean": driver.description_of(Ocean)}
+_DRIVERS: dict[str, type[Description]] = {
+    "visa": Visa,
+    "micromanager": MicroManager,
+    "ocean": driver.description_of(Ocean),
+}
 _SOURCES = {"instruments": ("scan", "simulation"), "folder": ("facts",), "replay": ()}
 """Each source's table, and the others that go with it."""
 

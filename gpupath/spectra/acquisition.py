@@ -59,7 +59,7 @@ class Plan(acquisition.Plan):
     """
     axis: Annotated[tuple[float, ...], Field(min_length=2)] | None = None
     """The same in `unit`, where that is not nm."""
-    unit: str = Field("nm", min_length=1)
+    unit: str = Field(default="nm", min_length=1)
     """Of the spectra's axis, as the model has it, such as `1/cm`."""
     laser_nm: PositiveFloat | None = None
     """With the unit `1/cm` and no `axis`: the wavelengths become Raman shifts from this line."""

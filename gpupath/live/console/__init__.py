@@ -31,6 +31,9 @@ class Console:
         ...     console.run()
     """
 
+    _review: Review
+    _desk: Desk
+
     def __init__(
         self,
         pipeline: str,

@@ -26,7 +26,7 @@ _MOST_ROWS = 100
 _SHOWN = ("name", "subject", "site", "time", "verdict", "probability", "note", "result")
 _OTHERWISE = "Measure again, here or at a site nearby."
 _AFTER_A_FAULT = "Put right what is named here, and measure again."
-_LOW_PRIORITY = psutil.BELOW_NORMAL_PRIORITY_CLASS if sys.platform == "win32" else 5  # type: ignore[attr-defined]
+_LOW_PRIORITY = psutil.BELOW_NORMAL_PRIORITY_CLASS if sys.platform == "win32" else 5
 
 
 class Review:
@@ -53,7 +53,7 @@ class Review:
 
     def expect(self, future: Future[Outcome]) -> None:
         """Once this result is saved, it is handed on, and may be vetoed."""
-        future.add_done_callback(lambda done: done.cancelled() or self._submit(self._hand_on, done.result()))
+        future.add_done_callback(lambda done: None if done.cancelled() else self._submit(self._hand_on, done.result()))
 
     def annotate(self, name: str, note: str) -> None:
         for row in self._rows(name):

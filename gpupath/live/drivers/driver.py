@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, ClassVar
@@ -94,7 +93,6 @@ class _Keys(Description):
         return _Driven(name, self, {k: folder / v if isinstance(v, Path) else v for k, v in arguments.items()})
 
 
-@cache
 def description_of(kind: type[Driver]) -> type[Description]:
     """The class of a driver's table in the rig file."""
     fields: dict[str, Any] = {"stale_frames": (int, Field(kind.stale_frames, ge=0, le=100))}

@@ -118,7 +118,8 @@ class Microscope(Instrument):
 
     def _describe_camera(self) -> None:
         core = self._core
-        if not (camera := core.getCameraDevice()):
+        camera: str = core.getCameraDevice()
+        if not camera:
             raise ValueError("its configuration has no camera")
         channels = [core.getCameraChannelName(n) for n in range(core.getNumberOfCameraChannels())]
         if (wanted := self._description.camera_channel) or len(channels) > 1:
