@@ -107,7 +107,7 @@ class Plan(acquisition.CameraPlan):
             frames = yield from _sampled(self._focusing(cell), grid)
             z_um, phase = self._best_focus(frames, bare)
             frames = yield from _sampled(self._sweeping(cell, z_um, phase), grid)
-            good += phase == _IN_FOCUS and not quality.inspect(self._cube(frames, header), bare, limits).faults
+            good += phase == _IN_FOCUS and not quality.inspect(self._cube(frames, header), bare, limits)[2]
             if good == self.enough:
                 return
 

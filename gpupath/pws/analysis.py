@@ -31,7 +31,9 @@ FEATURES = ("sigma_mean", "ld_mean")
 """What the classifier sees of a specimen."""
 
 _METHOD_VERSION = 1
-_NUMBERS = [*Maps._fields, "ld_defined", "saturated", "sharpness", "motion", "substrate"]
+_EXTRA_NOISE = 0.2
+"""The most variance that noise beyond the training slides' may add, as a share of sigma's. It adds 10 % to sigma."""
+_NUMBERS = [*Maps._fields, "ld_defined", "saturated", "sharpness", "motion", "substrate", "noise"]
 _SAMPLED = (slice(None, None, 8),) * 3
 
 
@@ -74,10 +76,11 @@ def analyze(
     for cube in _timed(specimen, run):
         simulated, given_outlines = simulated or cube.simulated, given_outlines or cube.mask is not None
         with run.stage("maps"):
-            maps = undefined if unlike(cube, reference) else analyzer(cube)
+            maps = undefined if (difference := unlike(cube, reference)) else analyzer(cube)
         with run.stage("quality"):
             sample = cube.sampled(step)
-            labels, measures, faults = _inspected(cube, sample, reference, bare, settings)
+            unmeasured = (np.zeros(undefined.sigma.shape, np.int32), dict[str, float](), [difference])
+            labels, measures, faults = unmeasured if difference else _inspected(cube, sample, bare, step, settings)
             checksum = provenance.checksum(sample.counts)
             faults += ["a copy of another cube"] * (checksum in samples) + reference_faults
             samples[checksum] = sample.counts[_SAMPLED].astype(float)
@@ -97,6 +100,7 @@ def analyze(
         method = {
             "outlines": "given" if given_outlines else "found",
             "stray light": "subtracted" if specimen.stray else "left in",
+            "reference": "blurred" if reference.pixel_um and settings.dust_um else "not blurred",
             "steps in nm": round(float(np.diff(reference.wavelengths_nm).mean()), 1),
             "version": _METHOD_VERSION,
         }
@@ -144,9 +148,17 @@ def judge(
         dict(zip(classes, shares, strict=True)),
         reasons
         or out_of_focus(features["sharpness"], parameters["sharpness"])
+        or _noisier(features, parameters["noise"])
         or rejection.out_of_range(classifier.excess(x)[0], FEATURES)
         or rejection.near_threshold(shares, classes, margin),
     )
+
+
+def _noisier(features: Mapping[str, float], trained: float) -> list[str]:
+    """Noise raises sigma, as cancer does."""
+    if features["noise"] ** 2 - trained**2 > _EXTRA_NOISE * features["sigma_mean"] ** 2:
+        return [f"too noisy: its noise is {features['noise']:.2g}, and the training slides' was at most {trained:.2g}"]
+    return []
 
 
 def _specimen_of(source: PathLike | Specimen, facts: Mapping[str, Any]) -> Specimen:
@@ -170,16 +182,12 @@ def _timed(specimen: Specimen, run: Analysis[Settings]) -> Iterator[Cube]:
 
 
 def _inspected(
-    cube: Cube, sample: Cube, reference: Cube, bare: Cube, settings: Settings
+    cube: Cube, sample: Cube, bare: Cube, step: int, settings: Settings
 ) -> tuple[np.ndarray, dict[str, float], list[str]]:
     """A cube's cells as a label image, its measures of quality, and its faults. `sample` and `bare` are on the grid."""
-    height, width = shape = reference.counts.shape[1:]
-    step = grid_step(shape, reference.pixel_um)
-    if difference := unlike(cube, reference):
-        return np.zeros(shape, np.int32), {}, [difference]
     if cube.mask is None:
-        outline, measures, faults = quality.inspect(sample, bare, settings)
-        y, x = (((np.arange(size) + step // 2) // step).clip(0, (size - 1) // step) for size in (height, width))
+        (outline, measures, faults), shape = quality.inspect(sample, bare, settings), cube.counts.shape[1:]
+        y, x = (((np.arange(size) + step // 2) // step).clip(0, (size - 1) // step) for size in shape)
         return outline[y][:, x].astype(np.int32), measures, [*cube.faults, *faults]
     labels = np.asarray(cube.mask, np.int32)
     _, measures, faults = quality.inspect(sample, bare, settings, labels[::step, ::step] > 0)
@@ -206,7 +214,8 @@ def _table(rows: Sequence[Mapping[str, Any]], settings: Settings) -> pd.DataFram
     sharpest = cells.loc[sound & cells["suitable"], "sharpness"].quantile(0.75)
     blurred = sound & cells["suitable"] & (cells["sharpness"] < settings.min_relative_sharpness * sharpest)
     cells.loc[blurred, "withheld"] = "out of focus: it is less sharp than the slide's other cells"
-    cells.loc[sound & cells["ld"].isna(), "withheld"] = "no Ld: its fringes are too fast for so many lags"
+    patchy = cells["ld"].isna() | (cells["suitable"] & (cells["ld_defined"] < settings.min_ld_defined))
+    cells.loc[sound & patchy, "withheld"] = "no Ld: its fringes are too fast. Try fewer --lags, or --subtract-lowest"
     return cells.assign(used=cells["suitable"] & (cells["withheld"] == ""))
 
 
@@ -214,7 +223,7 @@ def _features(cells: pd.DataFrame) -> dict[str, float]:
     used, unsuitable = cells[cells["used"]], cells[~cells["suitable"] & (cells["withheld"] == "")]
     return {
         **{f"{name}_mean": float(used[name].mean()) for name in Maps._fields},
-        "sharpness": float(used["sharpness"].mean()),
+        **{name: float(used[name].mean()) for name in ("sharpness", "noise")},
         "cells": len(used),
         **{f"unsuitable_{name}_mean": float(unsuitable[name].mean()) for name in ("sigma", "ld")},
     }

@@ -15,8 +15,8 @@ from gpupath.io.arrays import as_array
 
 _MOST_WAVELENGTHS = 2000
 _GRID_UM = 1.0
-_GRID_POINTS = 128
-"""Across a field of unknown scale. One of known scale gets at most about twice as many."""
+_GRID_POINTS, _MOST_GRID_POINTS = 64, 256
+"""Across a field of unknown scale, which is taken to be a little wider than a cell; and across any field."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +30,7 @@ class Cube:
     counts: Array = field(repr=False)
     """(wavelength, y, x), on either device."""
     wavelengths_nm: Sequence[float] | np.ndarray = field(repr=False)
+    """Of every plane; or the first, the last and the step."""
     dark_counts: float = 0.0
     linearity: Sequence[float] = (1.0,)
     """The coefficients of x, x^2 and so on, where x is the counts above the dark."""
@@ -52,6 +53,8 @@ class Cube:
     def __post_init__(self) -> None:
         what = f"The cube {self.name}".strip()
         counts, wavelengths = as_array(self.counts, what), np.asarray(self.wavelengths_nm, float)
+        if wavelengths.shape == (3,):
+            wavelengths = sweep(*wavelengths)
         if counts.ndim != 3 or not counts.size or wavelengths.shape != counts.shape[:1]:
             raise Error(
                 f"{what} has the shape {counts.shape}, and there are {wavelengths.size} wavelengths. "
@@ -101,7 +104,7 @@ class Cube:
 
 def sweep(first_nm: float, last_nm: float, step_nm: float) -> np.ndarray:
     """Evenly spaced wavelengths, both ends included."""
-    steps = abs(last_nm - first_nm) / step_nm
+    steps = abs(last_nm - first_nm) / step_nm if step_nm else 0
     if not 1 <= steps <= _MOST_WAVELENGTHS or abs(steps - round(steps)) > 1e-6:
         raise Error(
             f"Steps of {step_nm:g} nm must lead from {first_nm:g} to {last_nm:g} nm, in {_MOST_WAVELENGTHS} at most."
@@ -112,7 +115,7 @@ def sweep(first_nm: float, last_nm: float, step_nm: float) -> np.ndarray:
 def grid_step(shape: Sequence[int], pixel_um: float | None) -> int:
     """Every how many pixels a cube is sampled to outline and judge its cell: about every micron."""
     wanted = _GRID_UM / pixel_um if pixel_um else max(shape) / _GRID_POINTS
-    return max(round(wanted), max(shape) // (2 * _GRID_POINTS), 1)
+    return max(round(wanted), max(shape) // _MOST_GRID_POINTS, 1)
 
 
 @dataclass(frozen=True)

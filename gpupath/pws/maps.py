@@ -56,7 +56,7 @@ def disorder(
     Args:
         cube: the camera's counts, (wavelength, y, x), as a NumPy or a CuPy array.
         reference: the same of bare substrate.
-        wavelengths_nm: of the planes, rising or falling.
+        wavelengths_nm: of the planes, rising or falling; or the first, the last and the step.
         dark_counts: what a pixel reads with no light.
         linearity: the camera's correction, as the coefficients of x, x^2, ... where x is the counts above the dark.
         exposure_ms: of the cube.

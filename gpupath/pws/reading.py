@@ -22,11 +22,12 @@ from gpupath.io.store.recording import is_recording
 from gpupath.io.tables.delimited import flags, numbers, read_table
 from gpupath.keywords import takes
 from gpupath.pws.acquisition import Plan
-from gpupath.pws.cubes import Cube, Lazily, Specimen, sweep
+from gpupath.pws.cubes import Cube, Lazily, Specimen
 from gpupath.pws.settings import Facts
 
 METADATA, CELLS, TIME_FORMAT = "pwsmetadata.json", "cells.csv", "%d-%m-%Y %H:%M:%S"
 _IMAGES = ("MMStack.ome.tif", "pws.tif")
+_NOTES = (".txt", ".json", ".xml", ".csv")
 _OF_A_CUBE = {"wavelengths_nm", "dark_counts", "linearity", "exposure_ms", "pixel_um", "bit_depth"}
 _OF_THE_CAMERA = {"dark_counts", "linearity", "pixel_um", "bit_depth"}
 
@@ -50,22 +51,23 @@ def read(path: PathLike, **facts: Any) -> Specimen:
             raise Error(f"{path} is a recording, which has its own reference and sweep. Leave out {name}.")
         plan, recording = Plan.open(path)
         return plan.model_copy(update=given.model_dump(exclude_unset=True)).specimen(recording)
-    if not path.exists():
-        raise Error(f"There is no file or folder {path}.")
+    for each in (path, given.blank):
+        if each and not each.exists():
+            raise Error(f"There is no file or folder {each}.")
     entries = [] if path.is_file() or _pwspy_folder(path) else sorted(path.glob("[!.]*"), key=_naturally)
-    named = {each.name.partition(".")[0].casefold(): each for each in entries if ".ROI_" not in each.name}
-    blank, stray = given.blank or named.get("reference"), named.get("stray")
-    if blank is None:
+    references, strays = _named(entries, "reference"), _named(entries, "stray")
+    if len(strays) > 1 or (not given.blank and len(references) != 1):
         raise Error(
-            f"{path} has no reference. Name the cube of bare substrate with --blank (blank=), or in a manifest's "
-            "column `blank`; or keep it in the slide's folder under the name Reference."
+            f"{path} must hold one cube named Reference, of bare substrate, and at most one named Stray. Or give the "
+            "reference with --blank (blank=), or in a manifest's column `blank`."
         )
-    of_the_blank = given.model_copy(update={"exposure_ms": given.blank_exposure_ms or given.exposure_ms})
-    reference = read_cube(blank, of_the_blank)
-    standards = {each.resolve() for each in (blank, stray, named.get("reference")) if each}
-    paths = [each for each in entries if _kind(each) == _kind(blank) and each.resolve() not in standards]
+    bare = given.blank or references[0]
+    of_standards = given.model_copy(update={"exposure_ms": given.blank_exposure_ms or given.exposure_ms})
+    reference, *stray = (read_cube(each, of_standards) for each in (bare, *strays))
+    standards = {each.resolve() for each in (bare, *references, *strays)}
+    paths = [each for each in entries if _kind(each) == _kind(bare) and each.resolve() not in standards]
     if entries and not paths:
-        raise Error(f"{path} holds no cubes that are saved as its reference, {blank.name}, is.")
+        raise Error(f"{path} holds no cubes in the format of the reference, {bare.name}. Give one slide's folder.")
     known = _known(path / CELLS, paths) if (path / CELLS).is_file() else {}
 
     def cubes() -> Iterator[Cube]:
@@ -74,7 +76,7 @@ def read(path: PathLike, **facts: Any) -> Specimen:
             mask = _outlines(each, given.roi, cube.counts.shape[1:]) if given.roi else None
             yield replace(cube, mask=mask, known=known.get(each.name, {}))
 
-    return Specimen(Lazily(cubes), reference, read_cube(stray, of_the_blank) if stray else None, path)
+    return Specimen(Lazily(cubes), reference, stray[0] if stray else None, path)
 
 
 def companions(path: Path) -> list[Path]:
@@ -94,8 +96,6 @@ def read_cube(path: Path, facts: Facts) -> Cube:
     for name, example in (("wavelengths_nm", "500 700 2"), ("dark_counts", "100")):
         if name not in stated:
             raise Error(f"{path} does not give its {name}. Give --{name.replace('_', '-')} ({name}=), as in {example}.")
-    if len(stated["wavelengths_nm"]) == 3:
-        stated["wavelengths_nm"] = sweep(*stated["wavelengths_nm"])
     with open_series(image) as found:
         series, position = choose_series(image, found, None)
         longer = [axis for axis, size in zip(series.axes, series.shape, strict=True) if size > 1]
@@ -107,10 +107,18 @@ def read_cube(path: Path, facts: Facts) -> Cube:
 
 
 def _pwspy_folder(path: Path) -> Path | None:
-    """Where the image and the metadata are, given that folder or its cell's."""
+    """Where the image and the metadata are, given that folder, its cell's, or the image."""
+    if path.name in _IMAGES and path.with_name(METADATA).is_file():
+        return path.parent
     if (path / "PWS").is_dir():
         return path / "PWS"
     return path if any((path / name).is_file() for name in _IMAGES) else None
+
+
+def _named(entries: Sequence[Path], name: str) -> list[Path]:
+    """The cubes of this name, in any case and format."""
+    named = [each for each in entries if each.name.partition(".")[0].casefold() == name and ".ROI_" not in each.name]
+    return [each for each in named if each.suffix.lower() not in _NOTES]
 
 
 def _kind(path: Path) -> str:
@@ -141,8 +149,8 @@ def _stated(metadata: Mapping[str, Any]) -> dict[str, Any]:
         "pixel_um": of_camera("pixelSizeUm", "PixelSizeUm") or None,
         "instrument": str(metadata.get("system", "")),
     }
-    if metadata.get("darkCounts") is not None and (binning := of_camera("binning", "Binning")):
-        stated["dark_counts"] = float(metadata["darkCounts"]) * binning**2
+    if metadata.get("darkCounts") is not None:
+        stated["dark_counts"] = float(metadata["darkCounts"]) * (of_camera("binning", "Binning") or 1) ** 2
     with suppress(KeyError, ValueError):  # old files write the time otherwise
         stated["taken"] = datetime.strptime(metadata["time"], TIME_FORMAT)
     return stated

@@ -1,7 +1,9 @@
 """What the analysis of a slide's cubes gives, and its exports."""
 
+import math
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from gpupath import records
@@ -15,6 +17,7 @@ from gpupath.pws import reading
 from gpupath.pws.maps import Maps
 
 IMAGES = (*Maps._fields, "labels")
+_PREVIEW_PX = 256
 
 
 class Result(records.Result):
@@ -29,6 +32,11 @@ class Result(records.Result):
     def cells(self) -> pd.DataFrame:
         """The rows of `objects` that count: suitable, and with no fault."""
         return self.objects[self.objects["used"]]
+
+    @property
+    def measurements(self) -> pd.DataFrame:
+        """The `sigma`, `ld` and `reflectance` of the cells that count."""
+        return self.cells[list(Maps._fields)]
 
     @property
     def sigma(self) -> Array:
@@ -49,6 +57,28 @@ class Result(records.Result):
     def labels(self) -> Labels:
         """(cube, y, x): the `id` of each pixel's cell, or 0."""
         return self.arrays["labels"]
+
+    def montage(self, name: str, width_px: int, columns: int | None = None) -> np.ndarray:
+        """One kind of image of every cube, side by side in rows, on the host.
+
+        Args:
+            name: `sigma`, `ld`, `reflectance` or `labels`.
+            width_px: about how wide it is to be.
+            columns: by default as many as there are rows.
+
+        Example:
+            >>> plt.imshow(result.montage("sigma", 1000))
+        """
+        count, *shape = self.arrays[name].shape
+        columns = columns or math.ceil(math.sqrt(count))
+        sides = [math.ceil(width_px / columns * side / max(shape)) for side in shape]
+        y, x = (np.arange(new) * old // new for new, old in zip(sides, shape, strict=True))
+        tiles = np.pad(to_host(self.arrays[name][:, y][:, :, x]), ((0, -count % columns), (0, 0), (0, 0)))
+        return np.vstack([np.hstack(row) for row in tiles.reshape(-1, columns, *sides)])
+
+    def preview(self) -> np.ndarray | None:
+        """The cells' maps of sigma."""
+        return self.montage("sigma", _PREVIEW_PX) if "sigma" in self.arrays else None
 
     def joined(self, slide: records.Result) -> pd.DataFrame:
         """`objects`, with each cell's row of the slide's result beside it in columns that begin with `slide_`.

@@ -1,7 +1,7 @@
 """The cells that a run visits, taken from a slide's result and brought to where they now lie on the stage."""
 
 from pathlib import Path
-from typing import Protocol, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,6 @@ from gpupath.errors import Error
 from gpupath.io.tables.delimited import numbers, read_table
 from gpupath.options import Options
 from gpupath.pipeline import load
-from gpupath.records import Result
 
 _MISFIT_UM = 15.0
 """How far a landmark may lie from where the fit puts it. A cell is about 50 um wide, and is centred by eye."""
@@ -29,30 +28,19 @@ class Target(Options):
     probability: float | None = None
 
 
-class SlideResult(Protocol):
-    """What is needed of `slide.Result`, which no other pipeline may import."""
-
-    objects: pd.DataFrame
-    cells: pd.DataFrame
-    next_best: pd.DataFrame
-    positions_withheld: str
-    checksum: str | None
-
-
-def open_slide(path: Path) -> SlideResult:
-    """A slide's result, whose positions may drive a stage."""
-    slide = load(path)
-    if not isinstance(slide, Result) or slide.pipeline != "slide":
+def open_slide(path: Path) -> Any:
+    """A `slide.Result`, which no other pipeline may import, whose positions may drive a stage."""
+    slide: Any = load(path)
+    if getattr(slide, "pipeline", "") != "slide" or not hasattr(slide, "objects"):
         raise Error(f"{path} is not the result of a slide. `gpupath slide analyze --model ... --out` makes one.")
     if "selected" not in slide.objects or not slide.objects["selected"].any():
         raise Error(f"{path} has no selected cells: {slide.verdict}.")
-    chosen = cast(SlideResult, slide)
-    if chosen.positions_withheld:
-        raise Error(f"{path} withholds its stage positions, because {chosen.positions_withheld}.")
-    return chosen
+    if slide.positions_withheld:
+        raise Error(f"{path} withholds its stage positions, because {slide.positions_withheld}.")
+    return slide
 
 
-def targets(slide: SlideResult, spares: int, offset_um: tuple[float, float], landmarks: Path | None) -> list[Target]:
+def targets(slide: Any, spares: int, offset_um: tuple[float, float], landmarks: Path | None) -> list[Target]:
     """The selected cells in travel order, and then the next best by rank.
 
     `landmarks` were seen through the objective that measures, so they take the place of `offset_um` (y, x).

@@ -38,7 +38,9 @@ class Limits(Options):
     min_sharpness: float = Field(default=0.4, ge=0, le=1)
     """Of the fringes' grain: 1 is as fine as can be seen on a grid of 1 um, and 0.25 is wholly blurred."""
     max_motion: PositiveFloat = 1.0
-    """How far a cell may move during the sweep: in microns or, with no pixel size, in 128ths of the field."""
+    """How far a cell may move during the sweep: in microns or, with no pixel size, in 64ths of the field."""
+    max_noise: PositiveFloat = 0.85
+    """The most that bare substrate's unfiltered spectra may vary, as a share of the cell's."""
     max_drift: PositiveFloat = 0.05
     """By what share the bare substrate around a cell may be brighter or darker than the reference."""
     max_ripple: PositiveFloat = 0.3
@@ -52,6 +54,8 @@ class Settings(Limits, Spectral):
 
     min_relative_sharpness: float = Field(default=0.8, ge=0, le=1)
     """A suitable cell is withheld if its sharpness is less than this share of the upper quartile of its slide's."""
+    min_ld_defined: float = Field(default=0.5, gt=0, le=1)
+    """A suitable cell is withheld if Ld is defined in less than this share of its pixels."""
     min_cells: int = Field(default=5, ge=1)
     """A specimen with fewer good cells is indeterminate."""
     margin: float = Field(default=0.2, ge=0, le=1)

@@ -1,7 +1,8 @@
 """Training a model on a manifest, and testing one on new subjects."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,22 +28,9 @@ from gpupath.pipeline.training import as_decided, circumstances
 from gpupath.pws.analysis import FEATURES, judge
 from gpupath.pws.settings import NAME, Facts, Settings, Training
 from gpupath.records import Model, Result, Validation, Verdict
-from gpupath.records.signature import Signature
 
 _LINEAR = TunedSvm([Candidate("linear", cost=1.0)])
 """Two features that rise together need no more, and a few dozen subjects could not choose a kernel."""
-
-
-class _Measured(NamedTuple):
-    """What is kept of a result, whose maps would fill the memory."""
-
-    row: Row
-    features: dict[str, float]
-    method: dict[str, Any]
-    verdict: Verdict
-    signature: Signature
-    simulated: bool
-    known: dict[str, str]
 
 
 @takes(settings=Settings, facts=Facts, training=Training)
@@ -69,39 +57,39 @@ def train(
     labels, subjects = _labels_and_subjects(rows)
     positive = training.check(labels)
     folds.require_subjects(labels, subjects)
-    measured = _measured(rows, (measure or in_process(NAME, device))(rows, None, given_settings | facts))
-    for each in measured:
-        if each.method != measured[0].method:
-            raise Error(
-                f"{each.row.name} was measured with {each.method}, and {rows[0].name} with {measured[0].method}."
-            )
-    cohort = Cohort.of(subjects.tolist(), labels.tolist(), [each.signature for each in measured])
+    measured = _without_maps((measure or in_process(NAME, device))(rows, None, given_settings | facts))
+    method, signatures = measured[0].facts["method"], [each.signature for each in measured]
+    for row, each in zip(rows, measured, strict=True):
+        if each.facts["method"] != method:
+            raise Error(f"{row.name} was measured with {each.facts['method']}, and {rows[0].name} with {method}.")
+    cohort = Cohort.of(subjects.tolist(), labels.tolist(), signatures)
     kept = np.flatnonzero(cohort.kept)
     slides, labels, subjects = [measured[index] for index in kept], labels[kept], cohort.groups[kept]
-    table, usable = pd.DataFrame(each.features for each in slides), np.array([not s.verdict.reasons for s in slides])
+    names, reasons = [rows[index].name for index in kept], [each.verdict.reasons for each in slides]
+    table, usable = pd.DataFrame(each.features for each in slides), np.array([not each for each in reasons])
     with cohort.explaining():
-        _require_usable(slides, labels[usable], subjects[usable])
+        _require_usable(names, reasons, labels[usable], subjects[usable])
 
     def learn(cases: np.ndarray, on: Device = CPU) -> dict[str, Any]:
         cases = cases[usable[cases]]
         if missing := set(labels) - set(labels[cases]):
             raise Error(f"The class {str(missing.pop())!r} has too few usable slides to appear in every fold.")
-        x, sharpness = table.loc[cases, list(FEATURES)].to_numpy(), np.sort(table.loc[cases, "sharpness"])
-        classifier = Classifier(_LINEAR, device=on).fit(x, labels[cases], subjects[cases])
-        return {"classifier": classifier.to_tree(), "method": slides[0].method, "sharpness": sharpness}
+        own = table.loc[cases]
+        classifier = Classifier(_LINEAR, device=on).fit(own[list(FEATURES)].to_numpy(), labels[cases], subjects[cases])
+        quality = {"sharpness": np.sort(own["sharpness"]), "noise": float(own["noise"].max())}
+        return {"classifier": classifier.to_tree(), "method": method, **quality}
 
     def predict(fold: Fold) -> tuple[np.ndarray, np.ndarray]:
-        learned, tested = learn(fold.train), [slides[case] for case in fold.test]
-        verdicts = [judge(learned, s.features, s.method, s.verdict.reasons, settings.margin) for s in tested]
+        learned = learn(fold.train)
+        verdicts = [judge(learned, slides[case].features, method, reasons[case], settings.margin) for case in fold.test]
         return _calls(verdicts, sorted(set(labels)))
 
-    known, grouped = [each.known for each in slides], folds.grouped(labels, subjects, training.folds)
-    protocol, splits = training.folds_by_column(known, subjects) or (
-        f"whole subjects left out, {len(grouped)} folds",
-        grouped,
-    )
+    known = [circumstances(rows[index], measured[index]) for index in kept]
+    grouped = folds.grouped(labels, subjects, training.folds)
+    by_subject = (f"whole subjects left out, {len(grouped)} folds", grouped)
+    protocol, splits = training.folds_by_column(known, subjects) or by_subject
     validation = training.validate(protocol + cohort.note, labels, subjects, splits, predict, known, settings.margin)
-    name_cases(validation, [each.row.name for each in slides], [each.verdict.reasons for each in slides], kept)
+    name_cases(validation, names, reasons, kept)
     table.insert(0, "label", labels)
     return new_model(
         NAME,
@@ -112,7 +100,7 @@ def train(
         training=training,
         validation=validation,
         subjects=[str(row.subject) for row in rows],
-        signatures=[each.signature for each in measured],
+        signatures=signatures,
         simulated=any(each.simulated for each in measured),
         device=device,
         tables={
@@ -142,7 +130,7 @@ def evaluate(
     labels, subjects = _labels_and_subjects(rows)
     class_indices(labels, model.classes)
     refuse_trained_subjects(model, subjects.tolist())
-    slides, names = _measured(rows, (measure or in_process(NAME, device))(rows, model, facts)), [r.name for r in rows]
+    slides, names = _without_maps((measure or in_process(NAME, device))(rows, model, facts)), [r.name for r in rows]
     refuse_copies(model, names, [each.signature for each in slides])
     protocol, verdicts = evaluation_protocol(model, "slides", subjects.tolist()), [each.verdict for each in slides]
     validation = score(protocol, model.classes, labels, subjects, *_calls(verdicts, model.classes))
@@ -154,20 +142,20 @@ def _labels_and_subjects(rows: Sequence[Row]) -> tuple[np.ndarray, np.ndarray]:
     return np.array([row.label for row in rows], str), np.array([row.subject for row in rows], str)
 
 
-def _measured(rows: Sequence[Row], results: Iterable[Result]) -> list[_Measured]:
-    return [
-        _Measured(row, r.features, r.facts["method"], r.verdict, r.signature, r.simulated, circumstances(row, r))
-        for row, r in zip(rows, results, strict=True)
-    ]
+def _without_maps(results: Iterable[Result]) -> list[Result]:
+    """A study's maps would fill the memory."""
+    return [replace(each, arrays={}) for each in results]
 
 
-def _require_usable(slides: Sequence[_Measured], labels: np.ndarray, subjects: np.ndarray) -> None:
+def _require_usable(
+    names: list[str], reasons: Sequence[Sequence[str]], labels: np.ndarray, subjects: np.ndarray
+) -> None:
     try:
         folds.require_subjects(labels, subjects)
     except Error as error:
-        faulty = [each for each in slides if each.verdict.reasons]
-        why = faulty and f" {len(faulty)} slides cannot be used, such as {faulty[0].row.name}: {faulty[0].verdict}."
-        raise Error(f"{error}{why or ''}") from None
+        faulty = [f"{name}: {own[0]}" for name, own in zip(names, reasons, strict=True) if own]
+        why = f" {len(faulty)} slides cannot be used, such as {faulty[0]}." if faulty else ""
+        raise Error(f"{error}{why}") from None
 
 
 def _calls(verdicts: Sequence[Verdict], classes: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:

@@ -4,14 +4,19 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from gpupath.device import to_host
 from gpupath.pws import Result
 from gpupath.records import Model
 from gpupath.report.page import COLOURS, Picture, Section, Table, colour, figure
 
+METHOD = (
+    "Each cube was divided by a reference of bare substrate and low-pass filtered along wavelength; sigma is the "
+    "standard deviation of a pixel's spectrum over wavenumber, and the disorder strength Ld is sigma over the rate at "
+    "which that spectrum's autocorrelation decays. Both were averaged over each suitable cell that passed the checks "
+    "of quality, and then over the slide's cells."
+)
 _TITLES = {"reflectance": "reflectance", "sigma": "sigma", "ld": "Ld"}
-_SHOWN_CUBES, _COLUMNS, _WIDEST_PX = 12, 6, 256
-_LISTED = ["id", "slide_id", "sigma", "ld", "reflectance", "sharpness", "motion", "suitable", "used", "withheld"]
+_COLUMNS, _WIDTH_PX = 10, 1000
+_LISTED = ["id", "slide_id", *_TITLES, "sharpness", "motion", "noise", "suitable", "used", "withheld"]
 
 
 def result_sections(result: Result) -> list[Section]:
@@ -55,32 +60,25 @@ def _scatter(axes: Axes, slides: pd.DataFrame, prefix: str = "") -> None:
 
 
 def _maps(result: Result) -> Picture:
-    """A column a cube, in bands of three rows, with one scale for each kind of map."""
-    count = min(len(result.sigma), _SHOWN_CUBES)
-    columns, bands, step = min(count, _COLUMNS), -(-count // _COLUMNS), -(-max(result.sigma.shape[1:]) // _WIDEST_PX)
-    images = {name: to_host(result.arrays[name][:count, ::step, ::step]) for name in (*_TITLES, "labels")}
-    plot = figure(4.2 * bands, 1.2 + 1.3 * columns)
-    grid = plot.subplots(3 * bands, columns, squeeze=False).reshape(bands, 3, columns)
-    for axes in grid.flat:
-        axes.set_axis_off()
-    scaled = np.isin(images["labels"], result.cells["id"] if len(result.cells) else result.objects["id"])
-    for row, (name, title) in enumerate(_TITLES.items()):
-        values = images[name][scaled & np.isfinite(images[name])]
+    """Every cube, with one scale for each kind of map: that of the cells that count."""
+    rows = -(-len(result.sigma) // _COLUMNS)
+    columns = max(-(-len(result.sigma) // rows), _COLUMNS // 2)
+    labels = result.montage("labels", _WIDTH_PX, columns)
+    used, (height, width) = np.isin(labels, result.cells["id"]), labels.shape
+    plot = figure(min(0.3 + 3 * 8 * height / width, 30), 9)
+    panels = plot.subplots(3)
+    for axes, (name, title) in zip(panels, _TITLES.items(), strict=True):
+        image = result.montage(name, _WIDTH_PX, columns)
+        values = image[np.isfinite(image) & (used | ~used.any())]
         low, high = np.quantile(values, [0.01, 0.99]) if len(values) else (0, 1)
-        for plane in range(count):
-            axes, cells = grid[plane // columns, row, plane % columns], result.objects[result.objects["plane"] == plane]
-            shades = {"cmap": "magma", "vmin": 0} if row else {"cmap": "gray", "vmin": low}
-            shown = axes.imshow(np.nan_to_num(images[name][plane]), vmax=high, **shades)
-            if not row:
-                used = cells["used"].all()
-                axes.set_title(f"{cells['id'].iloc[0]}{'' if used else ', left out'}")
-                if np.ptp(inside := np.sign(images["labels"][plane])):
-                    axes.contour(inside, [0.5], colors=COLOURS[5 if used else 1], linewidths=1)
-        for band in grid:
-            plot.colorbar(shown, ax=band[row].tolist(), label=title, aspect=10)
-    first = f"The first {count} of {len(result.sigma)} cubes. " * (count < len(result.sigma))
-    return Picture(
-        plot,
-        f"{first}Titles are the cells' ids. Those that count are outlined in blue. What is undefined is black.",
-        "jpeg",
-    )
+        shades = {"cmap": "gray", "vmin": low} if name == "reflectance" else {"cmap": "magma", "vmin": 0}
+        plot.colorbar(axes.imshow(np.nan_to_num(image), vmax=high, **shades), label=title, aspect=10 * rows, pad=0.01)
+        axes.set_axis_off()
+    for inside, shade in ((used, COLOURS[5]), ((labels > 0) & ~used, COLOURS[1])):
+        if inside.any() and not inside.all():
+            panels[0].contour(inside, [0.5], colors=shade, linewidths=1)
+    for plane, number in enumerate(result.objects.groupby("plane")["id"].first()):
+        row, column = divmod(plane, columns)
+        panels[0].text(column * width / columns + 3, row * height / rows + 3, str(number), color="white", va="top")
+    caption = "Cells that count are outlined in blue, and the others in orange. Numbers are ids. Undefined is black."
+    return Picture(plot, caption, "jpeg")

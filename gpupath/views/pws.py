@@ -1,12 +1,10 @@
 """What the console shows of a PWS run: the default's current frame, and then the cells' maps of sigma."""
 
-import math
 from typing import ClassVar
 
 import numpy as np
 from skimage.segmentation import find_boundaries
 
-from gpupath.device import to_host
 from gpupath.pws import Result
 from gpupath.views import default
 from gpupath.views.pictures import CHOSEN, OTHER, SIDE_PX, Image, coloured, limits
@@ -19,6 +17,7 @@ class Findings(default.Findings):
         "off target": "Check offset_um, and give --landmarks if the slide was put back on the stage.",
         "out of focus": "Refocus with the preview, set z_um or widen the focus sweep, and measure again.",
         "moved": "Check that the slide is held and the table is still, and measure again.",
+        "too noisy": "Lengthen the exposure or brighten the lamp, and take a new reference.",
         "reference": "Let the lamp settle, check that the reference's place is bare, and measure again.",
         **default.Findings.advice,
         "too few good cells": "Visit more cells: raise `enough` or `spares` in the rig file.",
@@ -26,16 +25,7 @@ class Findings(default.Findings):
 
     def picture(self) -> Image:
         result = self.result
-        count, *shape = result.sigma.shape
-        columns = math.ceil(math.sqrt(count))
-        sides = [math.ceil(SIDE_PX / columns * side / max(shape)) for side in shape]
-        y, x = (np.arange(new) * old // new for new, old in zip(sides, shape, strict=True))
-
-        def montage(planes: np.ndarray) -> np.ndarray:
-            tiles = np.pad(to_host(planes[:, y][:, :, x]), ((0, -count % columns), (0, 0), (0, 0)))
-            return np.vstack([np.hstack(row) for row in tiles.reshape(-1, columns, *sides)])
-
-        sigma, labels = montage(result.sigma), montage(result.labels)
+        sigma, labels = result.montage("sigma", SIDE_PX), result.montage("labels", SIDE_PX)
         top, rim = limits(sigma)[1], find_boundaries(labels, mode="inner")
         pixels = coloured(sigma, (0, top))
         pixels[rim] = np.where(np.isin(labels[rim], result.cells["id"])[:, None], CHOSEN, OTHER)
