@@ -93,7 +93,7 @@ def analyze(
     dark_counts: float | None = None,
     linearity: collections.abc.Sequence[float] | None = None,
     exposure_ms: float | None = None,
-    blank_exposure_ms: float | None = None,
+    reference_exposure_ms: float | None = None,
     pixel_um: float | None = None,
     bit_depth: int | None = None,
     axes: str | None = None,
@@ -179,7 +179,7 @@ def evaluate(
     dark_counts: float | None = None,
     linearity: collections.abc.Sequence[float] | None = None,
     exposure_ms: float | None = None,
-    blank_exposure_ms: float | None = None,
+    reference_exposure_ms: float | None = None,
     pixel_um: float | None = None,
     bit_depth: int | None = None,
     axes: str | None = None,
@@ -202,7 +202,7 @@ def read(
     dark_counts: float | None = None,
     linearity: collections.abc.Sequence[float] | None = None,
     exposure_ms: float | None = None,
-    blank_exposure_ms: float | None = None,
+    reference_exposure_ms: float | None = None,
     pixel_um: float | None = None,
     bit_depth: int | None = None,
     axes: str | None = None,
@@ -216,7 +216,7 @@ def read(
         facts: those of `Facts`. Stacks need `wavelengths_nm` and `dark_counts`.
 
     Example:
-        >>> specimen = pws.read("slide-07", blank="slide-07/Cell999")"""
+        >>> specimen = pws.read("slide-07", reference="slide-07/Cell999")"""
 
 def simulate(
     folder: str | os.PathLike[str],
@@ -274,7 +274,7 @@ def train(
     dark_counts: float | None = None,
     linearity: collections.abc.Sequence[float] | None = None,
     exposure_ms: float | None = None,
-    blank_exposure_ms: float | None = None,
+    reference_exposure_ms: float | None = None,
     pixel_um: float | None = None,
     bit_depth: int | None = None,
     axes: str | None = None,

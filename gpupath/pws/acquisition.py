@@ -53,7 +53,7 @@ class Plan(acquisition.CameraPlan):
     focus_step_um: PositiveFloat = 1.0
     focus_steps: int = Field(default=5, ge=1, le=100)
     """On either side of `z_um`."""
-    blank_um: tuple[float, float] | None = None
+    reference_um: tuple[float, float] | None = None
     """The stage's y and x at bare substrate, for each slide's reference. Without it, the operator goes there."""
     offset_um: tuple[float, float] = (0.0, 0.0)
     """What the stage's y and x gain when a cell is centred under this objective, and not the slide-map's."""
@@ -86,7 +86,7 @@ class Plan(acquisition.CameraPlan):
         return len(frame_shape) == 2
 
     def standards(self) -> dict[str, Requirement]:
-        place = dict(zip(("y_um", "x_um"), self.blank_um or (), strict=False))
+        place = dict(zip(("y_um", "x_um"), self.reference_um or (), strict=False))
         steps = [self.step_at(**place, z_um=self.z_um, wavelength_nm=each) for each in self._wavelengths]
         instruction = None if place else "Go to bare substrate, with no cell in view."
         return {REFERENCE: Requirement(steps, 0, instruction)}

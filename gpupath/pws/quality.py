@@ -152,14 +152,16 @@ def _motion(ratio: np.ndarray, lit: np.ndarray, outline: np.ndarray, bare: np.nd
     """How far the centre of the cell's silhouette wanders over the parts of the sweep, in grid steps.
 
     Frames cannot simply be registered, because fringes travel with the wavelength even in a cell that lies still.
+    Noise and dark fringes eat into the silhouette, so a change in its radius excuses as much wandering.
     """
     from scipy import ndimage
 
-    centres = []
+    centres, radii = [], []
     for part in np.array_split(ratio, min(_PARTS, len(ratio) // 2)):
         departure = _departure(part, lit)
         level = max(_ABOVE_CHANCE * np.median(departure[bare]), _FAINTEST * np.median(departure[outline]))
         pieces = ndimage.label(ndimage.binary_fill_holes(ndimage.binary_dilation(departure > level)))[0]
         if len(points := np.argwhere(np.isin(pieces, pieces[outline]) & (pieces > 0))):
             centres.append(points.mean(axis=0))
-    return float(np.hypot(*np.ptp(centres, axis=0))) if centres else np.nan
+            radii.append(np.sqrt(len(points) / np.pi))
+    return float(max(np.hypot(*np.ptp(centres, axis=0)) - np.ptp(radii), 0)) if centres else np.nan

@@ -43,7 +43,7 @@ def read(path: PathLike, **facts: Any) -> Specimen:
         facts: those of `Facts`. Stacks need `wavelengths_nm` and `dark_counts`.
 
     Example:
-        >>> specimen = pws.read("slide-07", blank="slide-07/Cell999")
+        >>> specimen = pws.read("slide-07", reference="slide-07/Cell999")
     """
     path, given = Path(path), Facts.parse(facts)
     if is_recording(path):
@@ -51,18 +51,18 @@ def read(path: PathLike, **facts: Any) -> Specimen:
             raise Error(f"{path} is a recording, which has its own reference and sweep. Leave out {name}.")
         plan, recording = Plan.open(path)
         return plan.model_copy(update=given.model_dump(exclude_unset=True)).specimen(recording)
-    for each in (path, given.blank):
+    for each in (path, given.reference):
         if each and not each.exists():
             raise Error(f"There is no file or folder {each}.")
     entries = [] if path.is_file() or _pwspy_folder(path) else sorted(path.glob("[!.]*"), key=_naturally)
     references, strays = _named(entries, "reference"), _named(entries, "stray")
-    if len(strays) > 1 or (not given.blank and len(references) != 1):
+    if len(strays) > 1 or (not given.reference and len(references) != 1):
         raise Error(
             f"{path} must hold one cube named Reference, of bare substrate, and at most one named Stray. Or give the "
-            "reference with --blank (blank=), or in a manifest's column `blank`."
+            "reference with --reference (reference=), or in a manifest's column `reference`."
         )
-    bare = given.blank or references[0]
-    of_standards = given.model_copy(update={"exposure_ms": given.blank_exposure_ms or given.exposure_ms})
+    bare = given.reference or references[0]
+    of_standards = given.model_copy(update={"exposure_ms": given.reference_exposure_ms or given.exposure_ms})
     reference, *stray = (read_cube(each, of_standards) for each in (bare, *strays))
     standards = {each.resolve() for each in (bare, *references, *strays)}
     paths = [each for each in entries if _kind(each) == _kind(bare) and each.resolve() not in standards]

@@ -33,13 +33,13 @@ class Spectral(Options):
 class Limits(Options):
     """When a cell is withheld."""
 
-    max_saturated: float = Field(default=0.001, ge=0, le=1)
-    """The greatest share of a cell's values, or of the reference's, that may be at the sensor's limit."""
+    max_saturated: float = Field(default=0.002, ge=0, le=1)
+    """The greatest share of a cell's values, or the reference's, that may be clipped. Chance can give 0.001."""
     min_sharpness: float = Field(default=0.4, ge=0, le=1)
     """Of the fringes' grain: 1 is as fine as can be seen on a grid of 1 um, and 0.25 is wholly blurred."""
     max_motion: PositiveFloat = 1.0
     """How far a cell may move during the sweep: in microns or, with no pixel size, in 64ths of the field."""
-    max_noise: PositiveFloat = 0.85
+    max_noise: PositiveFloat = 0.8
     """The most that bare substrate's unfiltered spectra may vary, as a share of the cell's."""
     max_drift: PositiveFloat = 0.05
     """By what share the bare substrate around a cell may be brighter or darker than the reference."""
@@ -65,8 +65,8 @@ class Settings(Limits, Spectral):
 class Facts(Options):
     """How cubes were acquired. What is given here replaces what their files say."""
 
-    blank: Path | None = None
-    """The reference, a cube of bare substrate. By default the one named Reference in the specimen's folder."""
+    reference: Path | None = None
+    """A cube of bare substrate. By default the one named Reference in the specimen's folder."""
     roi: str | None = None
     """Measure within the outlines of this name, ROI_NAME.h5 or ROI_NAME.tif, in place of finding each cell."""
     wavelengths_nm: Annotated[tuple[PositiveFloat, ...] | None, NUMBERS] = None
@@ -77,7 +77,7 @@ class Facts(Options):
     """The camera's correction a1 x + a2 x^2 + ... of the counts x above the dark, as a1 a2 ..."""
     exposure_ms: PositiveFloat | None = None
     """Of the cells' cubes. Needed only where the reference's is another."""
-    blank_exposure_ms: PositiveFloat | None = None
+    reference_exposure_ms: PositiveFloat | None = None
     """Of the reference; by default `exposure_ms`."""
     pixel_um: PositiveFloat | None = None
     """The size of a pixel."""

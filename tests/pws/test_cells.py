@@ -62,6 +62,47 @@ def test_fine_pixels_give_the_same_cell():
     assert fine["sigma"][0] == pytest.approx(coarse["sigma"][0], rel=0.01)
 
 
+def grainy(side=64, pixel_um=1.0, radius_um=20, sigma=0.05, photons=8000, depth_um=4, stop=np.inf):
+    """Unlike the simulator's: a round cell as bright as the glass, with a grain of 0.35 um; its reference and mask."""
+    rng, k = np.random.default_rng(0), 2000 * np.pi / optics.WAVELENGTHS_NM
+    distances = np.hypot(*(np.indices((side, side)) - side / 2))
+    waves, mask = np.exp(1j * np.outer(k, np.linspace(0.3, depth_um, 8))), distances * pixel_um < radius_um
+    grain = ndimage.gaussian_filter(rng.standard_normal((16, side, side)), 0.35 / pixel_um, axes=(1, 2))
+    fringes = np.tensordot(np.hstack([waves.real, waves.imag]), grain, 1)
+    light = photons * (distances < stop * side) * np.ones_like(fringes)
+    cube, bare = (
+        pws.Cube(rng.poisson(each + 100).astype("u2"), (500, 700, 2), 100, pixel_um=pixel_um)
+        for each in (light * (1 + sigma * mask * fringes / fringes.std()), light)
+    )
+    return cube, bare, mask
+
+
+@pytest.mark.parametrize(
+    "how", [{"sigma": 0.016}, {"stop": 0.5}, {"side": 128, "radius_um": 6.5}, {"pixel_um": 0.2, "radius_um": 4}]
+)
+def test_a_good_cell_counts_if_faint_within_a_field_stop_small_or_of_unknown_scale(how):
+    *cubes, mask = grainy(**how)
+    cube, bare = (replace(each, pixel_um=None) if "pixel_um" in how else each for each in cubes)
+    result = analyze([cube], bare)
+    found = result.labels[0] > 0
+    assert result.objects["withheld"][0] == "" and 2 * (found & mask).sum() / (found.sum() + mask.sum()) > 0.93
+
+
+@pytest.mark.parametrize(
+    ("how", "fault"), [({"sigma": 0.011}, "too noisy"), ({"depth_um": 16}, "no Ld"), ({"sigma": 0}, "no cell")]
+)
+def test_a_cell_of_noise_or_with_ld_in_few_pixels_is_withheld(how, fault):
+    cube, bare, _ = grainy(**how)
+    assert fault in analyze([cube], bare).objects["withheld"][0]
+
+
+def test_measurements_and_the_preview():
+    result = analyze([*GOOD, seen(defocus_um=5)])
+    pd.testing.assert_frame_equal(result.measurements, result.objects.loc[:2, ["sigma", "ld", "reflectance"]])
+    np.testing.assert_array_equal(result.montage("sigma", 112)[48:, :56], result.sigma[2])
+    assert result.preview().shape == (220, 256) and replace(result, arrays={}).preview() is None
+
+
 @pytest.mark.parametrize(
     ("cube", "fault"),
     [
@@ -131,13 +172,27 @@ def test_pwspys_folders_read_as_the_plug_in_writes_them(folder):
         tifffile.imwrite(each / "pws.tif", tifffile.imread(each / "pws.tif"), imagej=True)  # as channels
     (folder / "Reference").rename(folder / "Cell999")
     (folder / "notes.txt").write_text("")
-    with pytest.raises(Error, match="--blank"):
+    with pytest.raises(Error, match="--reference"):
         pws.read(folder)
-    result = pws.analyze(folder, blank=folder / "Cell999", device="cpu")
+    result = pws.analyze(folder, reference=folder / "Cell999", device="cpu")
     assert result.objects["cube"].tolist() == ["Cell1", "Cell2", "Cell10"]
     np.testing.assert_array_equal(result.sigma, analyze(GOOD).sigma)
-    one = pws.analyze(folder / "Cell2", blank=folder / "Cell999", device="cpu")
+    one = pws.analyze(folder / "Cell2", reference=folder / "Cell999", device="cpu")
     assert one.objects["ld"].tolist() == [result.objects["ld"][1]]
+
+
+def test_the_least_of_pwspys_metadata_will_do_and_the_reference_is_never_guessed(folder):
+    least = {"wavelengths": optics.WAVELENGTHS_NM.tolist(), "exposure": 50, "darkCounts": 100, "linearityPoly": [1]}
+    for each in folder.glob("*/PWS/pwsmetadata.json"):
+        each.write_text(json.dumps(least))
+    (folder / "reference.txt").write_text("")
+    assert pws.analyze(folder, device="cpu").objects["used"].all()
+    assert pws.read(folder / "Cell1/PWS/pws.tif", reference=folder / "Reference/PWS/pws.tif").reference.dark_counts
+    with pytest.raises(Error, match="no file or folder Cell999"):
+        pws.read(folder, reference="Cell999")
+    shutil.copytree(folder / "Reference", folder / "Reference.old")
+    with pytest.raises(Error, match="one cube named Reference"):
+        pws.read(folder)
 
 
 def test_stacks_read_given_their_wavelengths(tmp_path):

@@ -1,5 +1,7 @@
 """Training, evaluation and batches, on simulated subjects."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -44,6 +46,15 @@ def test_no_class_for_other_outlines_or_a_slide_that_is_blurred_throughout(study
     cubes = [optics.as_cube(rng, optics.draw_cell(rng, (32, 32), 0.025)[0], defocus_um=2.2) for _ in range(2)]
     verdict = pws.analyze(pws.Specimen(cubes, optics.bare_glass(rng, (32, 32))), model).verdict
     assert verdict.reasons[0].startswith("out of focus")
+
+
+def test_no_class_for_a_slide_whose_sigma_is_raised_by_noise(model, rng):
+    def noisy(cube):
+        return replace(cube, counts=cube.counts + rng.normal(0, 700, cube.counts.shape))
+
+    cubes = [noisy(optics.as_cube(rng, optics.draw_cell(rng, (32, 32))[0])) for _ in range(3)]
+    verdict = pws.analyze(pws.Specimen(cubes, optics.bare_glass(rng, (32, 32))), model).verdict
+    assert verdict.reasons[0].startswith("too noisy")
 
 
 def test_a_study_of_unusable_slides_says_why(study):

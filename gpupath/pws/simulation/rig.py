@@ -61,7 +61,7 @@ def write_rig(folder: PathLike, simulation: Simulation) -> Path:
         pixel_um=optics.PIXEL_UM,
         dark_counts=optics.DARK_COUNTS,
         z_um=100,
-        blank_um=(-5000, 0),
+        reference_um=(-5000, 0),
         offset_um=(-8, 12),
         enough=simulation.cells,
         cells=tuple(Target(x_um=200 * (n % 10), y_um=200 * (n // 10)) for n in range(2 * simulation.cells)),
