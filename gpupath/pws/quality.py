@@ -16,7 +16,7 @@ _LEAST_AREA, _LEAST_POINTS = 0.01, 100
 _RIM = 2
 """Grid points on either side of an outline that are neither surely cell nor surely substrate."""
 _PATCH = 5
-"""The side, in grid points, of the patches in which sharpness is measured."""
+"""The side, in grid points, of the patches in which grain is measured."""
 _PARTS = 6
 """The parts of a sweep between which motion is measured. In a shorter part, a dark fringe would pass for substrate."""
 _FAINTEST, _ABOVE_CHANCE = 0.1, 1.5
@@ -42,11 +42,13 @@ def inspect(
 
     lamp = reference.rates()
     ratio, lit = _ratio(cube.rates(), lamp), _lit(lamp)
-    cells = _cells(_departure(ratio, lit), lit)
+    # Light that is only a little more or less than the reference's, as from a tilted slide, makes no outline.
+    uneven = (ratio.mean(axis=0) - 1).clip(-limits.max_drift, limits.max_drift)
+    cells = _cells(_departure(ratio - uneven, lit), lit)
     outline, off_centre = _most_central(cells)
     inside = outline if outline.any() or given is None else given
     if not inside.any():
-        return outline, {}, ["no cell: nothing stands out from the substrate. One that fills the field needs --roi"]
+        return outline, {}, ["no cell: nothing stands out from the substrate"]
     bare = lit & ~ndimage.binary_dilation(cells, iterations=_RIM)
     surrounded = outline.any() and bare.any()
     glass = ratio[:, bare] if surrounded else np.full((1, 1), np.nan)
@@ -76,14 +78,17 @@ def inspect(
 
 def reference_faults(reference: Cube, limits: Limits) -> list[str]:
     """Why a sampled reference can serve no cell."""
+    from scipy.ndimage import uniform_filter
+
     rates = reference.rates()
     if not (lit := _lit(rates)).any() or (rates.min(axis=0)[lit] <= 0).mean() > _MOST_UNLIT:
         return ["dark reference: at some wavelengths it has no more than the dark counts"]
-    shapes = _ratio(rates, rates.mean(axis=0) * (rates.mean(axis=(1, 2), keepdims=True) / rates.mean()))
+    grain = _ratio(rates, uniform_filter(rates, (1, _PATCH, _PATCH)))  # the lamp's colour may vary over the field
+    fringes = _ratio(grain, grain.mean(axis=0))  # and dust has none
     saturated = saturated_share(reference.counts, reference.bit_depth)
     checks = {
         f"saturated reference: {saturated:.1%} of its values": saturated > limits.max_saturated,
-        "unfit reference: it shows a cell, and must be bare substrate": _cells(_departure(shapes, lit), lit).any(),
+        "unfit reference: it shows a cell, and must be bare substrate": _cells(_departure(fringes, lit), lit).any(),
     }
     return [fault for fault, found in checks.items() if found]
 
@@ -160,7 +165,7 @@ def _motion(ratio: np.ndarray, lit: np.ndarray, outline: np.ndarray, bare: np.nd
     for part in np.array_split(ratio, min(_PARTS, len(ratio) // 2)):
         departure = _departure(part, lit)
         level = max(_ABOVE_CHANCE * np.median(departure[bare]), _FAINTEST * np.median(departure[outline]))
-        pieces = ndimage.label(ndimage.binary_fill_holes(ndimage.binary_dilation(departure > level)))[0]
+        pieces = ndimage.label(ndimage.binary_fill_holes(ndimage.binary_dilation((departure > level) & ~bare)))[0]
         if len(points := np.argwhere(np.isin(pieces, pieces[outline]) & (pieces > 0))):
             centres.append(points.mean(axis=0))
             radii.append(np.sqrt(len(points) / np.pi))

@@ -88,6 +88,16 @@ def test_a_good_cell_counts_if_faint_within_a_field_stop_small_or_of_unknown_sca
     assert result.objects["withheld"][0] == "" and 2 * (found & mask).sum() / (found.sum() + mask.sum()) > 0.93
 
 
+def test_a_tilted_slide_is_no_cell_and_nor_is_a_lamp_whose_colour_varies_over_the_field():
+    cube, bare, mask = grainy(sigma=0.02, photons=20_000)
+    y, x = np.indices(mask.shape) / 32 - 1
+    lamp = 1 + 0.08 * np.linspace(-1, 1, 101)[:, None, None] * (y**2 + x**2)
+    result = analyze(
+        [replace(cube, counts=cube.counts * lamp * (1 + 0.04 * x))], replace(bare, counts=bare.counts * lamp)
+    )
+    assert result.objects["withheld"][0] == "" and ((result.labels[0] > 0) == mask).mean() > 0.98
+
+
 @pytest.mark.parametrize(
     ("how", "fault"), [({"sigma": 0.011}, "too noisy"), ({"depth_um": 16}, "no Ld"), ({"sigma": 0}, "no cell")]
 )
