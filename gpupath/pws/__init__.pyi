@@ -78,16 +78,18 @@ def analyze(
     lags: int = 7,
     subtract_lowest: bool = False,
     dust_um: float = 0.75,
-    max_saturated: float = 0.001,
+    max_saturated: float = 0.002,
     min_sharpness: float = 0.4,
     max_motion: float = 1.0,
+    max_noise: float = 0.8,
     max_drift: float = 0.05,
     max_ripple: float = 0.3,
     max_reference_age_h: float = 8.0,
     min_relative_sharpness: float = 0.8,
+    min_ld_defined: float = 0.5,
     min_cells: int = 5,
     margin: float = 0.2,
-    blank: pathlib.Path | str | None = None,
+    reference: pathlib.Path | str | None = None,
     roi: str | None = None,
     wavelengths_nm: collections.abc.Sequence[float] | None = None,
     dark_counts: float | None = None,
@@ -140,7 +142,7 @@ def disorder(
     Args:
         cube: the camera's counts, (wavelength, y, x), as a NumPy or a CuPy array.
         reference: the same of bare substrate.
-        wavelengths_nm: of the planes, rising or falling.
+        wavelengths_nm: of the planes, rising or falling; or the first, the last and the step.
         dark_counts: what a pixel reads with no light.
         linearity: the camera's correction, as the coefficients of x, x^2, ... where x is the counts above the dark.
         exposure_ms: of the cube.
@@ -173,7 +175,7 @@ def evaluate(
     *,
     facts: gpupath.pws.settings.Facts | None = None,
     grouping: gpupath.pipeline.rows.Grouping | None = None,
-    blank: pathlib.Path | str | None = None,
+    reference: pathlib.Path | str | None = None,
     roi: str | None = None,
     wavelengths_nm: collections.abc.Sequence[float] | None = None,
     dark_counts: float | None = None,
@@ -196,7 +198,7 @@ def read(
     path: str | os.PathLike[str],
     *,
     facts: gpupath.pws.settings.Facts | None = None,
-    blank: pathlib.Path | str | None = None,
+    reference: pathlib.Path | str | None = None,
     roi: str | None = None,
     wavelengths_nm: collections.abc.Sequence[float] | None = None,
     dark_counts: float | None = None,
@@ -259,16 +261,18 @@ def train(
     lags: int = 7,
     subtract_lowest: bool = False,
     dust_um: float = 0.75,
-    max_saturated: float = 0.001,
+    max_saturated: float = 0.002,
     min_sharpness: float = 0.4,
     max_motion: float = 1.0,
+    max_noise: float = 0.8,
     max_drift: float = 0.05,
     max_ripple: float = 0.3,
     max_reference_age_h: float = 8.0,
     min_relative_sharpness: float = 0.8,
+    min_ld_defined: float = 0.5,
     min_cells: int = 5,
     margin: float = 0.2,
-    blank: pathlib.Path | str | None = None,
+    reference: pathlib.Path | str | None = None,
     roi: str | None = None,
     wavelengths_nm: collections.abc.Sequence[float] | None = None,
     dark_counts: float | None = None,

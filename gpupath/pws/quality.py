@@ -161,11 +161,12 @@ def _motion(ratio: np.ndarray, lit: np.ndarray, outline: np.ndarray, bare: np.nd
     """
     from scipy import ndimage
 
+    nearest_bare = tuple(ndimage.distance_transform_edt(~bare, return_distances=False, return_indices=True))
     centres, radii = [], []
-    for part in np.array_split(ratio, min(_PARTS, len(ratio) // 2)):
+    for part in np.array_split(ratio - ratio.mean(axis=0)[nearest_bare], min(_PARTS, len(ratio) // 2)):
         departure = _departure(part, lit)
         level = max(_ABOVE_CHANCE * np.median(departure[bare]), _FAINTEST * np.median(departure[outline]))
-        pieces = ndimage.label(ndimage.binary_fill_holes(ndimage.binary_dilation((departure > level) & ~bare)))[0]
+        pieces = ndimage.label(ndimage.binary_fill_holes(ndimage.binary_dilation(departure > level)))[0]
         if len(points := np.argwhere(np.isin(pieces, pieces[outline]) & (pieces > 0))):
             centres.append(points.mean(axis=0))
             radii.append(np.sqrt(len(points) / np.pi))

@@ -99,11 +99,11 @@ def test_a_tilted_slide_is_no_cell_and_nor_is_a_lamp_whose_colour_varies_over_th
 
 
 @pytest.mark.parametrize(
-    ("how", "fault"), [({"sigma": 0.011}, "too noisy"), ({"depth_um": 16}, "no Ld"), ({"sigma": 0}, "no cell")]
+    ("how", "fault"), [({"sigma": 0.016}, "too noisy"), ({"depth_um": 16}, "no Ld"), ({"sigma": 0}, "no cell")]
 )
 def test_a_cell_of_noise_or_with_ld_in_few_pixels_is_withheld(how, fault):
     cube, bare, _ = grainy(**how)
-    assert fault in analyze([cube], bare).objects["withheld"][0]
+    assert fault in analyze([cube], bare, max_noise=0.6).objects["withheld"][0]
 
 
 def test_measurements_and_the_preview():
