@@ -100,11 +100,9 @@ def _why_not(title: str, path: Path, error: Error) -> tuple[str, str]:
 
 def _series(series: Series, title: str) -> Rows:
     sizes = zip(series.axes, series.shape, strict=True)
-    shape = " x ".join(f"{size} {_AXES[axis]}" for axis, size in sizes if size > 1 or axis in "YX")
-    yield (
-        title,
-        f"{series.name + ': ' if series.name else ''}{shape}, {series.dtype.name}" + ", simulated" * series.simulated,
-    )
+    shape = ", ".join(f"{_AXES[axis]} {size}" for axis, size in sizes if size > 1 or axis in "YX")
+    name = f"{series.name}: " if series.name else ""
+    yield title, f"{name}{series.dtype.name} with {shape}" + ", simulated" * series.simulated
     yield "  axes", f"from {series.axes_from}" if series.axes_from else "no metadata names them"
     if any(series.channels):
         yield "  channels", _some([f"{number} ({name})" for number, name in enumerate(series.channels)])
@@ -143,14 +141,13 @@ def _tile_folder(path: Path) -> Rows:
     if scan:
         yield from _tiles(len(scan.images), scan.pixel_um, scan.stage)
         return
+    if not (positions or stage or len(files) == 1 or indices_in_names(files)):
+        raise Error(f"{path} gives no positions for its {len(files)} images. Tiles need --grid or --positions.")
     yield from _tiles(len(files), (positions and positions.pixel_um) or slides.describe_tile(files[0])[0], stage)
     if positions:
         yield "  positions", f"from the list, in {'pixels' if positions.in_pixels else 'microns on the stage'}"
-    elif not stage:
-        yield (
-            "  positions",
-            "from rows and columns in the names" if indices_in_names(files) else "need --grid or --positions",
-        )
+    elif not stage and len(files) > 1:
+        yield "  positions", "from rows and columns in the names"
 
 
 def _position_list(path: Path) -> Rows:

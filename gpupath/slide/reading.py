@@ -1,5 +1,6 @@
 """Every kind of input, as a slide-map."""
 
+import math
 import os
 from collections.abc import Iterator
 from dataclasses import replace
@@ -25,6 +26,9 @@ from gpupath.slide.stitch import conventions, folders
 from gpupath.slide.stitch.slidemap import SlideMap
 from gpupath.slide.stitch.stitching import cache_of, from_image, from_tiles, pixel_size, stitch
 from gpupath.slide.stitch.tiles import Images, TileCache, Tiles, as_pixels, is_image
+
+_LEAST_STEP = 0.1
+"""The share of a tile by which any scan moves on."""
 
 
 @takes(facts=Facts, choices=Choices)
@@ -149,7 +153,7 @@ def _from_folder(path: Path, facts: Facts, blank: Array | None) -> SlideMap:
         centres = _centres(positions.yx, cache, facts, pixel_um) if positions.in_pixels else positions.yx
         facts = facts.model_copy(update={"xy_stage": facts.xy_stage or positions.xy_stage})
         return stitch(replace(tiles, positions_um=centres, on_stage=not positions.in_pixels), cache, facts, pixel_um)
-    if stage:
+    if stage and _spreads(stage, min(cache_of(tiles).shape[:2]) * pixel_um):
         return _on_stage(tiles, stage, facts, pixel_um)
     if named := folders.indices_in_names(files):
         return _from_grid(tiles, facts, pixel_um, *named)
@@ -160,6 +164,12 @@ def _from_folder(path: Path, facts: Facts, blank: Array | None) -> SlideMap:
         )
     folders.check_count(folder, files, facts.grid or (1, 1))
     return _from_grid(tiles, facts, pixel_um)
+
+
+def _spreads(stage: Stage, tile_um: float) -> bool:
+    """Whether positions can be those of tiles this wide. Converters leave metres or indices there, with no unit."""
+    least_steps = math.sqrt(len(stage.positions_um)) - 1
+    return bool(np.ptp(stage.positions_um, axis=0).max() > least_steps * _LEAST_STEP * tile_um)
 
 
 def _from_scan(scan: Scan, path: Path | None, facts: Facts, blank: Array | None) -> SlideMap:

@@ -20,7 +20,7 @@ def inspect(capsys):
 def test_a_stack_with_where_its_scale_came_from(tmp_path, inspect):
     write_stack(tmp_path / "s.ome.tif", np.ones((5, 8, 9), np.uint16), (2, 0.5, 0.5), bit_depth=12)
     text = inspect(tmp_path / "s.ome.tif")
-    assert "5 z x 8 y x 9 x, uint16" in text
+    assert "uint16 with z 5, y 8, x 9" in text
     assert "scale z 2, y 0.5, x 0.5 um, from the OME-XML bit depth 12" in text
     assert "as a stack 5 x 8 x 9 voxels" in text
 

@@ -104,7 +104,7 @@ def test_a_lif_tile_scan_has_its_positions_and_axes(tmp_path):
     attachment = f'<Attachment Name="TileScanInfo" FlipX="1" FlipY="0" SwapXY="0">{tiles}</Attachment>'
     scan = open_slide(write_lif(tmp_path / "s.lif", 10, 1, attachment), channels=[1])
     np.testing.assert_allclose(scan.stage.positions_um, [(34000, 12000), (34000, 12003)])
-    assert (scan.stage.axes, scan.pixel_um, scan.bit_depth) == ((False, True, False), 0.5, 12)
+    assert (scan.stage.axes, scan.pixel_um) == ((False, True, False), 0.5)
     np.testing.assert_array_equal(scan.images[1], DATA[1, 0, 1])
 
 

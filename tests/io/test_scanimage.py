@@ -76,6 +76,18 @@ def test_flyback_is_dropped_and_volumes_are_times_also_if_stopped(tmp_path, vers
         read(path, channel=0)
 
 
+@pytest.mark.parametrize(("volumes", "flyback", "saved"), [(1, 1, 0), (1, 3, 1), (3, 4, 2)])
+def test_flyback_frames_are_averaged_with_the_others(tmp_path, volumes, flyback, saved):
+    values, settings = pages(volumes, flyback=saved), header(2020, averaged=2, volumes=volumes, flyback=flyback)
+    path = write(tmp_path / "s.tif", values, 2020, settings)
+    assert read(path, time=volumes - 1) == list(range(5 * volumes - 5, 5 * volumes))
+
+
+def test_an_acquisition_with_no_end_has_as_many_volumes_as_were_saved(tmp_path):
+    settings = header(2020, flyback=1) | {"hStackManager.numVolumes": "Inf"}
+    assert read(write(tmp_path / "s.tif", pages(3, flyback=1), 2020, settings), time=2) == [10, 11, 12, 13, 14]
+
+
 def test_old_averaging_is_a_switch(tmp_path):
     settings = {"acq.numberOfChannelsSave": 1, "acq.numberOfZSlices": 5, "acq.numberOfFrames": 4, "acq.averaging": 1}
     assert read(write(tmp_path / "s.tif", pages(), 3, settings)) == [0, 1, 2, 3, 4]
@@ -109,6 +121,8 @@ def test_a_time_series_is_never_offered_as_a_stack(tmp_path):
     [
         (4, header(2020), "stopped early"),
         (10, header(2020), "changed after"),
+        (15, header(2020, volumes=3, flyback=2), "changed after"),
+        (16, header(2020, averaged=2, volumes=3, flyback=1), "make no stack"),
         (7, header(2018), "changed after"),
         (5, {"VERSION_MAJOR": 2031, "hNew.planes": 5}, "does not say which pages"),
         (5, header(2020) | {"hRoiManager.mroiEnable": "true"}, "mROI"),

@@ -21,7 +21,7 @@ def ome(body):
 
 def names(pattern):
     return {
-        (c, z): pattern.format(c=c + 1, z=z + 1, letter="AB"[c], word=["CARS", "SHG"][c]) for c, z in np.ndindex(2, 11)
+        (c, z): pattern.format(c=c + 1, z=z + 1, letter="AB"[c], word=["Cy5", "SHG"][c]) for c, z in np.ndindex(2, 11)
     }
 
 
@@ -62,6 +62,18 @@ def test_any_file_of_an_ome_set_gives_the_whole_stack(tmp_path, holder):
     files[3].unlink()
     with pytest.raises(Error, match=f"{files[3].name} is missing"):
         read_stack(files[14], channel=1)
+
+
+def test_one_positions_stack_may_be_copied_from_its_set(tmp_path):
+    images = [describe(dict.fromkeys(np.ndindex(2, 11), f"Pos{n}.ome.tif")) for n in range(3)]
+    xml = ome("".join(each[each.index("<Image>") : each.index("</OME>")] for each in images))
+    for page, (c, z) in enumerate(np.ndindex(2, 11)):
+        xml = xml.replace(f'FirstC="{c}" FirstZ="{z}"', f'IFD="{page}" PlaneCount="1" FirstZ="{z}" FirstC="{c}"')
+    tifffile.imwrite(tmp_path / "Pos1.ome.tif", DATA, description=xml, metadata=None, ome=False)
+    np.testing.assert_array_equal(read_stack(tmp_path / "Pos1.ome.tif", channel=1).image, DATA[1])
+    tifffile.imwrite(tmp_path / "Pos2.ome.tif", DATA, description=xml, metadata=None, ome=False)
+    with pytest.raises(Error, match=r"Pos0\.ome\.tif is missing"):
+        read_stack(tmp_path / "Pos1.ome.tif", channel=1)
 
 
 def test_a_file_without_its_companion_is_not_one_plane(tmp_path):
@@ -128,7 +140,18 @@ def test_a_prairie_time_series_is_no_stack(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "pattern", ["s_z{z}_ch0{c}.tif", "C{c}-s_{z:03}.tif", "s_C00{c}Z{z:03}.tif", "{word} {z}.tif", THORIMAGE, PRAIRIE]
+    "pattern",
+    [
+        "s_z{z}_ch0{c}.tif",
+        "C{c}-s_{z:03}.tif",
+        "s_C00{c}Z{z:03}.tif",
+        "{word} {z}.tif",
+        "s_w{c}{word}_z{z}.tif",
+        "img_000000000_{word}_{z:03}.tif",
+        "ch{c}_v1.{z:03}.tif",
+        THORIMAGE,
+        PRAIRIE,
+    ],
 )
 def test_names_count_channels_and_planes(tmp_path, pattern):
     files = save(tmp_path, pattern)
@@ -155,3 +178,32 @@ def test_a_stack_a_channel(tmp_path, options):
     for number in (0, 1):
         tifffile.imwrite(tmp_path / f"C{number + 1}-s.tif", DATA[number], **options)
     np.testing.assert_array_equal(read_stack(tmp_path, SPACING, channel="c2").image, DATA[1])
+
+
+@pytest.mark.parametrize(
+    ("pattern", "option", "may_be_planes"),
+    [
+        ("img_{:09}_DAPI_000.tif", "time", False),
+        ("ChanA_001_001_001_{:03}.tif", "time", False),
+        ("Series001_t{:02}_z00_ch00.tif", "time", False),
+        ("Series001_s{:02}_z00_ch00.tif", "series", False),
+        ("field_ch{:02}.tif", "channel", False),
+        ("TSeries-001_Cycle00001_Ch1_{:06}.tif", "time", True),
+        ("biopsy_C_{:03}.tif", "channel", True),
+    ],
+)
+def test_planes_are_offered_only_where_the_names_leave_a_doubt(tmp_path, pattern, option, may_be_planes):
+    for number, plane in enumerate(DATA[0]):
+        tifffile.imwrite(tmp_path / pattern.format(number), plane)
+    with pytest.raises(Error, match=f"--{option}") as error:
+        read_stack(tmp_path, SPACING)
+    assert ("--axes ZYX" in str(error.value)) == may_be_planes
+    np.testing.assert_array_equal(read_stack(tmp_path, SPACING, axes="ZYX").image, DATA[0])
+
+
+def test_a_stack_never_takes_the_scale_of_its_neighbour(tmp_path):
+    for number in (1, 2):
+        metadata = {"axes": "ZYX", **{f"PhysicalSize{axis}": number / 4 for axis in "ZYX"}}
+        tifffile.imwrite(tmp_path / f"biopsy{number}.ome.tif", DATA[0], metadata=metadata)
+    with pytest.raises(Error, match="another scale"):
+        read_stack(tmp_path, series=1)

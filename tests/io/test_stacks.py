@@ -198,6 +198,24 @@ def test_ilastik_names_its_axes(tmp_path, order):
     np.testing.assert_array_equal(read_stack(tmp_path / "s.h5", SPACING).image, image)
 
 
+def test_hdf5_axes_in_words_and_ilastiks_own_scale(tmp_path):
+    tags = [{"key": key, "resolution": step} for key, step in zip("xyz", (250, 500, 2), strict=True)]
+    with h5py.File(tmp_path / "s.h5", "w") as file:
+        file["ilastik"] = file["script"] = ramp(5, 8, 9).T
+        file["ilastik"].attrs["axistags"] = json.dumps({"axes": tags})
+        file["ilastik"].attrs["axis_units"] = json.dumps({"x": "nm", "y": "nm", "z": "μm"})
+        file["script"].attrs["axes"] = ["width", "height", "depth"]
+    assert read_stack(tmp_path / "s.h5", series="ilastik").spacing_um == (2, 0.5, 0.25)
+    np.testing.assert_array_equal(read_stack(tmp_path / "s.h5", SPACING, series="script").image, ramp(5, 8, 9))
+
+
+@pytest.mark.parametrize(("shape", "offered"), [((8, 9, 4), "YXS or YXZ or YXC"), ((8, 9, 2, 6), "YXZC or YXZT")])
+def test_the_axes_that_an_error_offers_keep_the_rows_and_columns(tmp_path, shape, offered):
+    savemat(tmp_path / "s.mat", {"stack": ramp(*shape)})
+    with pytest.raises(Error, match=f"as in {offered}"):
+        read_stack(tmp_path / "s.mat", SPACING)
+
+
 def test_axes_that_are_named_and_not_understood_are_not_planes(tmp_path):
     with h5py.File(tmp_path / "s.h5", "w") as file:
         file["data"] = ramp(7, 8, 9)

@@ -128,6 +128,21 @@ def test_positions_in_the_wrong_unit_are_refused(tmp_path):
         read(tmp_path, pixel_um=0.5)
 
 
+def test_positions_in_no_unit_give_way_to_the_names_and_a_preview_is_no_tile(tmp_path):
+    for row, column in np.ndindex(2, 2):
+        metadata = {"Plane": {"PositionY": row * 1e-4, "PositionX": column * 1e-4}}
+        tifffile.imwrite(tmp_path / f"r{row}_c{column}.ome.tif", np.ones((32, 48), np.uint8), metadata=metadata)
+    tifffile.imwrite(tmp_path / "overview.tif", np.ones((8, 8), np.uint8))
+    assert read(tmp_path, pixel_um=0.5, overlap=0).shape == (64, 96)
+
+
+def test_channels_in_the_names_are_not_columns(tmp_path):
+    for position, channel in np.ndindex(2, 2):
+        tifffile.imwrite(tmp_path / f"pos{position}_ch{channel}.tif", np.ones((32, 48), np.uint8))
+    with pytest.raises(Error, match="channels or planes as well as tiles"):
+        read(tmp_path, pixel_um=0.5)
+
+
 def test_the_pixel_size_is_never_guessed(tmp_path):
     tifffile.imwrite(tmp_path / "screen.tif", field(), resolution=(72, 72))
     tifffile.imwrite(tmp_path / "scaled.tif", field(), resolution=(4, 4), imagej=True, metadata={"unit": "um"})

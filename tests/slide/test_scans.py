@@ -85,8 +85,8 @@ def test_ome_files_that_each_give_their_own_position(tmp_path, tiles, expected):
     for name, tile, place in zip("fcabed", tiles, stage(), strict=True):
         tifffile.imwrite(tmp_path / f"{name}.ome.tif", tile, metadata=ome_tags(*place))
     check(read(tmp_path), expected)
-    tifffile.imwrite(tmp_path / "overview.tif", tiles[0])
-    with pytest.raises(Error, match=r"overview\.tif does not give its stage position"):
+    tifffile.imwrite(tmp_path / "snapshot.tif", tiles[0])
+    with pytest.raises(Error, match=r"snapshot\.tif does not give its stage position"):
         read(tmp_path)
 
 

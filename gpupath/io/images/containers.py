@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -13,11 +14,10 @@ import numpy as np
 
 from gpupath.errors import Error
 from gpupath.io.files import optional, require_memory
-from gpupath.io.images.series import Index, Series, microns, unnamed_axes
+from gpupath.io.images.series import Index, Series, letters_of, microns, unnamed_axes
 from gpupath.io.store import hdf5
 
 _ZARR_MARKS = ("zarr.json", ".zgroup", ".zattrs")
-_ZARR_AXES = {"time": "T", "channel": "C"}
 _LONGEST_COLOUR = 4
 _AXIS_ATTRIBUTES = ("axistags", "DIMENSION_LABELS", "axes")
 """Those of ilastik and VIGRA, of HDF5 itself, and of many scripts."""
@@ -46,31 +46,37 @@ def open_hdf5(path: Path) -> Iterator[list[Series]]:
 def _hdf5_series(name: str, dataset: h5py.Dataset) -> Series:
     steps = np.ravel(dataset.attrs.get("element_size_um", ()))
     z, y, x = map(microns, [None, None, None, *steps][-3:])
-    source = next((each for each in _AXIS_ATTRIBUTES if each in dataset.attrs), "")
+    source, scale_from = next((each for each in _AXIS_ATTRIBUTES if each in dataset.attrs), ""), "element_size_um"
     if source == "axistags":
-        names = [axis["key"] for axis in json.loads(_text(dataset, source))["axes"]]
+        tags = {axis["key"]: axis.get("resolution") for axis in json.loads(_text(dataset, source))["axes"]}
+        names, units = list(tags), json.loads(_text(dataset, "axis_units") or "{}")
+        if not len(steps):
+            (z, y, x), scale_from = (microns(tags.get(axis), units.get(axis)) for axis in "zyx"), source
     else:
-        names = [each for each in _text(dataset, source) if each.isalpha()] if source else []
-    if any(names):
-        letters = [each.upper() if each.upper() in tuple("TCZYX") else "Q" for each in names]
-        axes = "".join(letters) if len(letters) == dataset.ndim and {"Y", "X"} <= {*letters} else "Q" * dataset.ndim
+        names = re.findall(r"\w+", _text(dataset, source, " ")) if source else []
+    if names:
+        axes = letters_of(names[0] if len(names) == 1 else names)
+        axes = axes if len(axes) == dataset.ndim and {"Y", "X"} <= {*axes} else "Q" * dataset.ndim
     elif len(steps) == dataset.ndim == 3 and dataset.shape[-1] > _LONGEST_COLOUR:
         source, axes = "element_size_um", "ZYX"
     else:
         source, axes = "", unnamed_axes(dataset.shape)
-    facts: dict[str, Any] = {
-        "axes_from": source and f"the attribute {source}",
-        "scale_from": "the attribute element_size_um",
-    }
-    return Series(name, axes, dataset.shape, dataset.dtype, dataset.__getitem__, (z, y, x), **facts)
-
-
-def _text(node: Any, name: str) -> str:
-    """An attribute that is a string, or an array of characters as Imaris has it; empty if it is absent."""
-    characters = np.ravel(node.attrs.get(name, ()) if node is not None else ()).tolist()
-    return (
-        "".join(characters) if isinstance(next(iter(characters), ""), str) else b"".join(characters).decode("latin-1")
+    return Series(
+        name=name,
+        axes=axes,
+        shape=dataset.shape,
+        dtype=dataset.dtype,
+        read=dataset.__getitem__,
+        spacing_um=(z, y, x),
+        axes_from=source and f"the attribute {source}",
+        scale_from=f"the attribute {scale_from}",
     )
+
+
+def _text(node: Any, name: str, separator: str = "") -> str:
+    """An attribute as text, also if it is an array of characters, as Imaris has it; empty if it is absent."""
+    parts = np.ravel(node.attrs.get(name, ()) if node is not None else ()).tolist()
+    return separator.join(each.decode("latin-1") if isinstance(each, bytes) else str(each) for each in parts)
 
 
 def _imaris_series(file: h5py.File) -> Series:
@@ -111,8 +117,9 @@ def open_matlab(path: Path) -> Iterator[list[Series]]:
 
     def series(name: str, shape: tuple[int, ...], dtype: np.dtype, read: Any) -> list[Series]:
         # An array that ends in two equal sides may well have come from Python, with its planes first.
-        plain = len(shape) == 3 and shape[2] > _LONGEST_COLOUR and not shape[0] != shape[1] == shape[2]
-        axes = "YXZ" if plain else "YX" + "Q" * (len(shape) - 2)
+        axes = "YX" + "Q" * (len(shape) - 2)
+        if len(shape) == 3 and shape[2] > _LONGEST_COLOUR:
+            axes = "QQQ" if shape[0] != shape[1] == shape[2] else "YXZ"
         source = "" if "Q" in axes else "MATLAB's order of rows, columns and planes"
         return [Series(name, axes, shape, dtype, read, axes_from=source)] if min(shape[:2]) > 1 else []
 
@@ -126,10 +133,12 @@ def open_matlab(path: Path) -> Iterator[list[Series]]:
 
     found: list[Series] = []
     if not h5py.is_hdf5(path):
-        for name, shape, kind in whosmat(path):
+        for name, shape, kind in (variables := whosmat(path)):
             if kind in _MATLAB_NUMBERS:
                 dtype = np.dtype("bool" if kind == "logical" else kind)
                 found += series(name, shape, dtype, partial(whole, name, shape, dtype))
+        if not found and any(kind in ("struct", "cell") for _, _, kind in variables):
+            raise Error(f"{path} holds no image outside a struct or a cell. Save the image as a variable of its own.")
         yield found
         return
     with hdf5.opened(path) as file:  # version 7.3, which stores the dimensions in reverse
@@ -163,14 +172,16 @@ def _zarr_images(path: Path, group: Any, depth: int) -> Iterator[Series]:
     if "pickle" in str(array.metadata.to_dict()).lower():
         raise Error(f"{path} is stored with pickle, which could run code, and is not read.")
     described = [{"name": axis} if isinstance(axis, str) else axis for axis in pyramid.get("axes", "tczyx")]
-    letters = [_ZARR_AXES.get(axis.get("type", ""), axis["name"].upper()) for axis in described]
+    letters = letters_of(
+        axis["type"] if axis.get("type") in ("time", "channel") else axis["name"] for axis in described
+    )
     scale = np.ones(array.ndim)
     for step in (*level.get("coordinateTransformations", ()), *pyramid.get("coordinateTransformations", ())):
         scale *= step.get("scale", 1)
     steps = {a: microns(size, axis.get("unit")) for a, axis, size in zip(letters, described, scale, strict=True)}
     yield Series(
         name=group.path or pyramid.get("name") or "",
-        axes="".join(letter if letter in tuple("TCZYX") else "Q" for letter in letters),
+        axes=letters,
         shape=array.shape,
         dtype=array.dtype,
         read=array.__getitem__,

@@ -15,7 +15,7 @@ import numpy as np
 
 from gpupath.errors import Error
 from gpupath.io.files import optional
-from gpupath.io.images.series import Index, Series, Stage, coordinate_um, microns
+from gpupath.io.images.series import Index, Series, Stage, coordinate_um, letters_of, microns
 
 _ZSTD, _ZSTD_WITH_HEADER = 5, 6
 
@@ -100,7 +100,7 @@ def _series(path: Path, name: str, blocks: list[_Subblock], facts: dict[str, Any
     starts -= starts.min(axis=0)
     stops = starts + [block.shape for block in blocks]
     shape, dtype = tuple(stops.max(axis=0).tolist()), np.result_type(*{block.dtype for block in blocks})
-    axes = "".join(axis if axis in "TCZYXS" else "Q" for axis in blocks[0].axes)
+    axes = letters_of(blocks[0].axes, "TCZYXS")
 
     def read(index: Index) -> np.ndarray:
         image = np.zeros([size for size, each in zip(shape, index, strict=True) if isinstance(each, slice)], dtype)

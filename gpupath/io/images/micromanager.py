@@ -13,11 +13,10 @@ import tifffile
 
 from gpupath.errors import Error
 from gpupath.io.images.pieces import held_open
-from gpupath.io.images.series import Series, Stage, coordinate_um, even_step, gather, microns, stage_axes
+from gpupath.io.images.series import Series, Stage, coordinate_um, even_step, gather, letters_of, microns, stage_axes
 
 _INDEX = "NDTiff.index"
 _PLACE_AXES = ("position", "row", "column")
-_OTHER_AXES = {"time": "T", "channel": "C", "z": "Z"}
 _GREY_8, _RGB_8 = 0, 2
 """NDTiff's pixel types. The others are stored in 16 bits."""
 _AFFINE_TOLERANCE = 0.1
@@ -136,7 +135,7 @@ def _ndtiff_axes(coordinates: Sequence[Mapping[str, Any]]) -> tuple[str, list[li
         distinct: list[Any] = list(dict.fromkeys(column))
         if len(distinct) > 1:
             counted = all(isinstance(value, int) for value in distinct)
-            axes += _OTHER_AXES.get(name.lower(), "Q")
+            axes += letters_of([name], "TCZ")
             columns.append(column)
             # A number that is skipped stays on the axis, so that it is missed when it is read.
             values.append(list(range(min(distinct), max(distinct) + 1)[: len(column) + 1]) if counted else distinct)

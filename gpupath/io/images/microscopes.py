@@ -13,14 +13,14 @@ import numpy as np
 
 from gpupath.errors import Error
 from gpupath.io.files import optional, require_memory
-from gpupath.io.images.series import Index, Series, Stage, gather, microns, stage_axes
+from gpupath.io.images.series import Index, Series, Stage, gather, letters_of, microns, stage_axes
 
 
 @contextmanager
 def open_nd2(path: Path) -> Iterator[list[Series]]:
     """Nikon NIS-Elements."""
     with optional("nd2", "nd2", path).ND2File(path) as file:
-        axes, shape = "".join(axis if axis in "TPZCYXS" else "Q" for axis in file.sizes), file.shape
+        axes, shape = letters_of(file.sizes, "TPZCYXS"), file.shape
         loops = tuple(size for axis, size in file.sizes.items() if axis not in "CYXS")
 
         def frame(*position: int) -> np.ndarray:
@@ -82,10 +82,9 @@ def _lif_series(image: Any) -> Series:
         for each in description.iter("DimensionDescription")
         if (intervals := int(each.get("NumberOfElements")) - 1)
     }
-    letters = {**{axis: axis for axis in "TCZYXS"}, "M": "P", "λ": "C", "Λ": "C"}
     return Series(
         name=image.path,
-        axes="".join(letters.get(axis, "Q") for axis in image.dims),
+        axes=letters_of(image.dims, "TCZYXS", M="P", λ="C", Λ="C"),
         shape=image.shape,
         dtype=image.dtype,
         read=read,
@@ -126,7 +125,7 @@ def open_oib(path: Path) -> Iterator[list[Series]]:
         yield [
             Series(
                 name="",
-                axes="".join({"L": "C"}.get(axis, axis if axis in "TCZ" else "Q") for axis in planes.axes) + "YX",
+                axes=letters_of(planes.axes, "TCZ", L="C") + "YX",
                 shape=shape,
                 dtype=file.dtype,
                 read=partial(gather, frame, len(planes.shape), shape, file.dtype),
@@ -159,7 +158,7 @@ def open_oir(path: Path) -> Iterator[list[Series]]:
         z, y, x = (microns(file.coord_scales.get(axis)) for axis in "ZYX")
         series = Series(
             name="",
-            axes="".join(file.dims).replace("L", "Q" if "C" in file.dims else "C"),
+            axes=letters_of(file.dims, "TCZYXS", L="Q" if "C" in file.dims else "C"),
             shape=file.shape,
             dtype=file.dtype,
             read=read,

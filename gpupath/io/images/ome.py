@@ -84,6 +84,15 @@ def file_names(root: Element) -> list[str]:
     return list(dict.fromkeys(link.attrib["FileName"] for link in root.iterfind(".//{*}UUID[@FileName]")))
 
 
+def keep_stacks_of(root: Element, name: str) -> bool:
+    """Drop the other images, if there are z-stacks that lie wholly in this file. A tile is nothing without its scan."""
+    images = root.findall("{*}Image")
+    own = [each for each in images if file_names(each) == [name] and each.find("{*}Pixels[@SizeZ='1']") is None]
+    for image in set(images) - set(own) if own else ():
+        root.remove(image)
+    return bool(own)
+
+
 def linked_by_name(root: Element, folder: Path) -> str:
     """The XML for tifffile to open a set from its first file. It tells files apart by UUID, which not all write."""
     root.set("UUID", file_names(root)[0])

@@ -28,8 +28,6 @@ class LargeImage:
     """From y0, y1, x0, x1 on that grid, to (y, x) or (y, x, 3) pixels. Safe to call from several threads."""
     pixel_um: float | None = None
     simulated: bool = False
-    bit_depth: int | None = None
-    """The sensor's, where the file states one."""
     scanned: np.ndarray | None = None
     """The boxes that were imaged, where that is not all of it. They then are the pieces."""
 

@@ -171,10 +171,12 @@ def _layout(path: Path, header: Header, page: Any) -> _Layout:
         elif frames == math.inf or not header.numbers("hStackManager.actualNumSlices"):
             frames = 1
     repeats = float(frames / averaged)
-    if not (repeats.is_integer() and repeats > 0 and flyback >= 0) or (flyback and averaged > 1):
+    # In an acquisition with no end, the actual number is a default.
+    volumes = max(map(header.number, (*_VOLUMES, *(_FAST_VOLUMES if fast else ())))) or None
+    # The averaging runs on through the flyback, so what is left over of that is mixed into the next volume.
+    if not (repeats.is_integer() and repeats > 0 and flyback >= 0) or (flyback % averaged and volumes != 1):
         raise _not_understood(path, f"whose {frames:g} frames a slice, averaged by {averaged:g}, make no stack")
-    volumes = header.number(*_VOLUMES, *(_FAST_VOLUMES if fast else ())) or None
-    return _Layout(channels, slices, int(repeats), int(flyback), volumes)
+    return _Layout(channels, slices, int(repeats), int(flyback // averaged), volumes)
 
 
 def _count_fields(page: Any) -> int:
@@ -188,7 +190,9 @@ def _volumes(path: Path, layout: _Layout, pages: int) -> int:
     channels, imaged = len(layout.channels), layout.slices * layout.repeats
     count, left = divmod(pages + layout.flyback * channels, (imaged + layout.flyback) * channels)
     stopped = left not in (0, layout.flyback * channels)
-    if count and count + stopped <= (layout.volumes or count):
+    # Some tools take the flyback frames out, and leave the header as it was.
+    stripped = layout.flyback and layout.volumes != 1 and pages == (layout.volumes or 0) * imaged * channels
+    if count and not stripped and count + stopped <= (layout.volumes or count):
         return count
     raise Error(
         f"{path} holds {pages} pages, but its ScanImage header describes volumes of {imaged * channels} (slices: "

@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import islice, permutations, product
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -32,6 +32,9 @@ _MICRONS = {
 }
 _MOST_CHANNELS = 4
 """An unnamed axis no longer than this could as well be channels or colours as planes."""
+_NUMBERED = re.compile(r"([cw]\d+)?", re.IGNORECASE)
+"""A channel's name that says nothing of it."""
+_AXIS_WORDS = {"TIME": "T", "CHANNEL": "C", "CHANNELS": "C", "DEPTH": "Z", "HEIGHT": "Y", "WIDTH": "X"}
 _UNEVEN = 0.25
 """Planes whose steps differ from their mean by more than this share have no one z step."""
 
@@ -159,13 +162,31 @@ def with_axes(path: Path, series: Series, given: str | None) -> Series:
         bare = not series.axes_from and stated == "QYX" and shape[0] > _MOST_CHANNELS
         letters = "ZYX" if bare else stated
         if "Q" in letters or len(set(letters)) < len(letters):
-            known = f"what {series.axes_from} says of them is not understood" if series.axes_from else "does not say"
-            raise Error(
-                f"{path} has dimensions of {shape}, and {known}: which are planes, channels or colours? If you know, "
-                "name them in that order with --axes (axes=), as in ZYX, CYX, ZCYX or, for colour, YXS."
-            )
+            raise _unnamed(path, series.axes_from, stated, shape)
     named = dict(zip(longer, letters, strict=True))
     return replace(series, axes="".join(named.get(index, "-") for index in range(len(series.shape))))
+
+
+def _unnamed(path: Path, source: str, stated: str, shape: Sequence[int]) -> Error:
+    """The error for dimensions that are not known. Its examples keep what is known of them."""
+    problem = f"what {source} says of them is not understood" if source else "does not name them"
+    if source and stated == "QYX":
+        advice = (
+            "Export it with its dimensions, as ImageJ or OME-TIFF. Only if you know that it has one channel and one "
+            "time point, give --axes ZYX (axes=)"
+        )
+    else:
+        unknown = "Q" * (len(shape) - 2)
+        forms = [stated] if "Q" in stated and "Y" in stated else [unknown + "YX", "YX" + unknown]
+        examples = [stated.replace("Q", "Z")[:-1] + "S"] * (stated in ("YXQ", "QYXQ") and shape[-1] in (3, 4))
+        for form in forms:
+            free = permutations([axis for axis in "ZCT" if axis not in form], form.count("Q"))
+            examples += [form.replace("Q", "{}").format(*each) for each in islice(free, 2 // len(forms))]
+        advice = (
+            "Name them in that order with --axes (axes=), from Z, Y, X, C (channel), T (time) and S (colour)"
+            + f", as in {' or '.join(examples)}" * bool(examples)
+        )
+    return Error(f"{path} has dimensions of {shape}, and {problem}. {advice}.")
 
 
 def select(path: Path, series: Series, position: int, channel: Choice, time: Choice) -> Callable[[], np.ndarray]:
@@ -180,7 +201,8 @@ def select(path: Path, series: Series, position: int, channel: Choice, time: Cho
         planes = series.axes.replace("-", "").replace(axis, "Z")
         return f"If these are the planes of one stack, give --axes {planes} (axes=)." if doubt else ""
 
-    many_unnamed = "" if any(names) or "T" in sizes else hint("C", _MOST_CHANNELS)
+    named = any(not _NUMBERED.fullmatch(name) for name in names)
+    many_unnamed = "" if named or "T" in sizes else hint("C", _MOST_CHANNELS)
     chosen = {
         "P": position,
         "-": 0,
@@ -204,6 +226,12 @@ def select(path: Path, series: Series, position: int, channel: Choice, time: Cho
         return np.require(image if "Z" in kept else image[None], image.dtype.newbyteorder("="), ["C", "W", "E"])
 
     return read
+
+
+def letters_of(names: Iterable[str], known: str = "TCZYX", **others: str) -> str:
+    """`Series.axes` from a format's own names. Those that are not `known`, nor among the `others`, are unnamed."""
+    meanings = _AXIS_WORDS | {axis: axis for axis in known}
+    return "".join(others.get(name) or meanings.get(name.upper(), "Q") for name in names)
 
 
 def unnamed_axes(shape: Sequence[int]) -> str:

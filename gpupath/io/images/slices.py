@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
-from itertools import pairwise, product
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 from xml.etree import ElementTree
@@ -17,6 +16,7 @@ import tifffile
 
 from gpupath.errors import Error
 from gpupath.io.files import listing, read_bytes
+from gpupath.io.images.names import grid_of, without_previews
 from gpupath.io.images.ome import pattern_of
 from gpupath.io.images.series import Index, Series, Spacing, even_step, microns, positions
 
@@ -25,17 +25,7 @@ Reach: TypeAlias = Literal["file", "set", "folder"]
 
 Opener: TypeAlias = Callable[[Path, Reach], AbstractContextManager[list[Series]]]
 
-_TOKEN = re.compile(r"\d+(?:\.\d+)?|[^\W\d_]+")
-_LABELS = {
-    **dict.fromkeys(["z", "slice", "plane"], "Z"),
-    **dict.fromkeys(["c", "ch", "chan", "channel", "w"], "C"),
-    **dict.fromkeys(["t", "tp", "time", "timepoint", "cycle"], "T"),
-    **dict.fromkeys(["pos", "position", "xy", "tile", "series", "scene"], "P"),
-}
-"""What a number counts, by the word before it."""
-_PREVIEW = re.compile(r"(?<![a-z])(preview|thumb(nail)?)(?![a-z])", re.IGNORECASE)
 _THORIMAGE = re.compile(r"Chan[A-Z](_\d+){4}\.tif")
-_THORIMAGE_AXES = "CPPZT"
 _PRAIRIE = re.compile(r"(.+)_Cycle\d+_(?:\w+_)?Ch\d_\d+(?:\.ome)?\.tif")
 _NEVER_READ = (".html", ".geojson", ".csv", ".txt", ".md", ".pos", ".toml")
 
@@ -90,8 +80,7 @@ def open_acquisition(file: Path, opener: Opener) -> Iterator[list[Series]]:
 @contextmanager
 def open_folder(folder: Path, endings: Collection[str], opener: Opener) -> Iterator[list[Series]]:
     """The images of a folder: an OME set, one file, or files whose names count planes, channels and times."""
-    files = listing(folder, endings)
-    files = [file for file in files if not _PREVIEW.search(file.stem)] or files
+    files = without_previews(listing(folder, endings))
     patterns = Counter(pattern_of(file.name) for file in files)
     numbered = [file for file in files if patterns[pattern_of(file.name)] > 1] or files
     settings = _settings(numbered[0])
@@ -108,8 +97,11 @@ def _by_names(folder: Path, files: Sequence[Path], opener: Opener, settings: _Se
         if len(found) != 1:
             raise Error(f"{files[0]} holds {len(found)} images, so {folder} is not a folder of slices. Give one file.")
         first = found[0]
-    timed = settings is not None and settings.planes == 1
-    axes, labels, table = _grid(folder, files, "T" if timed else "P" if first.size("Z") > 1 else "Z")
+    # PrairieView's last number counts the frames of a cycle. In a TSeries of one cycle, they are seldom planes.
+    one_cycle = len({file.name.partition("_Ch")[0] for file in files}) == 1
+    likely_timed = one_cycle and is_of_acquisition(files[0]) and files[0].name.startswith("TSeries")
+    timed = settings.planes == 1 if settings else likely_timed
+    axes, labels, table, doubtful = grid_of(files, "T" if timed else "P" if first.size("Z") > 1 else "Z")
     outer = tuple(map(len, labels))
 
     def read(index: Index) -> np.ndarray:
@@ -123,6 +115,8 @@ def _by_names(folder: Path, files: Sequence[Path], opener: Opener, settings: _Se
                 if [(each.shape, each.dtype) for each in found] != [(first.shape, first.dtype)]:
                     like = f"of the shape {first.shape}, like {files[0].name}"
                     raise Error(f"{file} is not one {first.dtype} image {like}.")
+                if any(a and b and a != b for a, b in zip(found[0].spacing_um, first.spacing_um, strict=True)):
+                    raise Error(f"{file} has another scale than {files[0].name}, so they are not one image.")
                 plane[:] = found[0].read(inner).ravel()
         return planes
 
@@ -140,8 +134,8 @@ def _by_names(folder: Path, files: Sequence[Path], opener: Opener, settings: _Se
         simulated=first.simulated,
         placeholder=first.placeholder,
         axes_from="the files' names",
-        scale_from=f"{files[0].name}",
-        mislabelled=settings is None,
+        scale_from=files[0].name,
+        mislabelled=doubtful or likely_timed,
         parts=files,
     )
 
@@ -154,48 +148,6 @@ def _read_page(file: Path, out: np.ndarray) -> bool:
             page.asarray(out=out)
             return True
     return False
-
-
-def _grid(folder: Path, files: Sequence[Path], unlabelled: str) -> tuple[str, list[list[str]], dict[Index, Path]]:
-    """The axes that the names count, the labels along each, and the file at each index. No file may be missing."""
-    tokens = [_TOKEN.findall(file.stem) for file in files]
-    columns = list(zip(*tokens, strict=True)) if len(set(map(len, tokens))) == 1 else []
-    varying = [n for n, column in enumerate(columns) if len({each.casefold() for each in column}) > 1]
-    words = [tokens[0][n - 1] if n and n - 1 not in varying and tokens[0][n - 1].isalpha() else "" for n in varying]
-    counts = [all(each[0].isdigit() for each in columns[n]) for n in varying]
-    if _THORIMAGE.fullmatch(files[0].name):
-        axes = "".join(_THORIMAGE_AXES[n] for n in varying)
-    else:
-        meant = (_LABELS.get(word.casefold(), unlabelled) for word in words)
-        axes = "".join(axis if counted else "C" for axis, counted in zip(meant, counts, strict=True))
-    rows = [
-        tuple(float(row[n]) if c else row[n] for n, c in zip(varying, counts, strict=True)) for row in tokens if columns
-    ]
-    if not any(counts) or len(set(axes)) < len(axes) or len(set(rows)) < len(rows):
-        raise Error(
-            f"The names in {folder} ({files[0].name} to {files[-1].name}) must differ in one number, that of the "
-            "slice, or in numbers that say what they count, as in z03_ch1_t2. Keep each stack in a folder of its own."
-        )
-    values = [sorted(set(column)) for column in zip(*rows, strict=True)]
-    named = dict(zip(rows, files, strict=True))
-    for number, axis in enumerate(axes):
-        for value, following in pairwise(values[number]) if axis == "Z" else ():
-            if following != float(value) + 1:
-                before, after = (
-                    next(named[row].name for row in rows if row[number] == at) for at in (value, following)
-                )
-                raise Error(f"{folder} has no slice {float(value) + 1:g}: {before} is followed by {after}.")
-    texts = [
-        [f"{word}{value:g}" if isinstance(value, float) else value for value in column]
-        for word, column in zip(words, values, strict=True)
-    ]
-    table: dict[Index, Path] = {}
-    for index in product(*(range(len(column)) for column in values)):
-        if (row := tuple(column[n] for column, n in zip(values, index, strict=True))) not in named:
-            lacking = ", ".join(column[n] for column, n in zip(texts, index, strict=True))
-            raise Error(f"{folder} is incomplete: it has no file for {lacking}, counting as {files[0].name} does.")
-        table[index] = named[row]
-    return axes, texts, table
 
 
 def _settings_file(file: Path) -> Path | None:

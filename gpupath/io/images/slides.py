@@ -78,7 +78,6 @@ class Scan:
     names: Sequence[str]
     pixel_um: float | None
     simulated: bool
-    bit_depth: int | None
 
 
 def open_slide(
@@ -92,16 +91,16 @@ def open_slide(
         channels: The one to take as grey, or the three to take as red, green and blue.
         pixel_um: Replaces the file's pixel size where tiles are placed in pixels.
     """
-    return _open(path, series, channels, pixel_um, "set", tiled=True)
+    return _open(path, series, channels, pixel_um, "set")
 
 
 def open_image(path: Path, series: int | None = None, channels: Sequence[int] | None = None) -> LargeImage:
-    """One image, as `open_slide` gives it. Of a scan, `series` must choose a tile."""
-    return cast(LargeImage, _open(path, series, channels, None, "set", tiled=False))
+    """One image of this file alone, whatever set or scan it belongs to."""
+    return cast(LargeImage, _open(path, series, channels, None, "file"))
 
 
 def _open(
-    path: Path, series: int | None, channels: Sequence[int] | None, pixel_um: float | None, reach: Reach, tiled: bool
+    path: Path, series: int | None, channels: Sequence[int] | None, pixel_um: float | None, reach: Reach
 ) -> LargeImage | Scan:
     ending = path.suffix.lower()
     if not path.exists():
@@ -116,7 +115,7 @@ def _open(
             picture = _open_vendor(path)
         else:
             fields = _choose_fields(path, files.enter_context(open_series(path, reach)), series)
-            if tiled and (scan := _scan(path, fields, channels, pixel_um, files)):
+            if reach == "set" and (scan := _scan(path, fields, channels, pixel_um, files)):
                 return scan
             header, position = fields[choose(path, "series", None, len(fields), [each.name for each, _ in fields])]
             picture = _large_image(path, header, position, channels, files)
@@ -172,7 +171,7 @@ def read_tile(path: Path, channels: Sequence[int] | None = None) -> np.ndarray:
                 CPU.require(page.nbytes, f"Reading {path}")
                 pixels = page.asarray(squeeze=False, maxworkers=1)[:, 0]
                 return as_shown(page)(np.moveaxis(pixels, 0, 2).reshape(*pixels.shape[1:3], -1))
-    picture = cast(LargeImage, _open(path, None, channels, None, "file", tiled=False))
+    picture = open_image(path, None, channels)
     CPU.require(3 * math.prod(picture.shape), f"Reading {path}")
     return picture.read(0, picture.shape[0], 0, picture.shape[1])
 
@@ -270,7 +269,7 @@ def _scan(
         return None
     named = len({each.name for each, _ in fields}) == len(fields)
     names = [each.name if named else f"{path.name}, tile {number}" for number, (each, _) in enumerate(fields)]
-    return Scan(_Fields(path, fields, channels, files), stage, names, pixel_um, first.simulated, first.bit_depth)
+    return Scan(_Fields(path, fields, channels, files), stage, names, pixel_um, first.simulated)
 
 
 def _joined(stages: Sequence[Stage | None]) -> Stage | None:
@@ -306,7 +305,7 @@ def _large_image(
     else:
         picture = LargeImage.of(_read_field(path, header, position, channels))
     pixel_um = _square(path, *header.spacing_um[1:])
-    return replace(picture, pixel_um=pixel_um, simulated=header.simulated, bit_depth=header.bit_depth)
+    return replace(picture, pixel_um=pixel_um, simulated=header.simulated)
 
 
 def _from_pages(path: Path, header: Series, channels: Sequence[int] | None) -> LargeImage:
@@ -365,8 +364,9 @@ def _read_field(path: Path, header: Series, position: int, channels: Sequence[in
 
 def _choose_planes(path: Path, header: Series, channels: Sequence[int] | None, count: int = 0) -> Sequence[int]:
     """Which planes to show, of the `count` in a TIFF's pages, or else of the header's channels and samples."""
-    if max(map(header.size, "ZT" if count else "ZTQ")) > 1:
-        raise Error(f"{path} has the axes {header.axes} and the shape {header.shape}. A slide is a single plane.")
+    for axis, things in (("Z", "planes"), ("T", "time points"), ("Q", "images")):
+        if header.size(axis) > 1 and not (count and axis == "Q"):
+            raise Error(f"{path} has {header.size(axis)} {things}. A slide is a single plane.")
     samples = header.size("S")
     count = count or header.size("C") * (1 if samples in (3, 4) and not channels else samples)
     if channels and len(channels) in (1, 3) and max(channels) < count:

@@ -69,8 +69,11 @@ def choose_stack(
     axes: str | None = None,
 ) -> tuple[Series, tuple[float, float, float], Callable[[], np.ndarray]]:
     """All of `read_stack` that needs only headers: the series with its axes named, its spacing, and what reads it."""
-    one, position = choose_series(path, found, series)
-    one = with_axes(path, one, axes)
+    if len(found) == 1:  # the caller may say that what would count as its positions are planes
+        one, position = choose_series(path, [with_axes(path, found[0], axes)], series)
+    else:
+        one, position = choose_series(path, found, series)
+        one = with_axes(path, one, axes)
     read = select(path, one, position, channel, time)
     return one, _spacing(path, one, spacing_um), read
 

@@ -19,11 +19,10 @@ from gpupath.errors import Error
 from gpupath.io.files import parsing
 from gpupath.io.images import micromanager, ome, scanimage, slices
 from gpupath.io.images.pieces import correct_photometric, held_open
-from gpupath.io.images.series import Index, Series, Spacing, Stage, microns
+from gpupath.io.images.series import Index, Series, Spacing, Stage, letters_of, microns
 
 TIFF = (".tif", ".tiff", ".btf", ".tf8")
 
-_AXES = {**{axis: axis for axis in "ZYXCTSP"}, "R": "P", "M": "P", "E": "C"}
 _PAGES_ONLY = ("generic", "uniform", "shaped")
 """The kinds of series that tifffile makes without a microscope's metadata."""
 _HEADERS = {"imagej": "the ImageJ header", "lsm": "the LSM header", "mmstack": "Micro-Manager's index"}
@@ -107,7 +106,11 @@ def _describes_more(file: tifffile.TiffFile, root: Element) -> bool:
 
 
 def _open_set(path: Path, root: Element, parts: Sequence[Path], stack: ExitStack) -> list[Series]:
-    if missing := [part.name for part in parts if not part.is_file()]:
+    missing = [part.name for part in parts if not part.is_file()]
+    # Each position of a Micro-Manager acquisition describes them all, and one may have been copied on its own.
+    if missing and {part.name for part in parts} - {path.name} == set(missing) and ome.keep_stacks_of(root, path.name):
+        missing, parts = [], [path, path]
+    if missing:
         raise Error(f"{path} belongs to a set of files that is incomplete: {missing[0]} is missing.")
     if len(parts) < 2:
         raise Error(f"{path} holds no image, and names no file that does.")
@@ -166,7 +169,7 @@ def _series(
     facts: dict[str, Any],
     image: Element | None = None,
 ) -> Series:
-    axes = "".join(_AXES.get(axis, "Q") for axis in series.axes)
+    axes = letters_of(series.axes, "TPZCYXS", R="P", M="P", E="C")
     # Told nothing, tifffile stores an array of three or four planes as separate colours.
     if series.kind == "shaped" and "axes" not in (file.shaped_metadata or [{}])[0] and not axes.endswith("S"):
         axes = axes.replace("S", "Q")

@@ -9,6 +9,7 @@ import numpy as np
 
 from gpupath.errors import Error
 from gpupath.io.files import listing
+from gpupath.io.images.names import without_previews
 from gpupath.io.images.slides import FIELD, read_tile
 from gpupath.io.images.tiffs import TIFF
 from gpupath.io.tables.positions import Positions
@@ -25,6 +26,7 @@ _POSITION_FILES = (
 )
 """The usual names, the most trusted first."""
 _ROW, _COLUMN = r"(?<![a-z])(r|row|y)[ _-]?$", r"(?<![a-z])(c|col|column|x|grid@)[ _-]?$"
+_NO_PLACE = r"(?<![a-z])(ch|chan|channel|z)[ _-]?$"
 
 
 @dataclass(frozen=True)
@@ -52,14 +54,14 @@ def find_blank(folder: Path) -> Path | None:
 
 
 def images_in(folder: Path, blank: Path | None) -> list[Path]:
-    """The folder's images, but for blanks, in the order of the numbers in their names."""
+    """The folder's images, but for blanks and previews, in the order of the numbers in their names."""
     if not any(file.suffix.lower() in TIFF + FIELD for file in folder.iterdir()):
         # Saving separate images, Micro-Manager makes a folder for each position.
         nested = sorted(folder.glob("*/img_*.tif"))
         if nested and len({file.parent for file in nested}) == len(nested):
             return nested
     blanks = {path.resolve() for path in (blank, find_blank(folder)) if path}
-    files = [file for file in listing(folder, TIFF + FIELD) if file.resolve() not in blanks]
+    files = without_previews([file for file in listing(folder, TIFF + FIELD) if file.resolve() not in blanks])
     if not files:
         raise Error(f"{folder} holds a blank and no tiles.")
     return sorted(files, key=lambda file: [int(part) if n % 2 else part for n, part in enumerate(_parts(file.name))])
@@ -89,6 +91,8 @@ def indices_in_names(files: Sequence[Path]) -> tuple[np.ndarray, bool] | None:
     rows, columns = ([values for before, values in varying if re.search(kind, before)] for kind in (_ROW, _COLUMN))
     if len(rows) == len(columns) == 1:
         indices, stated = np.column_stack([rows[0], columns[0]]), True
+    elif len(varying) > 1 and any(re.search(_NO_PLACE, before) for before, _ in varying):
+        raise Error(f"The names in {files[0].parent} count channels or planes as well as tiles. Keep one image a tile.")
     elif len(varying) == 2:
         column_first = bool(re.search(_COLUMN, varying[0][0]) or re.search(_ROW, varying[1][0]))
         indices = np.column_stack([values for _, values in varying][:: -1 if column_first else 1])
