@@ -90,11 +90,12 @@ def _one_shot(session: Session, bench: Bench) -> Shot:
 
 
 def _judged(shot: Shot, ceiling: float) -> Finding:
-    frame = shot.frame
-    text = f"{' x '.join(map(str, frame.shape))} {frame.dtype}, from {frame.min():g} to {frame.max():g}"
+    frame = shot.frame[~np.isnan(shot.frame)]  # NaN is a point that was not measured
+    text = f"{' x '.join(map(str, shot.frame.shape))} {frame.dtype}"
+    if not frame.size or np.isinf(frame).any():
+        return Finding("frame", False, f"{text}. Its values are no measurements: check `dtype` and `byte_order`.")
+    text += f", from {frame.min():g} to {frame.max():g}"
     text += "".join(f", {name} {value:g}" for name, value in shot.readings.items() if name != "time_s")
-    if not np.isfinite(frame).all():
-        return Finding("frame", False, f"{text}. Some values are no numbers: check `dtype` and `byte_order`.")
     if (share := np.mean(frame >= ceiling)) > _MOST_SATURATED:
         advice = "shorten the exposure, or check `byte_order` and the detector's stated limit"
         return Finding("frame", False, f"{text}. {share:.0%} of it is saturated: {advice}.")

@@ -61,6 +61,13 @@ def test_a_recording_that_lacks_its_last_frame_gets_no_class(studies, name, tmp_
     assert f"incomplete: {planned - 1} of {planned} frames were recorded" in verdict.reasons
 
 
+@pytest.mark.parametrize("name", SIZES)
+def test_a_simulated_rig_passes_its_check(studies, name):
+    folder, _ = studies(name)
+    findings = live.check(name, folder / "rig.toml", model=folder / "model.h5", device="cpu")
+    assert findings[-1].what == "frame" and [each for each in findings if not each.ok] == []
+
+
 def test_another_pipelines_recording_or_model_is_refused(studies, tmp_path):
     folder, outcomes = studies("spectra")
     with pytest.raises(Error, match="is a spectra recording"):
