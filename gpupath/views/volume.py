@@ -18,9 +18,9 @@ class Findings(default.Findings):
         "empty": "Check with the preview that the stack lies in tissue, and measure again.",
         "too few nuclei": "Move to a field with more cells, or scan deeper, and measure again.",
         "no arrangement": "Move to a field with more cells, or scan deeper, and measure again.",
-        "repeated": "Check that the focus drive moves, and measure again.",
-        "blank": "Check the light and the shutter, and measure again.",
-        "lines": "Correct the phase of the bidirectional scan, and measure again.",
+        "stuck focus": "Check that the focus drive moves, and measure again.",
+        "blank planes": "Check the light and the shutter, and measure again.",
+        "offset lines": "Correct the phase of the bidirectional scan, and measure again.",
         **default.Findings.advice,
     }
 
