@@ -77,9 +77,12 @@ def iter_manifest(
     renamed = {column_name(own): usual for usual, own in (columns or {}).items() if own != usual}
     takes_spectra = SPECTRUM_NUMBER in facts or not facts
     text = "" if takes_spectra and Path(path).suffix.lower() in SERIES_ENDINGS else table_text(path, ["path"])
+    optional = ["label", "subject"]
     if takes_spectra and not _names_files(text, path):
+        # Such a table was not written for gpupath, so its `Row` is no misspelling of `rows`.
         text = _listing_of_sites(Path(path), renamed, text)
-    optional = ["label", "subject", "annotations", *(name for name in facts if name != SPECTRUM_NUMBER)]
+    else:
+        optional += ["annotations", *(name for name in facts if name != SPECTRUM_NUMBER)]
 
     def split() -> Cells:
         cells = split_cells(text, path, ["path", *renamed], optional)
@@ -89,7 +92,7 @@ def iter_manifest(
     labels, subjects = _survey(path, split())
     names, _, rows = split()
     folder = Path(path).absolute().parent
-    other_files = [column for column in PATH_COLUMNS if column in names]
+    other_files = [column for column in PATH_COLUMNS if column in names and (column in facts or not facts)]
 
     def row(values: list[str]) -> Row:
         cells = {name: value for name, value in zip(names, values, strict=True) if name and value}
@@ -134,8 +137,8 @@ def _listing_of_sites(path: Path, renamed: Collection[str], text: str) -> str:
             raise Error(f"{missing_header(text, path, ['path'])} Nor is it a study in one table: {cause}") from error
         raise
     titles = list(sites[0].columns)
-    for name in set(renamed).difference(map(column_name, titles)):
-        raise Error(f"{path} has no column {name!r}. {suggestion(name, map(column_name, titles))}")
+    if missing := sorted(set(renamed).difference(map(column_name, titles))):
+        raise Error(f"{path} has no column {missing[0]!r}. {suggestion(missing[0], map(column_name, titles))}")
     own = [f"other {title}" if column_name(title) in ("path", SPECTRUM_NUMBER) else title for title in titles]
     listing = StringIO()
     writer = csv.writer(listing, lineterminator="\n", quoting=csv.QUOTE_ALL)

@@ -159,6 +159,12 @@ def test_jcamp_need_not_start_with_its_title(read, start):
     assert read(start + JCAMP.format("1 1 2 3 3 2\n6 1 0 -1 -2 -3")).intensity.shape == (1, 10)
 
 
+def test_the_files_of_a_witec_study_share_their_channel(read):
+    header = "[Header]\nGraphName = site 4\n[Data]\nX-Axis\tsite 4\nrel. 1/cm\tCCD cts\n"
+    spectra = read(header + "400\t1\n405\t2")
+    assert (spectra.channels, spectra.unit) == (["CCD cts"], "1/cm")
+
+
 def test_a_unit_s_origin_is_told(read):
     assert read(JCAMP.format("1AJT%jX").replace("1/CM", "SECONDS")).unit == "s"
     assert read(WIDE).origins.unit == "the title 'emission_nm'"

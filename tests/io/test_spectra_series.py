@@ -170,6 +170,11 @@ def test_a_study_s_rows_are_a_manifest_s(save, monkeypatch):
     assert read_spectra(save(table(["id"], "pqr", axis=range(500, 512))), number=1).axis[0] == 500
 
 
+def test_a_study_s_own_columns_are_not_taken_for_options(save):
+    rows = read_manifest(save(table(["Row", "reference"], "pqr", [5.5, 6, 7])), ["spectrum_number", "rows"])
+    assert rows[0].columns == {"spectrum_number": "1", "row": "p", "reference": "5.5"}
+
+
 @pytest.mark.parametrize("form", ["rows", "long"])
 def test_rows_with_a_channel_join_into_sites(save, form):
     keys = [(who, label, nm) for nm in (330, 340) for who, label in ("pa", "qa", "rb")]

@@ -105,6 +105,8 @@ def titled(block: Block) -> tuple[np.ndarray, list[str], list[str]]:
     width = values.shape[1]
     rows = [trimmed(cells[margin:]) for cells in block.titles(_HEADER_ROWS)]
     titles = _title_row([_undoubled(row, width) for row in rows], width)
+    if width == len(titles) == len(rows[0]) == 2 and "\nGraphName" in block.above and not is_excitation(titles[1]):
+        titles = [titles[0], rows[0][1]]  # WITec titles a lone spectrum with its own name, which no other file shares
     corner = titles[0] if titles else ""
     if len(titles) > width and block.separator == SPACES:
         excitations = titles[1 - width :]  # after a corner of several words

@@ -8,7 +8,15 @@ import numpy as np
 from gpupath.errors import Error
 from gpupath.io.spectra import axes, long_tables, row_tables, sites
 from gpupath.io.spectra.blocks import Block, read_block
-from gpupath.io.spectra.headers import find_unit, names_axis, names_channels, names_counter, titled, unit_of
+from gpupath.io.spectra.headers import (
+    find_unit,
+    is_excitation,
+    names_axis,
+    names_channels,
+    names_counter,
+    titled,
+    unit_of,
+)
 from gpupath.io.spectra.traces import (
     SHORTEST_NM,
     Channel,
@@ -70,7 +78,7 @@ def read_layout(text: str, path: Path, rows: Rows | None) -> Contents:
 
 def _from_axis(values: np.ndarray, titles: list[str]) -> tuple[np.ndarray, list[str]]:
     """The axis and the spectra, without the columns that count rows or pixels, or give the axis in another unit."""
-    if len(titles) < 3:
+    if len(titles) < 3 or is_excitation(titles[1]):
         return values, titles
     kept = list(range(len(titles)))
     titled_axis = names_axis(titles[1]) or names_channels(titles[1])

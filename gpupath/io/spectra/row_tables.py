@@ -109,8 +109,8 @@ def read_row_table(text: str, path: Path, told: bool) -> Contents | None:
     axis, values = _values(path, header, rows)
     if unit is None and axis[0] < 10 and axes.is_consecutive(axis):
         unit, stated = "pixel", "the titles, which only count the columns"
-    for name in [name for name, cells in columns.items() if all(map(_names_excitation, cells))][:1]:
-        columns = {"channel" if each == name else each: cells for each, cells in columns.items()}
+    if channel := next((name for name, cells in columns.items() if all(map(_names_excitation, cells))), None):
+        columns = {"channel" if name == channel else name: cells for name, cells in columns.items()}
     return sites.series(Origins(LAYOUT, f"line {header.line}", stated, ""), axis, values, unit, columns)
 
 
@@ -287,8 +287,13 @@ def _says_axis(title: str) -> bool:
 
 
 def _cells(numbers: str) -> list[str]:
-    """A row's `numbers`, split. A comma is a decimal mark where anything else stands between them."""
-    return [cell.strip() for cell in numbers.split(next((mark for mark in "\t;" if mark in numbers), ","))]
+    """A row's `numbers`, split."""
+    return [cell.strip() for cell in numbers.split(_mark_in(numbers))]
+
+
+def _mark_in(numbers: str) -> str:
+    """What stands between a row's `numbers`. A comma is a decimal mark where anything else does."""
+    return next((mark for mark in "\t;" if mark in numbers), ",")
 
 
 def _check_titles(path: Path, header: _Header, others: list[str]) -> None:
@@ -312,7 +317,7 @@ def _values(path: Path, header: _Header, rows: list[_Row]) -> tuple[np.ndarray, 
         raise Error(f"{path} has {len(rows):,} spectra of {points:,} points. The limit is {MAX_VALUES:,} values.")
     if odd := next((row for row in rows if not header.stop <= row.width <= width), None):
         raise Error(f"{path}, line {odd.line} has {odd.width} cells, and the header has {width}.")
-    mark = next((mark for mark in "\t;" if mark in rows[0].numbers), ",")
+    mark = _mark_in(rows[0].numbers)
     # Each row keeps its line, for the sake of errors, and starts with a 0, so that an empty one is not passed over.
     lines = [""] * (rows[-1].line - header.line + 1)
     lines[0] = mark.join(["0", *header.numbers])
