@@ -8,17 +8,19 @@ from pathlib import Path
 
 import numpy as np
 from common import arguments, record, seconds
-from volume_nuclei import errors, f1, match, real_sets, simulated, with_vacuoles
+from volume_sets import errors, f1, match, real_sets, simulated, with_vacuoles
 
 from gpupath import volume
-from gpupath.device import CPU, choose
+from gpupath.device import choose
 from gpupath.io.images.stacks import write_stack
 from gpupath.viewer import StackReview, regions
-from gpupath.volume.segment import examples, outlines
+from gpupath.volume.segment import examples, frames, outlines
 from gpupath.volume.selector import Selector
 
 CLICKS, CLICKS_A_RETRAINING = 30, 5
 HARD_F1 = 0.85
+IOU = 0.2
+"""Clicks teach which nuclei there are, and not how wide a lab draws them."""
 
 
 def answer_a_question(review, case, rng):
@@ -31,7 +33,7 @@ def answer_a_question(review, case, rng):
 
 def mend_an_error(review, case, rng):
     """Remove a false nucleus or add a missed one, drawn at random. False if there is none that a click would mend."""
-    pairs = match(review, case)
+    pairs = match(review.nuclei, case, IOU)
     wrong = [(review.nuclei, number) for number in pairs.false] + [(case.truth, number) for number in pairs.missed]
     for labels, number in (wrong[index] for index in rng.permutation(len(wrong))):
         voxel = regions.middle(np.flatnonzero(labels == number), labels.shape)
@@ -59,14 +61,14 @@ def taught_by(case, habits, device, rng):
 
 def chosen_by_truth(found, case):
     """The candidates that match a true nucleus: what no selector can much improve on."""
-    rows = outlines.winners(found.candidates, examples.overlaps(found.candidates, case.truth), 0.5)
-    return found._replace(nuclei=outlines.draw(CPU, found.candidates, rows), rows=rows)
+    rows = frames.winners(found.candidates.frames, examples.overlaps(found.candidates, case.truth).iou, IOU)
+    return outlines.draw(found.candidates, outlines.Pieces(rows, np.arange(len(rows)) + 1))
 
 
 def measure(name, cases, options):
     """Each stack in turn is clicked on, and the errors of all the others are counted."""
     rng, found = np.random.default_rng(options.seed), [case.segment(choose(options.device).device) for case in cases]
-    before = [match(*pair) for pair in zip(found, cases, strict=True)]
+    before = [match(one.nuclei, case, IOU) for one, case in zip(found, cases, strict=True)]
     record(f"{name}: automatic F1", f1(before), note=f"{errors(before)} errors in {len(cases)} stacks")
     labellers = {
         "answering questions": [answer_a_question, mend_an_error],
@@ -77,7 +79,7 @@ def measure(name, cases, options):
         for teacher in cases:
             selector, count = taught_by(teacher, habits, options.device, rng)
             after += [
-                match(one.reselect(selector), case)
+                match(one.reselect(selector).nuclei, case, IOU)
                 for one, case in zip(found, cases, strict=True)
                 if case is not teacher
             ]
@@ -85,7 +87,7 @@ def measure(name, cases, options):
         left = errors(after) / max((len(cases) - 1) * errors(before), 1)
         note = f"F1 {f1(after):.3f}; {min(clicks)} to {max(clicks)} clicks"
         record(f"{name}: errors left after {how}", left, at_most=0.5, note=note)
-    best = [match(chosen_by_truth(one, case), case) for one, case in zip(found, cases, strict=True)]
+    best = [match(chosen_by_truth(one, case), case, IOU) for one, case in zip(found, cases, strict=True)]
     record(f"{name}: errors left by a perfect selector", errors(best) / max(errors(before), 1))
 
 
@@ -97,7 +99,7 @@ def dimmed(cases, options):
     rng, on = np.random.default_rng(options.seed), choose(options.device).device
     for share in 0.5 ** np.arange(3, 9, 0.5):
         dim = [case._replace(image=rng.binomial(case.image, share).astype(np.uint16)) for case in cases]
-        if f1([match(case.segment(on), case) for case in dim]) < HARD_F1:
+        if f1([match(case.segment(on).nuclei, case, IOU) for case in dim]) < HARD_F1:
             break
     record("Dim CARS, simulated: photons kept", 100 * share, "%")
     return dim

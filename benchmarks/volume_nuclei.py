@@ -1,182 +1,83 @@
-"""How well nuclei are found: on the real development sets, on simulated CARS, and by a selector that was taught."""
+"""How well nuclei are found and sized: untaught, with only the spacing given, and taught by the other images."""
 
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
-from unittest import mock
+import time
 
-import h5py
 import numpy as np
-import pandas as pd
-import tifffile
 from common import arguments, record
-from scipy import ndimage, optimize
+from scipy import ndimage
+from volume_sets import Case, errors, f1, match, real_sets, simulated_sets, with_vacuoles
 
 from gpupath import device
 from gpupath.volume import measure_nuclei
-from gpupath.volume.nuclei import NucleusSettings, Segmentation, segment
 from gpupath.volume.selector import Selector, examples_from_labels
-from gpupath.volume.simulation import tissue
-from gpupath.volume.simulation.tissue import SEMI_MAJOR_UM, simulate_stack
 
-TARGETS = {"embryo": 0.88, "plant": 0.87, "worm": 0.97, "label_free": 0.80, "simulated CARS": 0.95}
-NEAR_UM = 2.5
-
-
-class Case(NamedTuple):
-    image: np.ndarray
-    truth: np.ndarray
-    """A label image (z, y, x), or centroids (nucleus, 3) in voxels."""
-    spacing_um: tuple[float, ...]
-    diameter_um: float
-    polarity: str
-
-    def segment(self, on: device.Device, diameter: float = 1.0, **settings: Any) -> Segmentation:
-        given = {"diameter_um": diameter * self.diameter_um, "polarity": self.polarity, **settings}
-        return segment(on.upload(self.image), self.spacing_um, NucleusSettings.parse(given))
+UNTAUGHT = {"microct": 0.86, "organoid": 0.80, "colon": 0.88, "hela": 0.94}
+TAUGHT = {"embryo": 0.88, "microct": 0.82, "organoid": 0.62, "colon": 0.75, "hela": 0.93}
+SIMULATED = {"simulated CARS": 0.98, "simulated, a third long, bent or lobed": 0.93}
 
 
-class Matches(NamedTuple):
-    found: np.ndarray
-    true: np.ndarray
-    """The ids of each matched pair."""
-    false: np.ndarray
-    missed: np.ndarray
+def ellipsoids(rng: np.random.Generator, polarity: str, haze: float) -> tuple[Case, np.ndarray]:
+    """Equal ellipsoids whose brightness varies threefold, and that. `haze` is the share of light in the blur's tail."""
+    spacing = np.array([1, 0.4, 0.4])
+    places, truth = np.moveaxis(np.indices((36, 135, 135)), 0, -1) * spacing, np.zeros((36, 135, 135), np.int32)
+    for number, cell in enumerate(np.ndindex(2, 3, 3), 1):
+        centre, rotation = 10 + 16.5 * np.array(cell) + rng.uniform(-1, 1, 3), np.linalg.qr(rng.normal(size=(3, 3)))[0]
+        truth[(((places - centre) @ rotation / [5.5, 4.2, 3.5]) ** 2).sum(axis=-1) < 1] = number
+    light = np.append(0, rng.permutation(np.geomspace(100, 300, truth.max())))
+    core, tail = (ndimage.gaussian_filter(light[truth], each / spacing) for each in ([0.9, 0.3, 0.3], [4, 1.2, 1.2]))
+    image = rng.poisson((1 - haze) * core + haze * tail + 10)
+    return Case(image if polarity == "bright" else image.max() - image, truth, tuple(spacing), 9, polarity), light
 
 
-def real_sets(folder: Path) -> dict[str, list[Case]]:
-    read = tifffile.imread
-    embryo = [
-        Case(read(path), read(folder / "embryo/labels" / path.name), (1.75, 0.8, 0.8), 15, "bright")
-        for path in sorted((folder / "embryo/images").glob("*.tif"))
-    ]
-    with h5py.File(folder / "plant/1135_mini.h5") as file:
-        plant = Case(file["raw"][()], file["label"][()], tuple(file["raw"].attrs["element_size_um"]), 3.5, "bright")
-    centroids = pd.read_csv(folder / "worm/t100_centroids.csv")[["z", "y", "x"]].to_numpy()
-    worm = Case(read(folder / "worm/t100.tif"), centroids, (1, 0.25, 0.25), 4, "bright")
-    image, mask = (read(folder / f"label_free/HPDE_2DG_10n_{name}.tiff")[None] for name in ("photons", "mask_nuclei"))
-    return {
-        "embryo": embryo,
-        "plant": [plant],
-        "worm": [worm],
-        "label_free": [Case(image, mask, (1, 1, 1), 10, "dark")],
-    }
+def size_ratios(nuclei: np.ndarray, case: Case) -> tuple[np.ndarray, np.ndarray]:
+    """Found over true volume and axes (nucleus, 4) of the matched nuclei, and their true ids."""
+    pairs, columns = match(nuclei, case), ["volume_um3", "major_axis_um", "middle_axis_um", "minor_axis_um"]
+    ours, theirs = (measure_nuclei(each, case.spacing_um).set_index("id")[columns] for each in (nuclei, case.truth))
+    return ours.loc[pairs.found].to_numpy() / theirs.loc[pairs.true].to_numpy(), pairs.true
 
 
-def simulated(seed: int, count: int, shape: tuple[int, int, int]) -> list[Case]:
-    labels = list(SEMI_MAJOR_UM)
-    return [Case(*simulate_stack(seed + k, shape, labels[k % 2]), 9, "dark") for k in range(count)]
-
-
-def with_vacuoles(case: Case, rng: np.random.Generator) -> Case:
-    """Adds as many round dim spots as there are nuclei, 4 to 9 um wide, and 0.35 to 0.55 as bright as the cytoplasm."""
-    light, taken = np.ones(case.image.shape, np.float32), case.truth > 0
-    z, y, x = np.ix_(*(np.arange(n) * size for n, size in zip(light.shape, case.spacing_um, strict=True)))
-    for _ in range(case.truth.max()):
-        for _attempt in range(20):
-            centre, radius = rng.uniform(0, [z.max(), y.max(), x.max()]), rng.uniform(2, 4.5)
-            spot = (z - centre[0]) ** 2 + (y - centre[1]) ** 2 < radius**2 - (x - centre[2]) ** 2
-            if not taken[spot].any():
-                light[spot], taken[spot] = rng.uniform(0.35, 0.55), True
-                break
-    return case._replace(image=rng.binomial(case.image, ndimage.gaussian_filter(light, 0.8).clip(0, 1)))
-
-
-def with_few_photons(case: Case, rng: np.random.Generator) -> Case:
-    """Keeps one photon in 40."""
-    return case._replace(image=rng.binomial(case.image, 1 / 40))
-
-
-def sparse_planes(seed: int, count: int) -> list[Case]:
-    """Single planes with a tenth of the usual nuclei, about two each."""
-    with mock.patch.object(tissue, "_UM3_A_NUCLEUS", 10 * tissue._UM3_A_NUCLEUS):
-        return simulated(seed, count, (1, 256, 256))
-
-
-def match(found: Segmentation, case: Case) -> Matches:
-    """One to one: at IoU above 0.5, or for centroids within `NEAR_UM`."""
-    labels, truth = device.to_host(found.nuclei), case.truth
-    ids = np.flatnonzero(np.bincount(labels.ravel())[1:]) + 1
-    if truth.ndim == 2:
-        centres = np.reshape(ndimage.center_of_mass(labels > 0, labels, ids), (-1, 3))
-        far = np.linalg.norm((centres[:, None] - truth) * case.spacing_um, axis=2) > NEAR_UM
-        rows, columns = optimize.linear_sum_assignment(far)
-        near = ~far[rows, columns]
-        ours, theirs, true_ids = ids[rows[near]], columns[near], np.arange(len(truth))
-    else:
-        either, width = (labels > 0) | (truth > 0), int(truth.max()) + 1
-        shared = np.bincount(labels[either] * width + truth[either], minlength=(labels.max() + 1) * width)
-        shared = shared.reshape(-1, width)
-        ours, theirs = np.argwhere((3 * shared > shared.sum(axis=1)[:, None] + shared.sum(axis=0))[1:, 1:]).T + 1
-        true_ids = np.flatnonzero(shared.sum(axis=0)[1:]) + 1
-    return Matches(ours, theirs, np.setdiff1d(ids, ours), np.setdiff1d(true_ids, theirs))
-
-
-def errors(matches: Sequence[Matches]) -> int:
-    return sum(len(each.false) + len(each.missed) for each in matches)
-
-
-def f1(matches: Sequence[Matches]) -> float:
-    right = 2 * sum(len(each.true) for each in matches)
-    return right / (right + errors(matches))
-
-
-def axis_ratios(found: Segmentation, case: Case, pairs: Matches) -> pd.DataFrame:
-    """Found over true length of each axis, for the matched nuclei."""
-    axes = ["major_axis_um", "middle_axis_um", "minor_axis_um"]
-    ours, theirs = (measure_nuclei(each, case.spacing_um).set_index("id")[axes] for each in (found.nuclei, case.truth))
-    return ours.loc[pairs.found].reset_index(drop=True) / theirs.loc[pairs.true].reset_index(drop=True)
-
-
-def teach(name: str, cases: list[Case], teacher: int, on: device.Device) -> None:
-    """Learn from one stack's label image, and find the nuclei of the others."""
-    found = [case.segment(on) for case in cases]
-    selector = Selector.fit([examples_from_labels(found[teacher].candidates, cases[teacher].truth)])
-    others = [k for k in range(len(cases)) if k != teacher]
-    before = [match(found[k], cases[k]) for k in others]
-    after = [match(found[k].reselect(selector), cases[k]) for k in others]
-    note = f"automatic {f1(before):.3f}; {errors(before)} errors become {errors(after)}"
-    record(f"F1 after one label image, {name}", f1(after), note=note)
+def teach(name: str, cases: list[Case], found: list) -> None:
+    """Each image is left out in turn, and the others' label images teach."""
+    start = time.perf_counter()
+    lessons = [examples_from_labels(one.candidates, case.truth) for one, case in zip(found, cases, strict=True)]
+    Selector.fit(lessons)
+    note, matches = f"learning from all takes {time.perf_counter() - start:.1f} s", []
+    for k, (one, case) in enumerate(zip(found, cases, strict=True)):
+        matches.append(match(one.reselect(Selector.fit(lessons[:k] + lessons[k + 1 :])).nuclei, case))
+    record(f"{name}: taught, F1 at IoU 0.5", f1(matches), at_least=TAUGHT.get(name), note=note)
 
 
 def main() -> None:
     options = arguments(__doc__)
     on, rng = device.choose(options.device).device, np.random.default_rng(options.seed)
-    sets = real_sets(options.data / "volume") if options.data else {}
-    sets["simulated CARS"] = cars = simulated(
-        options.seed, *((2, (24, 128, 128)) if options.quick else (4, (48, 256, 256)))
-    )
-    variations: dict[str, dict[str, Any]] = {
-        "diameter 25 % low": {"diameter": 0.75},
-        "diameter 25 % high": {"diameter": 1.25},
-        "no entropy": {"entropy_weight": 0},
-        **{f"{levels} entropy levels": {"entropy_levels": levels} for levels in (4, 32)},
-        "supervoxels not iterated": {"max_iterations": 1},
-    }
+    for polarity, haze in [("bright", 0), ("bright", 0.4), ("dark", 0), ("dark", 0.4)][:: 3 if options.quick else 1]:
+        case, light = ellipsoids(rng, polarity, haze)
+        ratios, ids = size_ratios(case.segment(on).nuclei, case)
+        trend = np.polyfit(np.log(light[ids]), ratios[:, 0], 1)[0] * np.log(3)
+        note = f"{len(ids)} of 18; {trend:+.1%} from the dimmest to the brightest"
+        error = 100 * abs(ratios[:, 0].mean() - 1)
+        record(f"{polarity} ellipsoids, haze {haze}: error in volume", error, "%", at_most=5, note=note)
+
+    real = real_sets(options.data / "volume") if options.data else {}
+    sets = real | simulated_sets(options.seed, options.quick)
+    sets["simulated, with vacuoles"] = [with_vacuoles(case, rng) for case in sets["simulated CARS"]]
     for name, cases in sets.items():
-        matches = [match(case.segment(on), case) for case in cases]
-        nuclei = sum(len(each.true) + len(each.missed) for each in matches)
-        note = f"{nuclei} nuclei" + ", development data" * (cases is not cars)
-        record(f"nuclei F1, {name}", f1(matches), at_least=TARGETS[name], note=note)
-        for what, settings in {} if options.quick else variations.items():
-            record(f"  {what}", f1([match(case.segment(on, **settings), case) for case in cases]))
-
-    ratios = pd.concat(axis_ratios(case.segment(on), case, pairs) for case, pairs in zip(cars, matches, strict=True))
-    for axis, values in ratios.items():
-        record(f"simulated CARS: {axis}, found over true", values.median(), note=f"median; s.d. {values.std():.3f}")
-
-    for name, planes in (
-        ("", simulated(options.seed, 20, (1, 256, 256))),
-        ("sparse ", sparse_planes(options.seed, 40)),
-    ):
-        matches = [match(case.segment(on), case) for case in planes]
-        right, false, missed = (sum(map(len, column)) for column in list(zip(*matches, strict=True))[1:])
-        record(f"nuclei F1, simulated {name}planes", f1(matches), note=f"{right} right, {false} false, {missed} missed")
-
-    if "embryo" in sets:
-        teach("embryo", sets["embryo"], int(np.argmax([case.truth.max() for case in sets["embryo"]])), on)
-    for name, harden in (("vacuoles", with_vacuoles), ("few photons", with_few_photons)):
-        teach(f"simulated CARS with {name}", [harden(case, rng) for case in cars], 0, on)
+        found = [case.segment(on) for case in cases]
+        loose, strict = ([match(one.nuclei, c, iou) for one, c in zip(found, cases, strict=True)] for iou in (0.2, 0.5))
+        note = f"{errors(loose)} errors, {sum(len(each.true) + len(each.missed) for each in loose)} nuclei"
+        record(f"{name}: F1 at IoU 0.2", f1(loose), at_least=UNTAUGHT.get(name), note=note)
+        record(f"{name}: F1 at IoU 0.5", f1(strict), at_least=SIMULATED.get(name))
+        if name in real or name in SIMULATED:
+            guessed = [case.segment(on, diameter_um=None, polarity=None) for case in cases]
+            note = ", ".join(sorted({f"{one.settings.polarity} {one.settings.diameter_um:g}" for one in guessed}))
+            blind = f1([match(one.nuclei, case, 0.2) for one, case in zip(guessed, cases, strict=True)])
+            record(f"{name}: only the spacing, F1 at IoU 0.2", blind, at_least=round(f1(loose) - 0.03, 3), note=note)
+        if name in TAUGHT or name.endswith(("vacuoles", "photons")):
+            teach(name, cases, found)
+        if name == "simulated CARS":
+            ratios = np.vstack([size_ratios(one.nuclei, case)[0] for one, case in zip(found, cases, strict=True)])
+            for what, values in zip(("volume", "major axis", "middle axis", "minor axis"), ratios.T, strict=True):
+                record(f"{name}: {what}, found over true", np.nanmedian(values), note=f"s.d. {np.nanstd(values):.3f}")
 
 
 if __name__ == "__main__":

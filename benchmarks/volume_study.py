@@ -16,6 +16,8 @@ from gpupath.volume.classify.validation import BASELINE, Measured, labels_and_su
 from gpupath.volume.simulation.study import CLASSES, simulate_subject
 
 SHAPE = (48, 224, 224)
+GIVEN = {"diameter_um": 9, "polarity": "dark"}
+"""As `train` settles them for these stacks."""
 STUDIES, SHUFFLES = 4, 25
 
 
@@ -26,7 +28,9 @@ def measured(simulation: volume.Simulation, device: str) -> list[tuple[Measured,
         for number in range(1, simulation.subjects + 1):
             image, truth, spacing_um = simulate_subject(simulation, label, number)
             row = Row(Path(), "", label, f"{label} {number}")
-            results = [volume.analyze(image, None, device, spacing_um=spacing_um, nuclei=n) for n in (None, truth)]
+            results = [
+                volume.analyze(image, None, device, spacing_um=spacing_um, nuclei=n, **GIVEN) for n in (None, truth)
+            ]
             subjects.append(tuple(Measured.of(row, result) for result in results))
     return subjects
 
@@ -58,7 +62,7 @@ def main() -> None:
     for name, each in (("found nuclei", found), ("true nuclei", true), ("found nuclei, 2-D baseline", flat)):
         record(f"simulated {subjects} + {subjects}: {name}", each.mean(), "%", note=f"by seed {each.round(1)}")
     note = f"by seed {(true - found).round(1)}; {SHAPE} voxels a stack"
-    record("  short of the true nuclei's accuracy", (true - found).mean(), "points", at_most=2, note=note)
+    record("  short of the true nuclei's accuracy", (true - found).mean(), "points", at_most=1, note=note)
     share, rest = np.mean(withheld, axis=0)
     record("  indeterminate", share, "%", note=f"{rest:.1f} % of the rest are right")
     note = f"standard error {np.std(chance) / np.sqrt(len(chance)):.1f}, {len(chance)} shuffles in 5 folds"

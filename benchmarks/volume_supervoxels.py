@@ -7,7 +7,7 @@ from common import arguments, record, seconds
 from skimage.filters import rank
 
 from gpupath import device, volume
-from gpupath.volume.segment.entropy import shades_of
+from gpupath.volume.segment.entropy import quantised
 from gpupath.volume.segment.prepare import prepare
 from gpupath.volume.simulation.tissue import simulate_stack
 
@@ -33,7 +33,7 @@ def itk_slic(image, spacing_um, proximity):
 def entropy(image, on):
     resident = on.upload(image)
     own = seconds(lambda: volume.local_entropy(resident), on=on)
-    levels, footprint = shades_of(prepare(image))[0] >> 5, np.ones((3, 3, 3), bool)
+    levels, footprint = quantised(prepare(image))[0] >> 5, np.ones((3, 3, 3), bool)
     if on.name == "cpu":
         peer = seconds(lambda: rank.entropy(levels, footprint), repeats=1, warm=False)
         record("entropy against scikit-image", peer / own, "x", at_least=50, note=f"{own:.3f} s, {peer:.1f} s")

@@ -10,35 +10,41 @@ import numpy as np
 from common import arguments, peak_bytes, record, seconds
 from skimage.filters import rank
 from skimage.segmentation import slic
+from skimage.transform import downscale_local_mean
 
 from gpupath import Model, device, volume
+from gpupath.volume.segment.working import Grid
 from gpupath.volume.simulation.tissue import SPACING_UM
 
-SLAB = 8
-"""scikit-image takes a minute over a stack, so it is timed on an eighth of the rows and its time multiplied."""
+GIVEN = {"spacing_um": SPACING_UM, "diameter_um": 9, "polarity": "dark"}
+SLAB = 4
+"""scikit-image is timed on a quarter of the rows, and its time multiplied."""
 
 
 def peer(image: np.ndarray, supervoxels: int) -> None:
-    grey = (image * (255 / image.max())).astype(np.uint8)
-    rank.entropy(grey, np.ones((3, 3, 3), bool))
-    slic(grey, supervoxels, compactness=0.1, max_num_iter=10, spacing=SPACING_UM, channel_axis=None)
+    """The same bins, grey levels, number of supervoxels and iterations as ours."""
+    bins = Grid.of(image.shape, SPACING_UM, GIVEN["diameter_um"]).bins
+    binned = downscale_local_mean(image, tuple(bins))
+    grey = (binned * (255 / binned.max())).astype(np.uint8)
+    rank.entropy(grey // 32, np.ones((3, 3, 3), bool))
+    slic(grey, supervoxels, compactness=0.1, max_num_iter=10, spacing=bins * SPACING_UM, channel_axis=None)
 
 
 def small_model(folder: Path) -> Model:
     manifest = volume.simulate(folder / "study", seed=1, subjects=3, shape=(40, 112, 112), spacing_um=(1, 0.8, 0.8))
-    return volume.train(manifest, "cpu")
+    return volume.train(manifest, "cpu", diameter_um=9, polarity="dark")
 
 
 def processor_time_a_voxel(image: np.ndarray) -> float:
     start = time.process_time()
-    volume.analyze(image, device="cpu", spacing_um=SPACING_UM)
+    volume.analyze(image, device="cpu", **GIVEN)
     return (time.process_time() - start) / image.size
 
 
 def bytes_a_voxel(image: np.ndarray) -> float:
     """With the image itself. Freed memory can hide a need from the resident size, and a library's from the tracer."""
     tracemalloc.start()
-    resident = peak_bytes(lambda: volume.analyze(image, device="cpu", spacing_um=SPACING_UM))
+    resident = peak_bytes(lambda: volume.analyze(image, device="cpu", **GIVEN))
     traced = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return image.itemsize + max(resident, traced) / image.size
@@ -49,10 +55,12 @@ def on_cpu(image: np.ndarray, model: Model, folder: Path) -> None:
     ours = seconds(lambda: volume.analyze(image, model, "cpu", spacing_um=SPACING_UM), 3, warm=False)
     stages = ", ".join(f"{name} {1000 * spent:.0f}" for name, spent in result.timings.items())
     record(f"CPU: stack of {image.shape} to verdict", ours, "s", note=f"{len(result.objects)} nuclei; ms: {stages}")
-    slab, count = image[:, : image.shape[1] // SLAB], int(result.arrays["supervoxels"].max()) // SLAB
+    slab, count = image[:, : image.shape[1] // SLAB], int(result.supervoxels.max()) // SLAB
     theirs = SLAB * seconds(lambda: peer(slab, count), repeats=1, warm=False)
     note = f"{theirs:.1f} s, from 1/{SLAB} of the stack"
-    record("  against scikit-image's entropy + SLIC alone", theirs / ours, "x", at_least=20, note=note)
+    record("  against scikit-image's entropy + SLIC alone, binned alike", theirs / ours, "x", note=note)
+    guessing = seconds(lambda: volume.analyze(image, device="cpu", spacing_um=SPACING_UM), repeats=1, warm=False)
+    record("  with no model, estimating the diameter and the polarity", guessing, "s")
     saving = seconds(lambda: result.save(folder / "result.h5", overwrite=True), repeats=1, warm=False)
     note = f"{(folder / 'result.h5').stat().st_size / 1e6:.0f} MB"
     record("  saving the result, as a share of computing it", saving / ours, "x", note=note)

@@ -5,8 +5,7 @@
 constexpr int IN_FLIGHT = 16;
 
 template <typename T>
-__global__ void mean_bins(View<const T, 4> image, float low, float span, int root, int dz, int dy, int dx,
-                          View<float, 4> means) {
+__global__ void mean_bins(View<const T, 4> image, float low, float span, int dz, int dy, int dx, View<float, 4> means) {
     const int z = global_z(), y = global_y(), x = global_x();
     if (y >= means.shape[1] || x >= means.shape[2]) return;
     for (int channel = 0; channel < means.shape[3]; ++channel) {
@@ -24,8 +23,7 @@ __global__ void mean_bins(View<const T, 4> image, float low, float span, int roo
 #pragma unroll
                 for (int i = 0; i < IN_FLIGHT; ++i) {
                     if (i >= left) break;
-                    const float share = (values[i] - low) / span;
-                    column += root ? sqrtf(share) : share;
+                    column += (values[i] - low) / span;
                 }
             }
             total += column;
@@ -34,9 +32,9 @@ __global__ void mean_bins(View<const T, 4> image, float low, float span, int roo
     }
 }
 
-template __global__ void mean_bins(View<const u8, 4>, float, float, int, int, int, int, View<float, 4>);
-template __global__ void mean_bins(View<const u16, 4>, float, float, int, int, int, int, View<float, 4>);
-template __global__ void mean_bins(View<const float, 4>, float, float, int, int, int, int, View<float, 4>);
+template __global__ void mean_bins(View<const u8, 4>, float, float, int, int, int, View<float, 4>);
+template __global__ void mean_bins(View<const u16, 4>, float, float, int, int, int, View<float, 4>);
+template __global__ void mean_bins(View<const float, 4>, float, float, int, int, int, View<float, 4>);
 
 __global__ void repeat_bins(View<const int, 3> small, int dz, int dy, int dx, View<int, 3> large) {
     const int z = global_z(), y = global_y(), x = global_x();

@@ -20,13 +20,12 @@ def mean_bins(
     image: np.ndarray,
     low: float,
     span: float,
-    root: int,
     dz: int,
     dy: int,
     dx: int,
     means: np.ndarray,
 ) -> None:
-    """The float32 mean of (image - low) / span, or of its square `root`, in each bin. Arrays are (z, y, x, channel)."""
+    """The float32 mean of (image - low) / span in each bin. Arrays are (z, y, x, channel)."""
     _, height, width, channels = means.shape
     columns = np.empty(width * dx * channels, np.float32)
     for item in range(start, stop):
@@ -35,8 +34,7 @@ def mean_bins(
         for line in range(dz * dy):
             row = image[z * dz + line // dy, y * dy + line % dy].reshape(-1)
             for n in range(len(columns)):
-                share = (np.float32(row[n]) - low) / span
-                columns[n] += np.sqrt(share) if root else share
+                columns[n] += (np.float32(row[n]) - low) / span
         for channel in range(channels):
             for x in range(width):
                 total = np.float32(0)

@@ -52,7 +52,7 @@ __global__ void weigh_pieces(View<const int, 3> labels, View<int, 1> parents, Vi
 }
 
 __global__ void absorb_pieces(View<const int, 3> labels, View<const int, 1> parents, View<const i64, 1> largest,
-                              View<const double, 1> shades, View<const int, 1> ids, View<int, 1> joined) {
+                              View<const double, 1> greys, View<const int, 1> ids, View<int, 1> joined) {
     const auto flat = flattened(labels);
     const int voxel = global_x(), width = labels.shape[2], plane = labels.shape[1] * width;
     if (voxel >= flat.shape[0]) return;
@@ -61,7 +61,7 @@ __global__ void absorb_pieces(View<const int, 3> labels, View<const int, 1> pare
         int nearest = root;
         double least = 1e300;
         const auto consider = [&](int other) {
-            const double difference = fabs(shades(flat(other)) - shades(label));
+            const double difference = fabs(greys(flat(other)) - greys(label));
             if (difference < least) nearest = other, least = difference;
         };
         if (root % width) consider(root - 1);

@@ -126,13 +126,13 @@ def absorb_pieces(
     labels: np.ndarray,
     parents: np.ndarray,
     largest: np.ndarray,
-    shades: np.ndarray,
+    greys: np.ndarray,
     ids: np.ndarray,
     joined: np.ndarray,
 ) -> None:
     """Write `ids[label]` to `joined`, with each lesser piece given to a neighbour.
 
-    It goes to the label nearest in `shades` among those that touch its root from before, so chains always end.
+    It goes to the label nearest in `greys` among those that touch its root from before, so chains always end.
     """
     _, height, width = labels.shape
     flat = labels.reshape(-1)
@@ -141,7 +141,7 @@ def absorb_pieces(
         while largest[np.uint32(label)] & 0xFFFFFFFF != root:
             nearest, least = root, np.inf
             for back, inside in ((1, root % width), (width, root // width % height), (width * height, root)):
-                if inside and root >= back and abs(shades[flat[root - back]] - shades[label]) < least:
-                    nearest, least = root - back, abs(shades[flat[root - back]] - shades[label])
+                if inside and root >= back and abs(greys[flat[root - back]] - greys[label]) < least:
+                    nearest, least = root - back, abs(greys[flat[root - back]] - greys[label])
             root, label = np.int64(parents[nearest]), flat[nearest]
         joined[voxel] = ids[np.uint32(label)]

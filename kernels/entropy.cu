@@ -32,14 +32,14 @@ __device__ __forceinline__ float entropy_of(const int* values) {
     return bits_of(product, N);
 }
 
-__global__ void entropy(View<const u8, 3> shades, int levels, int planes, View<float, 3> bits) {
+__global__ void entropy(View<const u8, 3> greys, int levels, int planes, View<float, 3> bits) {
     __shared__ u8 tile[TILE_Z + 2][TILE_Y + 2][TILE_X + 2];
-    const int depth = shades.shape[0], height = shades.shape[1], width = shades.shape[2];
+    const int depth = greys.shape[0], height = greys.shape[1], width = greys.shape[2];
     const int x0 = blockIdx.x * TILE_X, y0 = blockIdx.y * TILE_Y, z0 = blockIdx.z * TILE_Z;
 
     for (int i = thread_rank(); i < int(sizeof(tile)); i += TILE_X * TILE_Y) {
         const int tx = i % (TILE_X + 2), ty = i / (TILE_X + 2) % (TILE_Y + 2), tz = i / ((TILE_X + 2) * (TILE_Y + 2));
-        const int shade = shades(clamp(z0 + tz - 1, 0, depth - 1), clamp(y0 + ty - 1, 0, height - 1),
+        const int shade = greys(clamp(z0 + tz - 1, 0, depth - 1), clamp(y0 + ty - 1, 0, height - 1),
                                  clamp(x0 + tx - 1, 0, width - 1));
         tile[tz][ty][tx] = shade * levels >> 8;
     }

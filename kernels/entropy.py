@@ -11,8 +11,8 @@ from gpupath.kernels import Launch, cover, inlined, kernel
 _TILE = (32, 8, 8)
 
 
-def _launch(shades: np.ndarray, *_: object) -> Launch:
-    return Launch(cover(shades.shape[::-1], _TILE).grid, _TILE[:2])
+def _launch(greys: np.ndarray, *_: object) -> Launch:
+    return Launch(cover(greys.shape[::-1], _TILE).grid, _TILE[:2])
 
 
 @inlined
@@ -25,10 +25,10 @@ def _matches(rows: np.ndarray, value: np.uint8, row: int, x: int) -> np.uint8:
     return count
 
 
-@kernel(items=lambda shades, *_: shades.shape[0] * shades.shape[1], launch=_launch)
-def entropy(start: int, stop: int, shades: np.ndarray, levels: int, planes: int, bits: np.ndarray) -> None:
-    """Entropy of the uint8 `shades`, cut to `levels`, over `planes` (1 or 3) x 3 x 3 voxels, into `bits`."""
-    depth, height, width = shades.shape
+@kernel(items=lambda greys, *_: greys.shape[0] * greys.shape[1], launch=_launch)
+def entropy(start: int, stop: int, greys: np.ndarray, levels: int, planes: int, bits: np.ndarray) -> None:
+    """Entropy of the uint8 `greys`, cut to `levels`, over `planes` (1 or 3) x 3 x 3 voxels, into `bits`."""
+    depth, height, width = greys.shape
     n = 9 * planes
     rows = np.empty((3 * planes, width + 2), np.uint8)
     counts = np.empty(width, np.uint8)
@@ -36,7 +36,7 @@ def entropy(start: int, stop: int, shades: np.ndarray, levels: int, planes: int,
     for item in range(start, stop):
         z, y = divmod(item, height)
         for r in range(3 * planes):
-            source = shades[min(max(z + r // 3 - planes // 2, 0), depth - 1), min(max(y + r % 3 - 1, 0), height - 1)]
+            source = greys[min(max(z + r // 3 - planes // 2, 0), depth - 1), min(max(y + r % 3 - 1, 0), height - 1)]
             for x in range(width):
                 rows[r, x + 1] = np.uint16(source[x] * np.uint16(levels)) >> 8
             rows[r, 0], rows[r, width + 1] = rows[r, 1], rows[r, width]

@@ -2,18 +2,20 @@
 // thread for each ray. Sums over the rays are made in the twin's order, so the two agree to the last bit.
 #include "common.cuh"
 
-constexpr int RAYS = 64, SEED_RAYS = 16, STEPS = 16, SUMS = 12, ROUNDS = 5;
-constexpr double STEP = 0.1, STIFFNESS = 0.64, SMALLEST = 0.3, LARGEST = 2.4;
-__constant__ double REACHES[ROUNDS] = {0.6, 0.5, 0.35, 0.25, 0.25}, QUORUMS[ROUNDS] = {0, 0.45, 0.55, 0.55, 0};
+constexpr int RAYS = 64, SEED_RAYS = 16, STEPS = 16, SUMS = 10, ROUNDS = 4;
+constexpr float STEP = 0.1f, SURFACE = 7.5f, NEAR = 0.25f, STIFFNESS = 0.01f, LEAST_SIGNAL = 2;
+constexpr float SMALLEST2 = 0.3 * 0.3, LARGEST2 = 2.4 * 2.4;
+__constant__ int COUNTS[ROUNDS] = {32, 32, 32, RAYS};
+__constant__ float REACHES[ROUNDS] = {0.6f, 0.5f, 0.35f, 0.25f}, QUORUMS[ROUNDS] = {0, 0.4f, 0.5f, 0.5f};
 __constant__ int TERM[3][4] = {{3, 6, 7, 0}, {6, 4, 8, 1}, {7, 8, 5, 2}};
 
 typedef View<const float, 3> Image;
-typedef View<const double, 1> Scale;
-typedef View<const double, 2> Directions;
-typedef double Frame[3][4];
+typedef View<const float, 1> Scale;
+typedef View<const float, 2> Directions;
+typedef float Frame[3][4];
 
-struct Point { double z, y, x; };
-struct Edge { double offset, height; };
+struct Point { float z, y, x; };
+struct Edge { float offset, fall, level, contrast; };
 
 // The two voxels that a place lies between along one axis, and how far it is from the first.
 struct Between {
@@ -27,20 +29,20 @@ struct Between {
 
 struct Ray {
     Point origin, step;
-    __device__ Ray(const Frame& frame, const double* u, const Scale& scale) {
+    __device__ Ray(const Frame& frame, const float* u, const Scale& scale) {
         const auto axis = [&](int k) {
             return (frame[k][0] * u[0] + frame[k][1] * u[1] + frame[k][2] * u[2]) * scale(k);
         };
         origin = {frame[0][3] * scale(0), frame[1][3] * scale(1), frame[2][3] * scale(2)};
         step = {axis(0), axis(1), axis(2)};
     }
-    __device__ Point along(double t) const {
+    __device__ Point along(float t) const {
         return {origin.z + t * step.z, origin.y + t * step.y, origin.x + t * step.x};
     }
 };
 
-__device__ __forceinline__ double nearest(const Image& image, Point p) {
-    const auto round = [&](double place, int axis) { return int(clamp(place, 0.0, image.shape[axis] - 1.0) + 0.5); };
+__device__ __forceinline__ float nearest(const Image& image, Point p) {
+    const auto round = [&](float place, int axis) { return int(clamp(place, 0.0f, image.shape[axis] - 1.0f) + 0.5f); };
     return image(round(p.z, 0), round(p.y, 1), round(p.x, 2));
 }
 
@@ -59,115 +61,127 @@ __device__ __forceinline__ bool within(const Image& image, Point p) {
     return min(min(p.z, p.y), p.x) >= 0 && p.z <= size[0] - 1 && p.y <= size[1] - 1 && p.x <= size[2] - 1;
 }
 
-__device__ __forceinline__ Edge find_edge(const Image& image, const Ray& ray, double reach, float (&profile)[STEPS]) {
+__device__ __forceinline__ Edge find_edge(const Image& image, const Ray& ray, float reach, float (&profile)[STEPS]) {
 #pragma unroll
-    for (int k = 0; k < STEPS; ++k) profile[k] = sample(image, ray.along(1 + STEP * (k - 7.5)));
-    Edge edge{0, 0};
+    for (int k = 0; k < STEPS; ++k) profile[k] = sample(image, ray.along(1 + STEP * (k - SURFACE)));
+    Edge edge{0, 0, profile[0], profile[0] - profile[4]};
     float best = 0;
+    int sample_k = 0;
 #pragma unroll
     for (int k = 2; k < STEPS - 2; ++k) {
         const float before = profile[k - 2] - profile[k], fall = profile[k - 1] - profile[k + 1];
         const float after = profile[k] - profile[k + 2];
-        const double at = STEP * (k - 7.5);
+        const float at = STEP * (k - SURFACE);
         const float merit = fall * float(1 / (reach * reach + at * at));
-        if (merit > best && fall >= before && fall > after)
-            best = merit, edge = {STEP * (k - 7.5 + 0.5 * (before - after) / (before - 2.0 * fall + after)), fall};
+        if (merit > best && fall >= before && fall > after) {
+            const float offset = STEP * (k - SURFACE + 0.5f * (before - after) / ((before - fall) + (after - fall)));
+            best = merit, sample_k = k, edge = {offset, fall, profile[k], 0};
+            edge.contrast = profile[k < 4 ? 0 : k - 4] - profile[k + 4 < STEPS ? k + 4 : STEPS - 1];
+        }
     }
-    if (!within(image, ray.along(1 + edge.offset))) edge.height = 0;
+    if (!within(image, ray.along(1 + edge.offset))) edge.fall = 0;
+    edge.level -= 0.5f * edge.fall * (edge.offset / STEP + SURFACE - sample_k);
     return edge;
 }
 
-__global__ void size_seeds(Image image, Scale scale, Directions rays, View<double, 3> frames) {
+__global__ void size_seeds(Image image, Scale scale, Directions rays, View<float, 3> frames, Image noise,
+                           View<const float, 1> least, View<const int, 1> cells, View<i64, 1> strongest) {
     const int seed = global_x();
     if (seed >= frames.shape[0]) return;
     const Point p{frames(seed, 0, 3) * scale(0), frames(seed, 1, 3) * scale(1), frames(seed, 2, 3) * scale(2)};
-    double total = nearest(image, p), last = 0, best = 1e-9, radius = 0, t = 0.3;
+    float total = nearest(image, p), last = 0, best = 1e-9f, radius = 0, t = 0.3f, rough = 0;
+    int met = 0;
     for (int shell = 0; shell < 6; ++shell) {
-        double ring[SEED_RAYS], mean = 0, spread = 0;
+        float ring[SEED_RAYS], mean = 0, spread = 0;
         u32 counted = 0;
 #pragma unroll
         for (int i = 0; i < SEED_RAYS; ++i) {
             const Point point{p.z + t * rays(i, 0) * scale(0), p.y + t * rays(i, 1) * scale(1),
                               p.x + t * rays(i, 2) * scale(2)};
             ring[i] = nearest(image, point);
-            if (within(image, point)) counted |= 1 << i, mean += ring[i];
+            if (!within(image, point)) continue;
+            counted |= 1 << i, mean += ring[i];
+            if (shell == 1) rough += nearest(noise, point), ++met;
         }
         const int count = __popc(counted);
         if (count == 0) break;
         mean /= count;
 #pragma unroll
         for (int i = 0; i < SEED_RAYS; ++i)
-            if (counted >> i & 1) spread += fabs(ring[i] - mean);
-        const double evidence = total / max(shell, 1) - mean - spread / count;
-        if (shell >= 2 && evidence > best) best = evidence, radius = 0.8 * t;
-        total += last, last = mean, t *= 1.4;
+            if (counted >> i & 1) spread += fabsf(ring[i] - mean);
+        const float contrast = total / max(shell, 1) - mean, evidence = contrast - 0.8f * spread / count;
+        if (shell >= 2 && evidence > best && contrast > least(0) && contrast * met > LEAST_SIGNAL * rough)
+            best = evidence, radius = 0.8f * t;
+        total += last, last = mean, t *= 1.4f;
     }
     for (int axis = 0; axis < 3; ++axis) frames(seed, axis, axis) = radius;
+    if (radius) atomicMax(&strongest(cells(seed)), i64(__float_as_int(best)) << 32 | seed);
 }
 
 // Gauss-Jordan elimination by the whole block, with a thread for each row.
-__device__ void solve(double (&system)[9][10]) {
+__device__ void solve(float (&system)[9][10]) {
     const int row = threadIdx.x;
     for (int pivot = 0; pivot < 9; ++pivot) {
         if (row == pivot) {
-            const double inverse = 1 / system[pivot][pivot];
+            const float inverse = 1 / system[pivot][pivot];
             for (int column = pivot; column < 10; ++column) system[pivot][column] *= inverse;
         }
         __syncthreads();
         if (row < 9 && row != pivot) {
-            const double factor = system[row][pivot];
+            const float factor = system[row][pivot];
             for (int column = pivot; column < 10; ++column) system[row][column] -= factor * system[pivot][column];
         }
         __syncthreads();
     }
 }
 
-__device__ bool move(Frame& frame, const double (&system)[9][10], int first_axis) {
-    double size = 0;
+__device__ bool move(Frame& frame, const float (&system)[9][10], int first_axis) {
+    float size = 0;
     for (int row = first_axis; row < 3; ++row) {
-        const double z = frame[row][0], y = frame[row][1], x = frame[row][2];
+        const float z = frame[row][0], y = frame[row][1], x = frame[row][2];
         for (int k = 0; k < 4; ++k) {
             frame[row][k] += z * system[TERM[0][k]][9] + y * system[TERM[1][k]][9] + x * system[TERM[2][k]][9];
             size += frame[row][k] * frame[row][k] * (k < 3);
         }
     }
     size /= 3 - first_axis;
-    return SMALLEST * SMALLEST < size && size < LARGEST * LARGEST;
+    return SMALLEST2 < size && size < LARGEST2;
 }
 
-__global__ void fit_ellipsoids(Image image, Scale scale, Directions rays, View<double, 3> frames) {
+__global__ void fit_ellipsoids(Image image, Scale scale, Directions rays, View<float, 3> frames) {
     __shared__ Frame frame;
-    __shared__ double terms[RAYS][10], heights[RAYS], weights[RAYS], system[9][10];  // a tenth term is the offset
+    __shared__ float terms[RAYS][10], falls[RAYS], weights[RAYS], system[9][10];  // a tenth term is the offset
     const int index = blockIdx.x, i = threadIdx.x;
     if (i < 12) frame[i / 4][i % 4] = frames(index, i / 4, i % 4);
     for (int term = 0; term < 9; ++term) terms[i][term] = rays(i, term);
     __syncthreads();
 
-    bool lost = false;
+    bool lost = frame[2][2] == 0;
     for (int round = 0; round < ROUNDS && !lost; ++round) {
         float profile[STEPS];
-        const double reach = REACHES[round];
-        const Edge edge = find_edge(image, Ray(frame, terms[i], scale), reach, profile);
-        terms[i][9] = edge.offset, heights[i] = edge.height;
-        const int found = __syncthreads_count(edge.height > 0);
-        double total = 1e-12, miss = edge.offset / reach;
-        for (int j = 0; j < RAYS; ++j) total += heights[j];
+        const float reach = REACHES[round];
+        const int count = COUNTS[round];
+        const Edge edge = i < count ? find_edge(image, Ray(frame, terms[i], scale), reach, profile) : Edge{};
+        terms[i][9] = edge.offset, falls[i] = edge.fall;
+        const int found = __syncthreads_count(edge.fall > 0);
+        float total = 1e-12f, miss = edge.offset / reach;
+        for (int j = 0; j < count; ++j) total += falls[j];
 
         int agreeing = 0;
         for (int again = 0; again < 2; ++again) {
-            const double trust = 1 / (1 + miss * miss);
-            weights[i] = min(edge.height * found / total, 1.0) * trust * (again ? trust : 1.0);
+            const float robust = 1 / (1 + miss * miss);
+            weights[i] = min(edge.fall * found / total, 1.0f) * robust * (again ? robust : 1.0f);
             __syncthreads();
             for (int entry = i; entry < 90; entry += RAYS) {
-                double sum = STIFFNESS * (entry % 11 == 0);
-                for (int j = 0; j < RAYS; ++j) sum += weights[j] * (terms[j][entry / 10] * terms[j][entry % 10]);
+                float sum = entry % 11 ? 0 : STIFFNESS * count;
+                for (int j = 0; j < count; ++j) sum += weights[j] * (terms[j][entry / 10] * terms[j][entry % 10]);
                 system[entry / 10][entry % 10] = sum;
             }
             __syncthreads();
             solve(system);
             miss = edge.offset;
             for (int term = 0; term < 9; ++term) miss -= terms[i][term] * system[term][9];
-            agreeing = __syncthreads_count(edge.height > 0 && fabs(miss) < STEP);
+            agreeing = __syncthreads_count(edge.fall > 0 && fabsf(miss) < STEP);
             miss = 2 * miss / reach;
         }
         lost = agreeing < QUORUMS[round] * found ||
@@ -176,58 +190,72 @@ __global__ void fit_ellipsoids(Image image, Scale scale, Directions rays, View<d
     if (i < 12) frames(index, i / 4, i % 4) = lost && i % 4 < 3 ? 0 : frame[i / 4][i % 4];
 }
 
-__device__ __forceinline__ double cofactor(const Frame& frame, const double* u, int row) {
-    const double *a = frame[(row + 1) % 3], *b = frame[(row + 2) % 3];
+__device__ __forceinline__ float cofactor(const Frame& frame, const float* u, int row) {
+    const float *a = frame[(row + 1) % 3], *b = frame[(row + 2) % 3];
     return u[0] * (a[1] * b[2] - a[2] * b[1]) + u[1] * (a[2] * b[0] - a[0] * b[2]) + u[2] * (a[0] * b[1] - a[1] * b[0]);
 }
 
-__global__ void survey(Image image, Scale scale, Directions rays, View<const double, 3> frames,
-                       Image noise, View<double, 2> sums, View<float, 2> relief) {
+__global__ void survey(Image image, Scale scale, Directions rays, View<const float, 3> frames,
+                       Image noise, View<float, 2> sums) {
     __shared__ Frame frame;
-    __shared__ double table[RAYS][SUMS];
+    __shared__ float table[RAYS][SUMS];
     const int index = blockIdx.x, i = threadIdx.x;
     if (i < 12) frame[i / 4][i % 4] = frames(index, i / 4, i % 4);
     for (int k = 0; k < SUMS; ++k) table[i][k] = 0;
     __syncthreads();
+    if (frame[2][2] == 0) return;
 
-    const double* u = &rays(i, 0);
+    const float* u = &rays(i, 0);
     const Ray ray(frame, u, scale);
-    const Point p = ray.along(1.0);
+    const Point p = ray.along(1.0f);
     if (within(image, p)) {
         float profile[STEPS];
-        const Edge edge = find_edge(image, ray, 0.25, profile);
-        const double dz = 0.15 * scale(0), dy = 0.15 * scale(1), dx = 0.15 * scale(2);
-        const double gz = sample(image, {p.z - dz, p.y, p.x}) - sample(image, {p.z + dz, p.y, p.x});
-        const double gy = sample(image, {p.z, p.y - dy, p.x}) - sample(image, {p.z, p.y + dy, p.x});
-        const double gx = sample(image, {p.z, p.y, p.x - dx}) - sample(image, {p.z, p.y, p.x + dx});
-        const double nz = cofactor(frame, u, 0), ny = cofactor(frame, u, 1), nx = cofactor(frame, u, 2);
-        const double length2 = nz * nz + ny * ny + nx * nx, upright = nz * nz / length2;
-        const double slope = (gz * nz + gy * ny + gx * nx) / sqrt(length2);
-        const double far = min(profile[12], profile[14]);
-        double inside = 0, inside2 = 0;
+        const Edge edge = find_edge(image, ray, NEAR, profile);
+        const float dz = 0.15f * scale(0), dy = 0.15f * scale(1), dx = 0.15f * scale(2);
+        const float gz = sample(image, {p.z - dz, p.y, p.x}) - sample(image, {p.z + dz, p.y, p.x});
+        const float gy = sample(image, {p.z, p.y - dy, p.x}) - sample(image, {p.z, p.y + dy, p.x});
+        const float gx = sample(image, {p.z, p.y, p.x - dx}) - sample(image, {p.z, p.y, p.x + dx});
+        const float nz = cofactor(frame, u, 0), ny = cofactor(frame, u, 1), nx = cofactor(frame, u, 2);
+        const float slope = (gz * nz + gy * ny + gx * nx) / sqrtf(nz * nz + ny * ny + nx * nx);
+        const float core = nearest(image, ray.origin), outside = 0.5f * (profile[10] + profile[11]) - core;
+        float inside = 0, inside2 = 0;
 #pragma unroll
-        for (int k = 0; k < 5; ++k) inside += 0.2 * profile[k], inside2 += 0.2 * profile[k] * profile[k];
-        const double clear = profile[14] - profile[10] < 0.2 * (inside - profile[10]);
-        const double axial = clear * (upright * upright), lateral = clear * (1 - upright * upright);
-        const double values[SUMS] = {
-            1.0,
-            slope / sqrt(gz * gz + gy * gy + gx * gx + 1e-18),
-            (edge.height > 0) / (1 + 100 * edge.offset * edge.offset),
+        for (int k = 0; k < 5; ++k) {
+            const float value = profile[k] - core;
+            inside += 0.2f * value, inside2 += 0.2f * value * value;
+        }
+        const float values[SUMS] = {
+            1,
+            slope / sqrtf(gz * gz + gy * gy + gx * gx + 1e-18f),
+            (edge.fall > 0) / (1 + 100 * edge.offset * edge.offset),
             inside,
             inside2,
-            0.5 * (profile[10] + profile[11]),
-            0.5 * (nearest(noise, ray.along(0.6)) + nearest(noise, ray.along(1.4))),
+            outside,
+            (inside - outside) * (inside - outside),
+            core,
+            0.5f * nearest(noise, ray.along(0.6f)) + 0.5f * nearest(noise, ray.along(1.4f)),
             slope,
-            lateral,
-            lateral * far,
-            axial,
-            axial * far,
         };
 #pragma unroll
         for (int k = 0; k < SUMS; ++k) table[i][k] = values[k];
-        relief(index, i) = (edge.height > 0) * edge.offset / (1 + 16 * edge.offset * edge.offset);
     }
     __syncthreads();
     if (i < SUMS)
         for (int j = 0; j < RAYS; ++j) sums(index, i) += table[j][i];
+}
+
+__global__ void trace_edges(Image image, Scale scale, Directions rays, View<const float, 3> frames,
+                            View<float, 3> traced) {
+    const int index = blockIdx.x, i = threadIdx.x;
+    float profile[STEPS];
+    const Edge edge = find_edge(image, Ray((const Frame&)frames(index, 0, 0), &rays(i, 0), scale), NEAR, profile);
+    traced(index, 0, i) = edge.offset, traced(index, 1, i) = edge.fall;
+    traced(index, 2, i) = edge.level, traced(index, 3, i) = edge.contrast;
+}
+
+__global__ void sample_frames(Image image, Scale scale, Directions ball, View<const float, 3> frames,
+                              View<float, 2> values) {
+    const int index = blockIdx.x;
+    for (int n = threadIdx.x; n < ball.shape[0]; n += blockDim.x)
+        values(index, n) = sample(image, Ray((const Frame&)frames(index, 0, 0), &ball(n, 0), scale).along(1));
 }

@@ -1,8 +1,9 @@
-"""Ellipsoids fitted to bright blobs, by casting rays from a point inside to the edge.
+"""Ellipsoids fitted to bright blobs, by casting rays from a point inside to the edge. All of it is in float32.
 
 Lengths are in nominal radii, and `scale` (z, y, x) is that radius in voxels. An ellipsoid is a 3 x 4 frame [A | c]:
 the ray in the unit direction u passes through c + t A u, and meets the surface at t = 1. In a single plane the
-directions have no z. The image's edge voxels repeat outwards, and only edges inside the image count.
+directions have no z. The image's edge voxels repeat outwards, and only edges inside the image count. A frame whose A
+is zero has been given up, and every kernel passes over it.
 """
 
 import numpy as np
@@ -10,19 +11,25 @@ import numpy as np
 from gpupath.kernels import Launch, compiled, cover, inlined, kernel
 
 RAYS, SEED_RAYS = 64, 16
-SUMS = (
-    *("rays", "facing", "fitting", "inside", "inside2", "outside", "noise", "slope"),
-    *("lateral", "lateral_far", "axial", "axial_far"),
-)
-"""What `survey` adds up over the rays that meet the surface inside the image. The last four leave out rays that run
-into a neighbour, and share the others out by their direction."""
+SUMS = ("rays", "alignment", "fit", "inside", "inside2", "outside", "contrast2", "core", "noise", "slope")
+"""What `survey` adds up over the rays that meet the surface inside the image."""
+TRACED = ("offset", "fall", "level", "contrast")
+"""What `trace_edges` gives for a ray: its edge's t - 1; the fall in value over 0.2 there, or 0 if it has no edge; the
+value there; and the fall from 0.4 before the edge to 0.4 after it."""
 
-_ROUNDS = ((0.6, 0.0), (0.5, 0.45), (0.35, 0.55), (0.25, 0.55), (0.25, 0.0))
-"""How far from the surface each round looks, and the share of its edges that must lie within a step of the fit."""
-_STEP, _STEPS = 0.1, 16
-_STIFFNESS = 0.64
-"""Holds back a change that few rays speak for, as at the border."""
-_SMALLEST, _LARGEST = 0.3, 2.4
+_F = np.float32
+_ZERO, _HALF, _ONE, _TWO = _F(0), _F(0.5), _F(1), _F(2)
+_ROUNDS = ((32, _F(0.6), _F(0)), (32, _F(0.5), _F(0.4)), (32, _F(0.35), _F(0.5)), (RAYS, _F(0.25), _F(0.5)))
+"""Each round's number of rays, how far from the surface it looks, and the share of its edges that must then lie within
+a step of the fit. The first 32 directions must be evenly spread by themselves."""
+_STEP, _STEPS, _SURFACE = _F(0.1), 16, _F(7.5)
+"""The samples along a ray, and where among them the surface lies."""
+_NEAR = _F(0.25)
+_STIFFNESS = _F(0.01)
+"""For each ray. It holds back a change that few rays speak for, as at the border."""
+_SMALLEST2, _LARGEST2 = _F(0.3**2), _F(2.4**2)
+_LEAST_SIGNAL = _F(2)
+"""A seed must stand this many times the noise above its surroundings."""
 _SUM_COUNT, _POINTS = len(SUMS), _STEPS * RAYS
 
 
@@ -37,8 +44,9 @@ def _block_each(*args: np.ndarray) -> Launch:
 @inlined
 def _nearest(image: np.ndarray, z: float, y: float, x: float) -> float:
     depth, height, width = image.shape
-    z, y, x = min(max(z, 0.0), depth - 1.0), min(max(y, 0.0), height - 1.0), min(max(x, 0.0), width - 1.0)
-    return np.float64(image[np.uint64(z + 0.5), np.uint64(y + 0.5), np.uint64(x + 0.5)])
+    k = np.uint64(min(max(z, _ZERO), _F(depth - 1)) + _HALF)
+    j = np.uint64(min(max(y, _ZERO), _F(height - 1)) + _HALF)
+    return image[k, j, np.uint64(min(max(x, _ZERO), _F(width - 1)) + _HALF)]
 
 
 @inlined
@@ -47,23 +55,23 @@ def _within(image: np.ndarray, z: float, y: float, x: float) -> bool:
 
 
 @compiled
-def _sample(image: np.ndarray, points: np.ndarray, corners: np.ndarray) -> None:
-    """Interpolate at the float32 `points` (z, y, x; point), leaving the values in place of z.
+def interpolate(image: np.ndarray, points: np.ndarray, count: int, corners: np.ndarray) -> None:
+    """Interpolate at the first `count` of the `points` (z, y, x; point), leaving the values in place of z.
 
     Finding each point's cell is a pass of its own, because that much can be vectorised.
     """
-    corners[:] = 0
+    corners[:count] = 0
     for axis in range(3):
-        size, places = image.shape[axis], points[axis]
-        last, last_cell = np.float32(size - 1), np.float32(max(size - 2, 0))
-        for n in range(len(places)):
-            place = min(max(places[n], np.float32(0)), last)
+        size, places = np.uint32(image.shape[axis]), points[axis]
+        last, last_cell = _F(size - 1), _F(max(size - 2, 0))
+        for n in range(count):
+            place = min(max(places[n], _ZERO), last)
             cell = min(np.floor(place), last_cell)
             places[n], corners[n] = place - cell, corners[n] * size + np.int32(cell)
     depth, height, width = image.shape
     flat = image.reshape(image.size)
     dz, dy, dx = np.uint64((depth > 1) * height * width), np.uint64((height > 1) * width), np.uint64(width > 1)
-    for n in range(points.shape[1]):
+    for n in range(count):
         i, z, y, x = np.uint64(corners[n]), points[0, n], points[1, n], points[2, n]
         a = flat[i] + x * (flat[i + dx] - flat[i])
         b = flat[i + dy] + x * (flat[i + dy + dx] - flat[i + dy])
@@ -75,79 +83,102 @@ def _sample(image: np.ndarray, points: np.ndarray, corners: np.ndarray) -> None:
 
 @compiled
 def _workspace() -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Each ray's step for a unit of t; its points; their corners; and its edge's t - 1 and height."""
-    return np.empty((3, RAYS)), np.empty((3, _POINTS), np.float32), np.empty(_POINTS, np.int64), np.empty((2, RAYS))
+    """Each ray's step for a unit of t; its points; their corners; and its edge's t - 1, fall and nearest sample."""
+    return np.empty((3, RAYS), _F), np.empty((3, _POINTS), _F), np.empty(_POINTS, np.uint32), np.empty((3, RAYS), _F)
 
 
 @compiled
-def _cast(image: np.ndarray, scale: np.ndarray, rays: np.ndarray, frame: np.ndarray, reach: float, work: tuple) -> None:
-    """Find the steepest fall on each ray, favouring those within `reach` of the surface."""
+def _cast(
+    image: np.ndarray, scale: np.ndarray, rays: np.ndarray, frame: np.ndarray, count: int, reach: float, work: tuple
+) -> None:
+    """Find the steepest fall on each of the first `count` rays, favouring those within `reach` of the surface."""
     steps, points, corners, edges = work
     for axis in range(3):
         a, b, c, origin = frame[axis, 0], frame[axis, 1], frame[axis, 2], frame[axis, 3] * scale[axis]
-        for i in range(RAYS):
+        for i in range(count):
             steps[axis, i] = (a * rays[i, 0] + b * rays[i, 1] + c * rays[i, 2]) * scale[axis]
         for k in range(_STEPS):
-            for i in range(RAYS):
-                points[axis, k * RAYS + i] = origin + (1 + _STEP * (k - 7.5)) * steps[axis, i]
-    _sample(image, points, corners)
-    profile, best, where = points[0], points[1], points[2]
-    for i in range(RAYS):
+            t = _ONE + _STEP * (_F(k) - _SURFACE)
+            shell = points[axis, k * count :]
+            for i in range(count):
+                shell[i] = origin + t * steps[axis, i]
+    interpolate(image, points, _STEPS * count, corners)
+    profile, best, where = points[0, : _STEPS * count].reshape(_STEPS, count), points[1], edges[2]
+    for i in range(count):
         best[i] = where[i] = 0
     for k in range(2, _STEPS - 2):
-        at = _STEP * (k - 7.5)
-        favour, near = np.float32(1 / (reach * reach + at * at)), profile[(k - 2) * RAYS :]
-        for i in range(RAYS):
-            before, fall = near[i] - near[i + 2 * RAYS], near[i + RAYS] - near[i + 3 * RAYS]
-            better = (fall * favour > best[i]) & (fall >= before) & (fall > near[i + 2 * RAYS] - near[i + 4 * RAYS])
-            best[i], where[i] = fall * favour if better else best[i], np.float32(k) if better else where[i]
+        at = _STEP * (_F(k) - _SURFACE)
+        favour = _ONE / (reach * reach + at * at)
+        for i in range(count):
+            before, fall = profile[k - 2, i] - profile[k, i], profile[k - 1, i] - profile[k + 1, i]
+            better = (fall * favour > best[i]) & (fall >= before) & (fall > profile[k, i] - profile[k + 2, i])
+            best[i], where[i] = fall * favour if better else best[i], _F(k) if better else where[i]
     z, y, x = frame[0, 3] * scale[0], frame[1, 3] * scale[1], frame[2, 3] * scale[2]
-    for i in range(RAYS):
-        offset = height = 0.0
+    for i in range(count):
+        offset = fall = _ZERO
         if where[i]:
-            n = int(where[i]) * RAYS + i
-            before, after = profile[n - 2 * RAYS] - profile[n], profile[n] - profile[n + 2 * RAYS]
-            height = np.float64(profile[n - RAYS] - profile[n + RAYS])
-            offset = _STEP * (where[i] - 7.5 + 0.5 * (before - after) / (before - 2 * height + after))
-        t = 1 + offset
+            k = int(where[i])
+            before, after = profile[k - 2, i] - profile[k, i], profile[k, i] - profile[k + 2, i]
+            fall = profile[k - 1, i] - profile[k + 1, i]
+            offset = _STEP * (where[i] - _SURFACE + _HALF * (before - after) / ((before - fall) + (after - fall)))
+        t = _ONE + offset
         edges[0, i] = offset
-        edges[1, i] = height * _within(image, z + t * steps[0, i], y + t * steps[1, i], x + t * steps[2, i])
+        edges[1, i] = fall if _within(image, z + t * steps[0, i], y + t * steps[1, i], x + t * steps[2, i]) else _ZERO
 
 
-@kernel(items=_frame_count, launch=lambda *args: cover((_frame_count(*args),), (128,)))
+@kernel(items=_frame_count, launch=lambda *args: cover((_frame_count(*args),), (128,)), merge={"strongest": np.maximum})
 def size_seeds(
-    start: int, stop: int, image: np.ndarray, scale: np.ndarray, rays: np.ndarray, frames: np.ndarray
+    start: int,
+    stop: int,
+    image: np.ndarray,
+    scale: np.ndarray,
+    rays: np.ndarray,
+    frames: np.ndarray,
+    noise: np.ndarray,
+    least: np.ndarray,
+    cells: np.ndarray,
+    strongest: np.ndarray,
 ) -> None:
-    """Make each frame the sphere about its centre that is most evenly darker outside; or leave A zero if none is."""
-    ring = np.empty(SEED_RAYS)
+    """Make each frame the sphere about its centre that is most evenly darker outside; or leave A zero if none is.
+
+    Its contrast must pass the `noise` and `least[0]`. Each seed lies in one of the `cells`, whose `strongest`
+    becomes the greatest of its seeds' words: the evidence's bits << 32 | seed.
+    """
+    ring, best = np.empty(SEED_RAYS, _F), np.empty(1, _F)
     for seed in range(start, stop):
         z, y, x = frames[seed, 0, 3] * scale[0], frames[seed, 1, 3] * scale[1], frames[seed, 2, 3] * scale[2]
-        total, last, best, radius, t = _nearest(image, z, y, x), 0.0, 1e-9, 0.0, 0.3
+        total, last, radius, t, best[0] = _nearest(image, z, y, x), _ZERO, _ZERO, _F(0.3), _F(1e-9)
+        rough, met = _ZERO, 0
         for shell in range(6):
-            count, mean, spread = 0, 0.0, 0.0
+            count, mean, spread = 0, _ZERO, _ZERO
             for i in range(SEED_RAYS):
                 a, b, c = z + t * rays[i, 0] * scale[0], y + t * rays[i, 1] * scale[1], x + t * rays[i, 2] * scale[2]
                 if _within(image, a, b, c):
                     ring[count] = _nearest(image, a, b, c)
                     count, mean = count + 1, mean + ring[count]
+                    if shell == 1:
+                        rough, met = rough + _nearest(noise, a, b, c), met + 1
             if count == 0:
                 break
-            mean /= count
+            mean /= _F(count)
             for i in range(count):
                 spread += abs(ring[i] - mean)
-            evidence = total / max(shell, 1) - mean - spread / count
-            if shell >= 2 and evidence > best:
-                best, radius = evidence, 0.8 * t
-            total, last, t = total + last, mean, t * 1.4
+            contrast = total / _F(max(shell, 1)) - mean
+            evidence = contrast - _F(0.8) * spread / _F(count)
+            if shell >= 2 and evidence > best[0] and contrast > least[0] and contrast * _F(met) > _LEAST_SIGNAL * rough:
+                best[0], radius = evidence, _F(0.8) * t
+            total, last, t = total + last, mean, t * _F(1.4)
         for axis in range(3):
             frames[seed, axis, axis] = radius
+        if radius:
+            strongest[cells[seed]] = max(strongest[cells[seed]], np.int64(best.view(np.int32)[0]) << 32 | seed)
 
 
 @compiled
 def _solve(system: np.ndarray) -> None:
     """Gauss-Jordan elimination of a positive definite [M | b], which leaves the solution in the last column."""
     for pivot in range(9):
-        inverse = 1 / system[pivot, pivot]
+        inverse = _ONE / system[pivot, pivot]
         for column in range(pivot, 10):
             system[pivot, column] *= inverse
         for row in range(9):
@@ -164,13 +195,13 @@ _TERM = ((3, 6, 7, 0), (6, 4, 8, 1), (7, 8, 5, 2))
 @compiled
 def _move(frame: np.ndarray, system: np.ndarray, first_axis: int) -> bool:
     """Apply a solved change, and say whether the size is still that of a nucleus."""
-    size = 0.0
+    size = _ZERO
     for row in range(first_axis, 3):
         z, y, x = frame[row, 0], frame[row, 1], frame[row, 2]
         for k in range(4):
             frame[row, k] += z * system[_TERM[0][k], 9] + y * system[_TERM[1][k], 9] + x * system[_TERM[2][k], 9]
-            size += frame[row, k] * frame[row, k] * (k < 3)
-    return _SMALLEST * _SMALLEST < size / (3 - first_axis) < _LARGEST * _LARGEST
+            size += frame[row, k] * frame[row, k] * _F(k < 3)
+    return bool(_SMALLEST2 < size / _F(3 - first_axis) < _LARGEST2)
 
 
 @kernel(items=_frame_count, launch=_block_each)
@@ -183,40 +214,43 @@ def fit_ellipsoids(
     an ellipsoid moves its surface. Each round finds an edge on every ray and fits these terms to the offsets, by
     least squares that are reweighted against weak edges and outliers.
     """
-    work, misses, system, products = _workspace(), np.empty(RAYS), np.empty((9, 10)), np.empty((RAYS, 90))
-    offsets, heights, flat = work[3][0], work[3][1], system.reshape(90)
+    work, misses, flat, products = _workspace(), np.empty(RAYS, _F), np.empty(96, _F), np.zeros((RAYS, 96), _F)
+    offsets, falls, system = work[3][0], work[3][1], flat[:90].reshape(9, 10)
     for i in range(len(rays)):
-        for entry in range(len(flat)):
-            products[i, entry] = rays[i, entry // 10] * rays[i, entry % 10] if entry % 10 < 9 else 0.0
+        for entry in range(system.size):
+            products[i, entry] = rays[i, entry // 10] * rays[i, entry % 10] if entry % 10 < 9 else _ZERO
     for index in range(start, stop):
         frame = frames[index]
-        for reach, quorum in _ROUNDS:
-            _cast(image, scale, rays, frame, reach, work)
-            total, found = 1e-12, 0
-            for i in range(len(rays)):
+        for count, reach, quorum in _ROUNDS:
+            if frame[2, 2] == 0:
+                break
+            _cast(image, scale, rays, frame, count, reach, work)
+            total, found, agreeing = _F(1e-12), _ZERO, _ZERO
+            for i in range(count):
                 misses[i] = offsets[i] / reach
                 for term in range(9):
                     products[i, 10 * term + 9] = rays[i, term] * offsets[i]
-                total, found = total + heights[i], found + (heights[i] > 0)
+                total, found = total + falls[i], found + _F(falls[i] > 0)
             for again in range(2):
                 for entry in range(len(flat)):
-                    flat[entry] = _STIFFNESS * (entry % 11 == 0)
-                for i in range(len(rays)):
-                    trust = 1 / (1 + misses[i] * misses[i])
-                    weight = min(heights[i] * found / total, 1.0) * trust * (trust if again else 1.0)
+                    flat[entry] = _ZERO
+                for term in range(9):
+                    system[term, term] = _STIFFNESS * _F(count)
+                for i in range(count):
+                    robust = _ONE / (_ONE + misses[i] * misses[i])
+                    weight = min(falls[i] * found / total, _ONE) * robust * (robust if again else _ONE)
                     for entry in range(len(flat)):
                         flat[entry] += weight * products[i, entry]
                 _solve(system)
-                agreeing = 0
-                for i in range(len(rays)):
+                agreeing = _ZERO
+                for i in range(count):
                     miss = offsets[i]
                     for term in range(9):
                         miss -= rays[i, term] * system[term, 9]
-                    misses[i], agreeing = 2 * miss / reach, agreeing + ((heights[i] > 0) & (abs(miss) < _STEP))
+                    misses[i], agreeing = _TWO * miss / reach, agreeing + _F((falls[i] > 0) & (abs(miss) < _STEP))
             if agreeing < quorum * found or not _move(frame, system, int(image.shape[0] == 1)):
                 for entry in range(9):
                     frame[entry // 3, entry % 3] = 0
-                break
 
 
 @compiled
@@ -236,55 +270,95 @@ def survey(
     frames: np.ndarray,
     noise: np.ndarray,
     sums: np.ndarray,
-    relief: np.ndarray,
 ) -> None:
-    """Add up `SUMS` for each frame, into zeros, and give each ray's `relief`: how far the edge is off the surface."""
-    work, around = _workspace(), np.empty((3, 6 * RAYS), np.float32)
+    """Add up `SUMS` for each frame, into zeros. Values are taken from that at its centre, which keeps squares small."""
+    work, around = _workspace(), np.empty((3, 6 * RAYS), _F)
     steps, points, corners, edges = work
     profile, sides = points[0].reshape(_STEPS, RAYS), around[0].reshape(6, RAYS)
     for index in range(start, stop):
         frame = frames[index]
-        _cast(image, scale, rays, frame, 0.25, work)
+        if frame[2, 2] == 0:
+            continue
+        _cast(image, scale, rays, frame, RAYS, _NEAR, work)
         for axis in range(3):
             for side in range(6):
-                shift = (side // 2 == axis) * (0.15 if side % 2 else -0.15) * scale[axis]
+                shift = _F((side // 2 == axis) * (0.15 if side % 2 else -0.15)) * scale[axis]
                 for i in range(len(rays)):
                     around[axis, side * RAYS + i] = frame[axis, 3] * scale[axis] + steps[axis, i] + shift
-        _sample(image, around, corners)
+        interpolate(image, around, 6 * RAYS, corners)
         z, y, x = frame[0, 3] * scale[0], frame[1, 3] * scale[1], frame[2, 3] * scale[2]
+        core = _nearest(image, z, y, x)
         for i in range(len(rays)):
-            u, dz, dy, dx, offset, height = rays[i], steps[0, i], steps[1, i], steps[2, i], edges[0, i], edges[1, i]
+            u, dz, dy, dx, offset = rays[i], steps[0, i], steps[1, i], steps[2, i], edges[0, i]
             if not _within(image, z + dz, y + dy, x + dx):
                 continue
-            gz, gy = np.float64(sides[0, i] - sides[1, i]), np.float64(sides[2, i] - sides[3, i])
-            gx = np.float64(sides[4, i] - sides[5, i])
+            gz, gy, gx = sides[0, i] - sides[1, i], sides[2, i] - sides[3, i], sides[4, i] - sides[5, i]
             nz, ny, nx = _cofactor(frame, u, 0), _cofactor(frame, u, 1), _cofactor(frame, u, 2)
-            length2 = nz * nz + ny * ny + nx * nx
-            slope = (gz * nz + gy * ny + gx * nx) / np.sqrt(length2)
-            upright = nz * nz / length2
-            far = np.float64(min(profile[12, i], profile[14, i]))
-            inside = inside2 = rough = 0.0
+            slope = (gz * nz + gy * ny + gx * nx) / np.sqrt(nz * nz + ny * ny + nx * nx)
+            inside = inside2 = rough = _ZERO
             for k in range(5):
-                value = np.float64(profile[k, i])
-                inside, inside2 = inside + 0.2 * value, inside2 + 0.2 * value * value
-            for t in (0.6, 1.4):
-                rough += 0.5 * _nearest(noise, z + t * dz, y + t * dy, x + t * dx)
-            clear = np.float64(profile[14, i] - profile[10, i] < 0.2 * (inside - profile[10, i]))
-            axial, lateral = clear * (upright * upright), clear * (1 - upright * upright)
+                value = profile[k, i] - core
+                inside, inside2 = inside + _F(0.2) * value, inside2 + _F(0.2) * value * value
+            for t in (_F(0.6), _F(1.4)):
+                rough += _HALF * _nearest(noise, z + t * dz, y + t * dy, x + t * dx)
+            outside = _HALF * (profile[10, i] + profile[11, i]) - core
             values = (
-                1.0,
-                slope / np.sqrt(gz * gz + gy * gy + gx * gx + 1e-18),
-                (height > 0) / (1 + 100 * offset * offset),
+                _ONE,
+                slope / np.sqrt(gz * gz + gy * gy + gx * gx + _F(1e-18)),
+                _F(edges[1, i] > 0) / (_ONE + _F(100) * offset * offset),
                 inside,
                 inside2,
-                0.5 * (profile[10, i] + profile[11, i]),
+                outside,
+                (inside - outside) * (inside - outside),
+                core,
                 rough,
                 slope,
-                lateral,
-                lateral * far,
-                axial,
-                axial * far,
             )
             for k in range(_SUM_COUNT):
                 sums[index, k] += values[k]
-            relief[index, i] = (height > 0) * offset / (1 + 16 * offset * offset)
+
+
+@kernel(items=_frame_count, launch=_block_each)
+def trace_edges(
+    start: int,
+    stop: int,
+    image: np.ndarray,
+    scale: np.ndarray,
+    rays: np.ndarray,
+    frames: np.ndarray,
+    traced: np.ndarray,
+) -> None:
+    """Write `TRACED` for each ray of each frame: (frame, 4, ray)."""
+    work = _workspace()
+    profile, edges = work[1][0].reshape(_STEPS, RAYS), work[3]
+    for index in range(start, stop):
+        _cast(image, scale, rays, frames[index], RAYS, _NEAR, work)
+        for i in range(RAYS):
+            k, offset, fall = int(edges[2, i]), edges[0, i], edges[1, i]
+            traced[index, 0, i], traced[index, 1, i] = offset, fall
+            traced[index, 2, i] = profile[k, i] - _HALF * fall * (offset / _STEP + _SURFACE - _F(k))
+            traced[index, 3, i] = profile[max(k - 4, 0), i] - profile[min(k + 4, _STEPS - 1), i]
+
+
+@kernel(items=_frame_count, launch=_block_each)
+def sample_frames(
+    start: int,
+    stop: int,
+    image: np.ndarray,
+    scale: np.ndarray,
+    ball: np.ndarray,
+    frames: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    """Interpolate at c + A p for each frame and each point p of `ball` (point, 3), into `values` (frame, point)."""
+    points, corners = np.empty((3, len(ball)), _F), np.empty(len(ball), np.uint32)
+    for index in range(start, stop):
+        for axis in range(3):
+            a, b, c, origin = frames[index, axis]
+            for n in range(len(ball)):
+                points[axis, n] = (
+                    origin * scale[axis] + (a * ball[n, 0] + b * ball[n, 1] + c * ball[n, 2]) * scale[axis]
+                )
+        interpolate(image, points, len(ball), corners)
+        for n in range(len(ball)):
+            values[index, n] = points[0, n]

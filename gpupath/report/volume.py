@@ -44,7 +44,7 @@ def result_sections(result: Result) -> list[Section]:
 def model_sections(model: Model) -> list[Section]:
     sections = []
     if "selector" in model.parameters:
-        text = "This model chooses nuclei as its annotations taught it, in place of the built-in rule."
+        text = "This model chooses and outlines nuclei as its annotations taught it, in place of the built-in rule."
         sections.append(Section("Nucleus selector", [text]))
     if not model.classes:
         return sections
@@ -65,9 +65,14 @@ def _census(result: Result) -> str:
     start = 3 - dimensions_of(nuclei)
     sizes = " × ".join(f"{size:.0f}" for size in np.multiply(facts["shape"][:3], facts["spacing_um"])[start:][::-1])
     how = "were found" if facts["nuclei"] == "found" else "were given as a label image"
+    sought = ""
+    if result.supervoxels is not None and result.diameter_um:
+        estimated = " and ".join(name.removesuffix("_um") for name in result.estimated)
+        sought = f" The search was for {result.polarity} nuclei of {result.diameter_um:g} µm"
+        sought += f" ({estimated} estimated from this stack)." if estimated else "."
     return (
         f"{len(nuclei):,} nuclei {how} in {sizes} µm. {counted(nuclei).sum():,} of them are whole and enter the "
-        "statistics. The others are cut by the border or have no thickness, and count only as neighbours."
+        f"statistics. The others are cut by the border or have no thickness, and count only as neighbours.{sought}"
     )
 
 

@@ -11,6 +11,7 @@ from gpupath.device import to_host
 from gpupath.report.page import Picture, figure
 from gpupath.volume.measure.features import AXES, counted
 from gpupath.volume.results import Result
+from gpupath.volume.segment.estimation import USUAL
 
 _WHOLE, _CUT, _SUPERVOXEL = (1.0, 0.85, 0.1), (0.3, 0.75, 1.0), (0.95, 0.35, 0.25)
 _PANEL_PIXELS = 480
@@ -50,7 +51,7 @@ def close_up(result: Result) -> list[Picture]:
     if len(result.objects):
         voxels = result.objects.reindex(columns=["z_um", "y_um", "x_um"], fill_value=0).to_numpy() / spacing
         centre = voxels[np.abs((voxels - centre) * spacing).sum(axis=1).argmin()].round().astype(int)
-    size = np.minimum(np.ceil(_CLOSE_UP_DIAMETERS * result.settings["diameter_um"] / spacing).astype(int), shape)
+    size = np.minimum(np.ceil(_CLOSE_UP_DIAMETERS * (result.diameter_um or USUAL[0]) / spacing).astype(int), shape)
     low = (centre - size // 2).clip(0, shape - size)
     cut: Cut = (int(centre[0]), *(slice(int(low[k]), int(low[k] + size[k])) for k in (1, 2)))
     plot = figure(3.2)

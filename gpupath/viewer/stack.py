@@ -1,6 +1,7 @@
 """Correcting the nuclei of a stack, and teaching the selector by doing so."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpupath import volume
-from gpupath.device import CPU, choose, to_host
+from gpupath.device import choose, to_host
 from gpupath.errors import Error
 from gpupath.io.annotations import Points, read_label_image, read_points, write_label_image, write_points
 from gpupath.pipeline.analysis import settings_for
@@ -16,10 +17,13 @@ from gpupath.records import Model
 from gpupath.viewer import regions
 from gpupath.viewer.folder import LabelFiles
 from gpupath.viewer.regions import Voxel
+from gpupath.volume.classify.method import FIRST, method_of
 from gpupath.volume.nuclei import segment
 from gpupath.volume.results import Result
 from gpupath.volume.segment import outlines
-from gpupath.volume.segment.examples import HOPELESS
+from gpupath.volume.segment.candidates import on_the_host, with_one_at
+from gpupath.volume.segment.examples import HOPELESS, SPECK
+from gpupath.volume.segment.frames import holding, winners
 from gpupath.volume.selector import Selector, examples_from_points
 
 
@@ -39,10 +43,15 @@ class StackReview:
     """
 
     def __init__(self, result: Result, folder: Path, model: Model | None = None, device: str = "auto") -> None:
-        settings = settings_for(volume.Settings, result.settings, model)
+        asked = {name: value for name, value in result.settings.items() if model is None or name in model.settings}
+        settings = settings_for(volume.Settings, asked, model)
         self.result, self.model = result, model
         self.image, self.spacing_um = to_host(result.image), tuple(result.spacing_um)
-        self.files = LabelFiles(result, folder, {"annotations": ".marks.csv", "nuclei": ".nuclei.ome.tif"})
+        found = segment(choose(device).device.upload(self.image), self.spacing_um, settings)
+        self.diameter_um = float(found.settings.diameter_um or 0)
+        """That nuclei are looked for at."""
+        searched = replace(result, settings=found.settings.model_dump(mode="json", exclude={"segmenter"}))
+        self.files = LabelFiles(searched, folder, {"annotations": ".marks.csv", "nuclei": ".nuclei.ome.tif"})
         marks, nuclei = self.files.paths.values()
         self.shape = self.image.shape[:3]
         start = read_label_image(nuclei, self.shape) if nuclei.exists() else to_host(result.nuclei)
@@ -53,9 +62,9 @@ class StackReview:
         self._complete = points.complete
         self._undo: list[_Step] = []
 
-        found = segment(choose(device).device.upload(self.image), self.spacing_um, settings)
         self.supervoxels: np.ndarray = to_host(found.supervoxels)
-        self._candidates = found.candidates
+        self._candidates = on_the_host(found.candidates)
+        self._frames = found.candidates.grid.to_voxels(found.candidates.frames)
         taught = model and model.parameters.get("selector")
         self._start = Selector.from_tree(taught) if taught else None
         self._refit()
@@ -107,9 +116,13 @@ class StackReview:
             self._paint(region, nuclei.flat[region])
 
     def retrain(self) -> None:
-        """Let the selector, as the marks have taught it, choose again wherever there is no mark."""
-        proposed = outlines.draw(CPU, self._candidates, outlines.best_of(self._candidates, self._scores > 0))
-        points = self.points
+        """Let the selector, as the marks have taught it, choose again wherever there is no mark.
+
+        Outlines stay as the model draws them. `volume.train` learns new ones from the nuclei that were marked.
+        """
+        if self.model and method_of(self.result) == FIRST:
+            raise Error("This result's nuclei were found by an earlier method. Analyze the stack again to retrain.")
+        proposed, points = self._selector.draw(self._candidates), self.points
         yes, no = (tuple(points.voxels[points.is_nucleus == kind].astype(int).T) for kind in (True, False))
         nuclei = regions.fitted_around(proposed, self.nuclei, kept=self.nuclei[yes], refused=proposed[no])
         region = np.flatnonzero(nuclei != self.nuclei)
@@ -125,9 +138,9 @@ class StackReview:
 
     def questions(self) -> list[Voxel]:
         """The middles of the candidates that have no mark, the least certain first."""
-        rows = outlines.winners(self._candidates, self._candidates.features["merit"], HOPELESS)
+        rows = winners(self._candidates.frames, self._candidates.features["score"], HOPELESS)
         rows = rows[np.argsort(np.abs(self._scores[rows]), kind="stable")]
-        marked = [row for voxel in self.marks for row in outlines.holding(self._candidates, voxel)]
+        marked = [row for voxel in self.marks for row in holding(self._frames, voxel)]
         rows = rows[~np.isin(rows, marked)]
         settled = {self.nuclei[voxel] for voxel in self.marks} - {0}
         unmarked = (voxel for voxel in map(tuple, self._centres(rows).tolist()) if voxel not in self.marks)
@@ -140,19 +153,29 @@ class StackReview:
     def _refit(self) -> None:
         points = self.points
         examples = examples_from_points(self._candidates, points.voxels, points.is_nucleus, points.complete)
-        self._scores = Selector.fit([examples], self._start).scores(self._candidates)
+        self._selector = Selector.fit([examples], self._start)
+        self._scores = self._selector.scores(self._candidates)
 
     def _grown_from(self, voxel: Voxel) -> np.ndarray:
-        """The free part of the best candidate around a free voxel, or else of its supervoxel."""
-        rows = outlines.holding(self._candidates, voxel)
-        rows = rows[self.nuclei[tuple(self._centres(rows).T)] == 0]
-        best = rows[np.argsort(-self._scores[rows], kind="stable")[:1]]
-        drawn = outlines.draw(CPU, self._candidates, best)
-        region = regions.under(drawn if drawn[voxel] else self.supervoxels, voxel)
-        return region[self.nuclei.flat[region] == 0]
+        """The free part of a whole nucleus around a free voxel: of the best candidate, or else of one that is made."""
+        candidates, outline = self._candidates, self._selector.outline
+        rows = holding(self._frames, voxel)
+        rows = rows[
+            (self.nuclei[tuple(self._centres(rows).T)] == 0) & (candidates.features["relative_size"][rows] > SPECK)
+        ]
+        rows = rows[np.argsort(-candidates.features["score"][rows], kind="stable")]
+        pieces = self._selector.choose(candidates)
+        for row in rows[:1]:
+            own = pieces.rows[np.isin(pieces.ids, pieces.ids[pieces.rows == row])] if row in pieces.rows else rows[:1]
+            drawn = outlines.draw(candidates, outlines.Pieces(own, np.ones(len(own), int)), outline)
+            if drawn[voxel]:
+                return np.flatnonzero((drawn > 0) & (self.nuclei == 0))
+        drawn = outlines.draw(with_one_at(candidates, voxel), outlines.Pieces(np.array([0]), np.array([1])), outline)
+        drawn[voxel] = 1
+        return np.flatnonzero((drawn > 0) & (self.nuclei == 0))
 
     def _centres(self, rows: np.ndarray) -> np.ndarray:
-        return np.rint(self._candidates.frames[rows, :, 3]).clip(0, np.array(self.shape) - 1).astype(int)
+        return np.rint(self._frames[rows, :, 3]).clip(0, np.array(self.shape) - 1).astype(int)
 
     def _inside(self, voxel: Sequence[int]) -> Voxel:
         if len(voxel) != 3 or not all(0 <= index < size for index, size in zip(voxel, self.shape, strict=True)):

@@ -112,7 +112,7 @@ class StackPanel(Panel):
         for key in "YN":
             self.buttons[key].setEnabled(self._asked is not None)
         ringed = [voxel for voxel in (self._first, self._asked) if voxel]
-        diameter = self.review.result.settings["diameter_um"] / self.review.spacing_um[-1]
+        diameter = self.review.diameter_um / self.review.spacing_um[-1]
         self._ring.data = np.reshape(ringed, (-1, 3))
         if ringed:
             self._ring.size, self._ring.face_color = diameter * (1.7 if self._asked else 0.3), "transparent"
@@ -178,7 +178,7 @@ class StackPanel(Panel):
         dims = self.viewer.dims
         dims.ndisplay = 2
         dims.set_point((-3, -2, -1), np.multiply(voxel, self.review.spacing_um).tolist())
-        self.look_at(np.take(dims.point, dims.displayed), 8 * self.review.result.settings["diameter_um"])
+        self.look_at(np.take(dims.point, dims.displayed), 8 * self.review.diameter_um)
 
     def _ask(self) -> str:
         self._passed |= {self._asked} if self._asked else set()

@@ -13,6 +13,7 @@ import gpupath.volume.results
 import gpupath.volume.segment.supervoxels
 import gpupath.volume.selector
 import gpupath.volume.settings
+import numpy
 import numpy.typing
 import os
 import pathlib
@@ -70,6 +71,7 @@ def analyze(
     device: str = "auto",
     *,
     nuclei: str | os.PathLike[str] | numpy.typing.NDArray[typing.Any] | None = None,
+    segmenter: collections.abc.Callable[[numpy.ndarray, tuple[float, ...]], typing.Any] | str | None = None,
     settings: gpupath.volume.settings.Settings | None = None,
     facts: gpupath.volume.settings.Facts | None = None,
     entropy_levels: int = 8,
@@ -78,9 +80,9 @@ def analyze(
     tolerance: float = 0.2,
     compactness: float = 20.0,
     entropy_weight: float = 8.0,
-    diameter_um: float = 9.0,
-    polarity: typing.Literal["dark", "bright"] = "dark",
     supervoxels_across: float = 3.0,
+    diameter_um: float | None = None,
+    polarity: typing.Optional[typing.Literal["dark", "bright"]] = None,
     min_nuclei: int = 10,
     max_saturated: float = 0.02,
     margin: float = 0.2,
@@ -90,20 +92,26 @@ def analyze(
     time: int | str | None = None,
     axes: str | None = None,
     bit_depth: int | None = None,
+    measure_channels: collections.abc.Sequence[str] | None = None,
 ) -> gpupath.volume.results.Result:
     """Find and measure the nuclei of one stack and, with a model, name the tumour type.
 
     Args:
-        source: a path; what `read` gave; or a NumPy or CuPy array, (z, y, x), (y, x) or (z, y, x, 3).
-        model: a model from `train`, or its path.
+        source: a path; what `read` gave; or a NumPy or CuPy array, (z, y, x), (y, x) or (z, y, x, 3), which needs
+            `spacing_um`.
+        model: a model from `train`, or its path. It gives no class to nuclei that came about otherwise than its own.
         device: `auto`, `cpu` or `cuda`.
         nuclei: a finished label image or its path, which is measured in place of finding nuclei.
-        options: those of `Settings` and `Facts`. An array needs `spacing_um`.
+        segmenter: a `function(image, spacing_um)` that gives a label image, or its `module:name`, to find them by.
 
     Returns:
-        `objects` is the table of `measure_nuclei`, and `features` its statistics. `arrays` holds the `image`, the
-        `nuclei` and, where nuclei were found, the `supervoxels`, all (z, y, x) and still on the device. An array
-        that was given on that device is not copied, so save the result before writing to it again."""
+        `objects` is the table of `measure_nuclei`, and `features` its statistics. The `image`, the `nuclei` and the
+        `supervoxels` are (z, y, x) and still on the device. An array that was given on that device is not copied, so
+        save the result before writing to it again.
+
+    Example:
+        >>> result = volume.analyze("stack.ome.tif", model="model.h5")
+        >>> result.verdict, result.objects["volume_um3"].mean()"""
 
 def evaluate(
     study: str | os.PathLike[str] | collections.abc.Sequence[gpupath.io.manifest.Row],
@@ -119,6 +127,7 @@ def evaluate(
     ]
     | None = None,
     *,
+    segmenter: collections.abc.Callable[[numpy.ndarray, tuple[float, ...]], typing.Any] | str | None = None,
     facts: gpupath.volume.settings.Facts | None = None,
     grouping: gpupath.pipeline.rows.Grouping | None = None,
     spacing_um: collections.abc.Sequence[float] | None = None,
@@ -128,11 +137,22 @@ def evaluate(
     axes: str | None = None,
     bit_depth: int | None = None,
     nuclei: pathlib.Path | str | None = None,
+    measure_channels: collections.abc.Sequence[str] | None = None,
     row_subjects: bool = False,
     label_column: str = "label",
     subject_column: str = "subject",
 ) -> gpupath.records.validation.Validation:
-    """Test a model on subjects that it was not trained on. Options are those of `Facts`, and `row_subjects`."""
+    """Test a model on subjects that it was not trained on.
+
+    Args:
+        study: the path of a manifest with a `label` in every row, or its rows.
+        model: from `train`, or its path.
+        device: `auto`, `cpu` or `cuda`.
+        measure: gives the results of rows, in place of analysing them in this process.
+        segmenter: the one that the model was trained with, if any.
+
+    Example:
+        >>> volume.evaluate("new/manifest.csv", "model.h5").balanced_accuracy"""
 
 def find_nuclei(
     image: numpy.typing.NDArray[typing.Any],
@@ -146,20 +166,23 @@ def find_nuclei(
     tolerance: float = 0.2,
     compactness: float = 20.0,
     entropy_weight: float = 8.0,
-    diameter_um: float = 9.0,
-    polarity: typing.Literal["dark", "bright"] = "dark",
     supervoxels_across: float = 3.0,
-) -> numpy.typing.NDArray[typing.Any]:
-    """Label the nuclei of an image.
+    diameter_um: float | None = None,
+    polarity: typing.Optional[typing.Literal["dark", "bright"]] = None,
+) -> numpy.typing.NDArray[numpy.int32]:
+    """Label the nuclei of an image. Their diameter and polarity are estimated, unless they are given.
 
     Args:
         image: (y, x), (z, y, x) or (z, y, x, 3), of any type and scale, on either device.
         spacing_um: the voxel's size as (z, y, x), or (y, x) for a single plane.
         selector: one that was fitted to labels or clicks, in place of the automatic one.
-        settings: `diameter_um`, `polarity` ("dark" or "bright"), and the other fields of `NucleusSettings`.
 
     Returns:
-        int32 labels with the image's spatial shape, on its device; 0 is the background."""
+        int32 labels with the image's spatial shape, on its device; 0 is the background.
+
+    Example:
+        >>> image, _, spacing_um = volume.simulate_stack(seed=1, shape=(32, 128, 128))
+        >>> labels = volume.find_nuclei(image, spacing_um=spacing_um)"""
 
 def read(
     path: str | os.PathLike[str],
@@ -172,11 +195,23 @@ def read(
     axes: str | None = None,
     bit_depth: int | None = None,
     nuclei: pathlib.Path | str | None = None,
+    measure_channels: collections.abc.Sequence[str] | None = None,
 ) -> gpupath.io.images.stacks.Stack:
     """Read a stack from a file, a folder of numbered slices or a `.raw.h5` recording.
 
-    `spacing_um` (z, y, x) replaces the file's. `channel`, `series` and `time` are names or numbers from 0, and are
-    needed only where there are several. The other `Facts` are `axes` and `bit_depth`."""
+    Args:
+        path: of the file or folder.
+        spacing_um: the voxel size as (z, y, x), in place of the file's.
+        channel: by name or by number from 0. Like `series` and `time`, it is needed only where there are several.
+        series: the scene or dataset.
+        time: the time point.
+
+    Returns:
+        A stack whose `image` is (z, y, x) or (z, y, x, 3), on the host, with its `spacing_um`.
+
+    Example:
+        >>> stack = volume.read("stack.czi", channel="CARS")
+        >>> stack.image.shape, stack.spacing_um"""
 
 def simulate(
     folder: str | os.PathLike[str],
@@ -228,6 +263,7 @@ def train(
     ]
     | None = None,
     *,
+    segmenter: collections.abc.Callable[[numpy.ndarray, tuple[float, ...]], typing.Any] | str | None = None,
     settings: gpupath.volume.settings.Settings | None = None,
     facts: gpupath.volume.settings.Facts | None = None,
     training: gpupath.volume.settings.Training | None = None,
@@ -237,9 +273,9 @@ def train(
     tolerance: float = 0.2,
     compactness: float = 20.0,
     entropy_weight: float = 8.0,
-    diameter_um: float = 9.0,
-    polarity: typing.Literal["dark", "bright"] = "dark",
     supervoxels_across: float = 3.0,
+    diameter_um: float | None = None,
+    polarity: typing.Optional[typing.Literal["dark", "bright"]] = None,
     min_nuclei: int = 10,
     max_saturated: float = 0.02,
     margin: float = 0.2,
@@ -250,14 +286,30 @@ def train(
     axes: str | None = None,
     bit_depth: int | None = None,
     nuclei: pathlib.Path | str | None = None,
+    measure_channels: collections.abc.Sequence[str] | None = None,
     row_subjects: bool = False,
     label_column: str = "label",
     subject_column: str = "subject",
+    positive: str | None = None,
+    sensitivity: float | None = None,
+    specificity: float | None = None,
+    hold_out: str | None = None,
+    learning_curve: bool = False,
     max_pairings: int = 400,
     folds: int = 5,
 ) -> gpupath.records.model.Model:
     """Fit a model to a manifest, and validate it on subjects that are left out.
 
-    Rows with a `label` teach the tumour type, and rows with `annotations` teach the nucleus selector. A fold's selector
-    never sees the annotations of the subjects that it is tested on. With no labels at all, the model is a selector
-    alone. Options are those of `Settings`, `Facts` and `Training`."""
+    Rows with a `label` teach the tumour type, and rows with `annotations` teach which nuclei to choose and how to
+    outline them. No fold is taught by the annotations of the subjects that it is tested on. With no labels at all, the
+    model is a selector alone. A diameter or polarity that is not given is settled once, and travels with the model.
+
+    Args:
+        study: the path of a manifest, or its rows.
+        device: `auto`, `cpu` or `cuda`.
+        measure: gives the results of rows, in place of analysing them in this process.
+        segmenter: as for `analyze`. The model records its name, and never imports it.
+
+    Example:
+        >>> model = volume.train("study/manifest.csv")
+        >>> model.validation.balanced_accuracy, model.settings["diameter_um"]"""

@@ -2,14 +2,16 @@
 
 import math
 import os
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+import pandas as pd
 
-from gpupath.device import Array
+from gpupath.device import Array, to_host
 from gpupath.errors import Error
 from gpupath.io.annotations import read_label_image
 from gpupath.io.arrays import as_array
@@ -21,13 +23,15 @@ from gpupath.pipeline import ModelLike, provenance
 from gpupath.pipeline.analysis import Analysis
 from gpupath.records import Model, Verdict
 from gpupath.records.anonymity import unnamed
+from gpupath.volume.classify import method as methods
 from gpupath.volume.classify.classifier import judge, require_features
 from gpupath.volume.measure import quality
 from gpupath.volume.measure.features import measure_nuclei, statistics
 from gpupath.volume.nuclei import segment
-from gpupath.volume.reading import specimen_of
+from gpupath.volume.reading import other_channels, specimen_of
 from gpupath.volume.results import Result, specimen_in
-from gpupath.volume.segment.prepare import prepare
+from gpupath.volume.segment.prepare import checked
+from gpupath.volume.segmenter import Segmenter, run_segmenter
 from gpupath.volume.selector import Selector
 from gpupath.volume.settings import NAME, Facts, Settings
 from gpupath.volume.specimen import Specimen
@@ -46,63 +50,108 @@ def analyze(
     device: str = "auto",
     *,
     nuclei: PathLike | Array | None = None,
+    segmenter: Segmenter | str | None = None,
     **options: Any,
 ) -> Result:
     """Find and measure the nuclei of one stack and, with a model, name the tumour type.
 
     Args:
-        source: a path; what `read` gave; or a NumPy or CuPy array, (z, y, x), (y, x) or (z, y, x, 3).
-        model: a model from `train`, or its path.
+        source: a path; what `read` gave; or a NumPy or CuPy array, (z, y, x), (y, x) or (z, y, x, 3), which needs
+            `spacing_um`.
+        model: a model from `train`, or its path. It gives no class to nuclei that came about otherwise than its own.
         device: `auto`, `cpu` or `cuda`.
         nuclei: a finished label image or its path, which is measured in place of finding nuclei.
-        options: those of `Settings` and `Facts`. An array needs `spacing_um`.
+        segmenter: a `function(image, spacing_um)` that gives a label image, or its `module:name`, to find them by.
 
     Returns:
-        `objects` is the table of `measure_nuclei`, and `features` its statistics. `arrays` holds the `image`, the
-        `nuclei` and, where nuclei were found, the `supervoxels`, all (z, y, x) and still on the device. An array
-        that was given on that device is not copied, so save the result before writing to it again.
+        `objects` is the table of `measure_nuclei`, and `features` its statistics. The `image`, the `nuclei` and the
+        `supervoxels` are (z, y, x) and still on the device. An array that was given on that device is not copied, so
+        save the result before writing to it again.
+
+    Example:
+        >>> result = volume.analyze("stack.ome.tif", model="model.h5")
+        >>> result.verdict, result.objects["volume_um3"].mean()
     """
-    run = Analysis(NAME, Settings, Facts, model, device, options)
+    return _analyze(Analysis(NAME, Settings, Facts, model, device, options), source, nuclei, segmenter)
+
+
+def revise(result: Result, nuclei: PathLike | Array, model: ModelLike | None = None, device: str = "auto") -> Result:
+    """A new result for the same stack from corrected nuclei, without reading or segmenting it again.
+
+    Args:
+        result: from `analyze` or `gpupath.load`.
+        nuclei: a label image of the stack's shape, or its path. If half of the nuclei are as they were, they count as
+            corrected. Otherwise they count as given, and a model that was trained on found nuclei gives no class.
+        model: a result does not hold its model, so give that again for a class.
+        device: `auto`, `cpu` or `cuda`.
+
+    Example:
+        >>> volume.revise(result, np.where(result.nuclei == 7, 0, result.nuclei), model).verdict
+    """
+    stack, options = specimen_in(result), {} if model else result.settings
+    revised = _analyze(Analysis(NAME, Settings, Facts, model, device, options), stack, nuclei, former=result)
+    facts = result.facts | revised.facts | {"estimated": result.estimated}
+    return replace(revised, arrays=result.arrays | revised.arrays, facts=facts)
+
+
+def _analyze(
+    run: Analysis[Settings],
+    source: PathLike | Stack | Array,
+    nuclei: PathLike | Array | None,
+    segmenter: Segmenter | str | None = None,
+    former: Result | None = None,
+) -> Result:
+    if run.model and "segmenter" in run.model.settings:
+        raise Error("This model names a segmenter among its settings, which gpupath never writes. It is refused.")
+    run.settings = run.settings.model_copy(update={"segmenter": Settings.parse({"segmenter": segmenter}).segmenter})
+    settings, asked = run.settings, Facts.parse(run.given_facts)
     with run.stage("read"):
         stack = specimen_of(source, run.given_facts)
         given = None if nuclei is None else _given_nuclei(nuclei, stack)
+        channels = other_channels(source, asked)
     dimensions = 2 if len(stack.image) == 1 else 3
     classifier = _classifier(run.model, dimensions)
     run.device.require(BYTES_A_VOXEL * math.prod(stack.image.shape), f"A stack of the shape {stack.image.shape}")
 
+    def measured(labels: Array, images: Mapping[str, Array]) -> pd.DataFrame:
+        own = slice(None) if dimensions == 3 else 0
+        return measure_nuclei(labels[own], stack.spacing_um, {name: each[own] for name, each in images.items()})
+
     with ThreadPoolExecutor(1) as aside:
         checksum = aside.submit(_checksum, stack)
         with run.stage("upload"):
-            arrays = {"image": run.device.upload(stack.image)}
+            image = run.device.upload(stack.image)
         with run.stage("nuclei"):
-            if given is None:
-                found = segment(arrays["image"], stack.spacing_um, run.settings, _selector(run.model))
-                arrays |= {"supervoxels": found.supervoxels, "nuclei": found.nuclei}
-            else:
-                arrays["nuclei"] = run.device.upload(given)
-                if stack.image.dtype.kind not in "biu":
-                    prepare(arrays["image"])  # refuses NaN, as finding nuclei would have
+            arrays, method, contradicted = _nuclei(run, stack, image, given)
         with run.stage("measure"):
-            labels = arrays["nuclei"]
-            table = measure_nuclei(labels.reshape(labels.shape[-dimensions:]), stack.spacing_um)
+            table = measured(arrays["nuclei"], {"": image, **channels})
             features = statistics(table)
-            saturated = quality.saturated_share(arrays["image"], stack.bit_depth)
+            scan = quality.inspect_scan(image, stack.spacing_um, stack.bit_depth, settings.max_saturated)
+            if former:
+                method = methods.method_of(former) if methods.is_correction(table, former.objects) else method
+            elif given is not None and (own := _own_method(run.model)):  # they may be ours, corrected in a viewer
+                found = segment(image, stack.spacing_um, settings, _selector(run.model)).nuclei
+                method = own if methods.is_correction(table, measured(found, {})) else method
     with run.stage("classify"):
-        reasons = [*stack.rejections, *quality.reasons(table, features, saturated, run.settings)]
-        verdict = judge(classifier, features, reasons, run.settings.margin) if classifier else Verdict.of({}, reasons)
+        reasons = [*stack.rejections, *scan.faults, *methods.unlike_the_training(run.model, method, scan.sharpness)]
+        reasons += contradicted + quality.reasons(table, features, settings)
+        verdict = judge(classifier, features, reasons, settings.margin) if classifier else Verdict.of({}, reasons)
 
     facts = {
-        **Facts.parse(run.given_facts).model_dump(mode="json", exclude_none=True),
+        **asked.model_dump(mode="json", exclude_none=True),
         "shape": list(stack.image.shape),
         "spacing_um": list(stack.spacing_um),
         "bit_depth": stack.bit_depth,
-        "saturated_share": saturated,
+        "saturated_share": scan.saturated_share,
+        "sharpness": None if math.isnan(scan.sharpness) else scan.sharpness,
         "doubts": list(stack.rejections),
         "nuclei": "found"
         if nuclei is None
         else str(Path(nuclei).absolute())
         if isinstance(nuclei, str | os.PathLike)
         else "given",
+        "method": dict(method),
+        "estimated": [name for name in settings.unknown if name not in run.settings.unknown],
     }
     return run.result(
         Result,
@@ -115,17 +164,36 @@ def analyze(
         facts=facts,
         features=features,
         tables={name: unnamed(run.model.tables[name]) for name in _SHARED_TABLES} if run.model and classifier else {},
-        arrays=arrays,
+        arrays={"image": image, **arrays},
     )
 
 
-def revise(result: Result, nuclei: PathLike | Array, model: ModelLike | None = None, device: str = "auto") -> Result:
-    """A new result for the same stack from corrected `nuclei`, without reading or segmenting it again.
+def _nuclei(
+    run: Analysis[Settings], stack: Specimen, image: Array, given: Array | None
+) -> tuple[dict[str, Array], methods.Method, list[str]]:
+    """The label images, their method, and any reason to doubt the settings. What is estimated enters `run.settings`."""
+    name = run.settings.segmenter
+    if given is None and name is None:
+        selector = _selector(run.model)
+        found = segment(image, stack.spacing_um, run.settings, selector)
+        stated = len(run.settings.unknown) < 2 and not selector  # annotations have shown a taught model's to be right
+        run.settings = cast(Settings, found.settings)
+        arrays = {"supervoxels": found.supervoxels, "nuclei": found.nuclei}
+        return arrays, methods.found_by(selector), found.contradiction() if stated else []
+    if image.dtype.kind not in "biu":
+        checked(image)  # refuses NaN, as finding nuclei would have
+    if given is not None:
+        return {"nuclei": run.device.upload(given)}, methods.GIVEN, []
+    assert name is not None
+    labels = run_segmenter(name, to_host(stack.image), stack.spacing_um)
+    labels = _given_nuclei(as_array(labels, f"What the segmenter {name} gave"), stack)
+    return {"nuclei": run.device.upload(labels)}, methods.segmented_by(name), []
 
-    A result does not hold its model, so give that again for a class.
-    """
-    revised = analyze(specimen_in(result), model, device, nuclei=nuclei, **({} if model else result.settings))
-    return replace(revised, arrays=result.arrays | revised.arrays, facts=result.facts | revised.facts)
+
+def _own_method(model: Model | None) -> methods.Method | None:
+    """The model's method, if that is to find nuclei as this gpupath does."""
+    trained = methods.trained_method(model)
+    return trained if trained and trained != methods.FIRST and trained == methods.found_by(_selector(model)) else None
 
 
 def _given_nuclei(nuclei: PathLike | Array, stack: Specimen) -> Array:

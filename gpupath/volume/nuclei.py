@@ -1,63 +1,85 @@
 """Finding nuclei: supervoxels propose them, a selector chooses among the proposals, and the chosen are outlined."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
-from gpupath import device
-from gpupath.device import Array
+from gpupath.device import Array, Labels
 from gpupath.keywords import takes
-from gpupath.volume.segment import outlines, rule, working
-from gpupath.volume.segment.candidates import Candidates, propose
-from gpupath.volume.segment.entropy import shades_of
+from gpupath.volume.segment import estimation, working
+from gpupath.volume.segment.candidates import Candidates
 from gpupath.volume.segment.prepare import checked, voxel_size
-from gpupath.volume.segment.supervoxels import SupervoxelSettings, cluster
+from gpupath.volume.segment.search import Polarity, Search, SearchSettings
 from gpupath.volume.selector import Selector
 
 
-class NucleusSettings(SupervoxelSettings):
-    diameter_um: Annotated[float, Field(gt=0)] = 9.0
-    """A typical nucleus's diameter. Nuclei from half to twice this size are found."""
-    polarity: Literal["dark", "bright"] = "dark"
-    """Whether nuclei are darker than what surrounds them, as in CARS, or brighter, as with a nuclear stain."""
-    supervoxels_across: Annotated[float, Field(ge=1, le=6)] = 3.0
-    """How many supervoxels span a nucleus's diameter."""
+class NucleusSettings(SearchSettings):
+    """How nuclei are looked for."""
+
+    diameter_um: float | None = Field(default=None, gt=0)
+    """A typical nucleus's diameter, or else it is estimated. Nuclei from half to twice this size are found."""
+    polarity: Polarity | None = None
+    """Nuclei are darker than what surrounds them, as in CARS, or brighter, as with a stain. Or else it is estimated."""
+
+    @model_serializer(mode="wrap")
+    def _without_the_unknown(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {name: value for name, value in dump(self).items() if value is not None}
+
+    @property
+    def unknown(self) -> list[str]:
+        """Those of `diameter_um` and `polarity` that are still to be estimated."""
+        return [name for name in ("diameter_um", "polarity") if getattr(self, name) is None]
+
+    def completed(self, diameter_um: float, polarity: Polarity) -> Self:
+        """With these in place of what is unknown."""
+        return self.model_copy(
+            update={"diameter_um": self.diameter_um or diameter_um, "polarity": self.polarity or polarity}
+        )
 
 
 class Segmentation(NamedTuple):
-    nuclei: Array
-    """int32 (z, y, x), on the image's device. Id i + 1 is the candidate `rows[i]`."""
-    supervoxels: Array
-    """int32 (z, y, x), on the image's device."""
+    """The nuclei of one stack, and what they were chosen from."""
+
+    nuclei: Labels
+    """(z, y, x), on the image's device."""
+    supervoxels: Labels
+    """(z, y, x), on the image's device."""
     candidates: Candidates
-    rows: np.ndarray
-    """The candidates that were chosen, best first."""
+    settings: NucleusSettings
+    """With the diameter and the polarity that were used."""
+    search: Search
 
     def reselect(self, selector: Selector) -> "Segmentation":
-        """The same stack under another selector. It needs no pass over the image."""
-        rows = selector.choose(self.candidates)
-        return self._replace(nuclei=outlines.draw(device.of(self.supervoxels), self.candidates, rows), rows=rows)
+        """The same stack under another selector. It needs no new search."""
+        return self._replace(nuclei=selector.draw(self.candidates))
+
+    def contradiction(self) -> list[str]:
+        """The reason to withhold a verdict if the image plainly suits another diameter or polarity, or none."""
+        assert self.settings.diameter_um and self.settings.polarity
+        return estimation.contradiction(self.search, self.candidates, self.settings.diameter_um, self.settings.polarity)
 
 
 @takes(settings=NucleusSettings)
 def find_nuclei(
     image: Array, spacing_um: Sequence[float], *, selector: Selector | None = None, **settings: Any
-) -> Array:
-    """Label the nuclei of an image.
+) -> Labels:
+    """Label the nuclei of an image. Their diameter and polarity are estimated, unless they are given.
 
     Args:
         image: (y, x), (z, y, x) or (z, y, x, 3), of any type and scale, on either device.
         spacing_um: the voxel's size as (z, y, x), or (y, x) for a single plane.
         selector: one that was fitted to labels or clicks, in place of the automatic one.
-        settings: `diameter_um`, `polarity` ("dark" or "bright"), and the other fields of `NucleusSettings`.
 
     Returns:
         int32 labels with the image's spatial shape, on its device; 0 is the background.
+
+    Example:
+        >>> image, _, spacing_um = volume.simulate_stack(seed=1, shape=(32, 128, 128))
+        >>> labels = volume.find_nuclei(image, spacing_um=spacing_um)
     """
-    candidates, _ = _propose(image, spacing_um, NucleusSettings.parse(settings))
-    labels = outlines.draw(device.of(image), candidates, (selector or Selector()).choose(candidates))
+    labels = segment(image, spacing_um, NucleusSettings.parse(settings), selector).nuclei
     return labels[0] if np.ndim(image) == 2 else labels
 
 
@@ -65,22 +87,17 @@ def segment(
     image: Array, spacing_um: Sequence[float], settings: NucleusSettings, selector: Selector | None = None
 ) -> Segmentation:
     """As `find_nuclei`, keeping the supervoxels, and the candidates that a selector learns from."""
-    candidates, supervoxels = _propose(image, spacing_um, settings)
-    enlarged, rows = working.enlarge(supervoxels, candidates.grid), (selector or Selector()).choose(candidates)
-    return Segmentation(outlines.draw(device.of(enlarged), candidates, rows), enlarged, candidates, rows)
+    search = search_of(image, spacing_um, settings)
+    if settings.unknown:
+        estimate = estimation.estimate(search, settings.diameter_um, settings.polarity)
+        settings = settings.completed(*estimation.settled([estimate and (estimate.diameter_um, estimate.polarity)]))
+    assert settings.diameter_um and settings.polarity
+    candidates, supervoxels = search.run(settings.diameter_um, settings.polarity)
+    nuclei = (selector or Selector()).draw(candidates)
+    return Segmentation(nuclei, working.enlarge(supervoxels, candidates.grid), candidates, settings, search)
 
 
-def _propose(image: Array, spacing_um: Sequence[float], settings: NucleusSettings) -> tuple[Candidates, Array]:
-    """The candidates, and the supervoxels of the working image."""
+def search_of(image: Array, spacing_um: Sequence[float], settings: SearchSettings) -> Search:
+    """An image and its voxel size, checked."""
     image, low, span = checked(image)
-    grid = working.Grid.of(image.shape, voxel_size(spacing_um, len(image)), settings.diameter_um)
-    bright = settings.polarity == "bright"
-    # Stained nuclei differ tenfold in brightness and hold brighter spots, which the square root evens out.
-    binned = working.block_means(image, grid.bins, low, span, root=bright)
-    supervoxels = cluster(shades_of(binned), (1 / grid.scale).tolist(), 2 / settings.supervoxels_across, settings)
-    centres = supervoxels.centres[1 : int(supervoxels.labels.max()) + 1]  # waits for the device
-    centres[:, -1] /= settings.entropy_weight or 1
-    candidates = propose(binned, centres, grid, bright)
-    if (smoothing := rule.smoothing_needed(candidates.features)) > grid.smoothing:
-        candidates = propose(binned, centres, grid._replace(smoothing=smoothing), bright)
-    return candidates, supervoxels.labels
+    return Search(image, low, span, voxel_size(spacing_um, len(image)), settings)

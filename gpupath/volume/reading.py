@@ -34,8 +34,19 @@ def read(
 ) -> Stack:
     """Read a stack from a file, a folder of numbered slices or a `.raw.h5` recording.
 
-    `spacing_um` (z, y, x) replaces the file's. `channel`, `series` and `time` are names or numbers from 0, and are
-    needed only where there are several. The other `Facts` are `axes` and `bit_depth`.
+    Args:
+        path: of the file or folder.
+        spacing_um: the voxel size as (z, y, x), in place of the file's.
+        channel: by name or by number from 0. Like `series` and `time`, it is needed only where there are several.
+        series: the scene or dataset.
+        time: the time point.
+
+    Returns:
+        A stack whose `image` is (z, y, x) or (z, y, x, 3), on the host, with its `spacing_um`.
+
+    Example:
+        >>> stack = volume.read("stack.czi", channel="CARS")
+        >>> stack.image.shape, stack.spacing_um
     """
     given = Facts.parse({"spacing_um": spacing_um, "channel": channel, "series": series, "time": time, **facts})
     if is_recording(path):
@@ -48,8 +59,16 @@ def read(
 
 
 def companions(path: Path) -> list[Path]:
-    """An Olympus .oif file keeps its planes in a folder beside it, and an OME-TIFF may span several files."""
+    """The other files of a stack: a folder's slices, the rest of a set, or the folder beside an Olympus .oif file."""
     return [path.with_name(f"{path.name}.files")] if path.suffix.lower() == ".oif" else other_parts(path)
+
+
+def other_channels(source: PathLike | Stack | Array, facts: Facts) -> dict[str, Array]:
+    """The images of the `measure_channels`, by the names that they were asked for by."""
+    if facts.measure_channels and not isinstance(source, str | os.PathLike):
+        raise Error("measure_channels chooses from a file. For arrays, give `images` to volume.measure_nuclei.")
+    given = facts.model_dump(exclude_none=True)
+    return {name: read(source, **given | {"channel": name}).image for name in facts.measure_channels or ()}
 
 
 def specimen_of(source: PathLike | Stack | Array, facts: Mapping[str, Any]) -> Specimen:

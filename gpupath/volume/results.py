@@ -38,6 +38,26 @@ class Result(records.Result):
         """The voxel size in microns, as z, y, x."""
         return tuple(self.facts["spacing_um"])
 
+    @property
+    def diameter_um(self) -> float | None:
+        """The diameter that nuclei were looked for at, as given or estimated. None if they came from elsewhere."""
+        return self.settings.get("diameter_um")
+
+    @property
+    def polarity(self) -> str | None:
+        """`dark` or `bright`, likewise."""
+        return self.settings.get("polarity")
+
+    @property
+    def estimated(self) -> list[str]:
+        """Those of `diameter_um` and `polarity` that were estimated from this stack."""
+        return list(self.facts.get("estimated", ()))
+
+    @property
+    def sharpness(self) -> float:
+        """Fine detail over coarse detail, which falls with blur. NaN if it is not known."""
+        return float(self.facts.get("sharpness") or "nan")
+
 
 def specimen_in(result: Result) -> Specimen:
     """The stack that `result` was made from."""

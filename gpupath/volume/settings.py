@@ -3,23 +3,31 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field, PositiveFloat
+from pydantic import BeforeValidator, Field, PositiveFloat
 
 from gpupath.options import NUMBERS, Options
-from gpupath.pipeline.rows import Grouping
+from gpupath.pipeline.training import Validating
 from gpupath.volume.nuclei import NucleusSettings
+from gpupath.volume.segmenter import NAMED
 
 NAME = "volume"
 SPACING_UM = (1.0, 0.4, 0.4)
 """The voxel size of simulated stacks, as z, y, x."""
 
 _Length = Annotated[int, Field(ge=1, le=8192)]
+_CHANNELS = BeforeValidator(
+    lambda given: [str(each).strip() for each in (given if isinstance(given, list | tuple) else str(given).split(","))]
+)
 _Step = Annotated[float, Field(ge=0.05, le=4)]
 
 
 class Settings(NucleusSettings):
-    """How stacks are analysed. They travel with a model."""
+    """How stacks are analysed. They travel with a model, all but the `segmenter`."""
 
+    NEVER_FROM_A_MODEL = ("segmenter",)
+
+    segmenter: Annotated[str | None, NAMED] = None
+    """Your own function(image, spacing_um) -> labels, as module:name, to find the nuclei in place of gpupath."""
     min_nuclei: int = Field(default=10, ge=2)
     """A stack with fewer whole nuclei is indeterminate."""
     max_saturated: float = Field(default=0.02, ge=0, le=1)
@@ -45,9 +53,11 @@ class Facts(Options):
     """The sensor's depth, against which saturation is judged."""
     nuclei: Path | None = None
     """A finished label image, to be measured as it is in place of finding nuclei."""
+    measure_channels: Annotated[tuple[str, ...] | None, _CHANNELS] = None
+    """Other channels of the file, by name or by number from 0, in which to measure each nucleus's intensity too."""
 
 
-class Training(Grouping):
+class Training(Validating):
     """How a model is validated."""
 
     max_pairings: int = Field(default=400, ge=0)

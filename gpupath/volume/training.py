@@ -24,7 +24,9 @@ from gpupath.pipeline.analysis import open_model
 from gpupath.pipeline.copies import Cohort, refuse_copies, refuse_trained_subjects
 from gpupath.pipeline.rows import Grouping, listed_rows, study_rows
 from gpupath.pipeline.study import evaluation_protocol, in_process, name_cases, new_model
+from gpupath.pipeline.training import as_decided
 from gpupath.records import Model, Validation
+from gpupath.volume import teaching
 from gpupath.volume.classify.classifier import judge, require_features
 from gpupath.volume.classify.validation import (
     Measured,
@@ -32,13 +34,16 @@ from gpupath.volume.classify.validation import (
     labels_and_subjects,
     learn,
     require_usable,
+    sharpnesses,
     validate,
     with_baseline,
 )
 from gpupath.volume.measure.features import FEATURES, statistic_names
+from gpupath.volume.segment import estimation
+from gpupath.volume.segmenter import Segmenter
 from gpupath.volume.selector import Selector
 from gpupath.volume.settings import NAME, Facts, Settings, Training
-from gpupath.volume.teaching import Lesson, lesson
+from gpupath.volume.teaching import Annotated
 
 _CLASSIFIERS = ("classifier", "baseline")
 """Their names in a model's parameters. A model of single planes has no baseline."""
@@ -47,67 +52,100 @@ _DENSITY_BINS = 48
 
 @takes(settings=Settings, facts=Facts, training=Training)
 def train(
-    study: PathLike | Sequence[Row], device: str = "auto", measure: Measure | None = None, **options: Any
+    study: PathLike | Sequence[Row],
+    device: str = "auto",
+    measure: Measure | None = None,
+    *,
+    segmenter: Segmenter | str | None = None,
+    **options: Any,
 ) -> Model:
     """Fit a model to a manifest, and validate it on subjects that are left out.
 
-    Rows with a `label` teach the tumour type, and rows with `annotations` teach the nucleus selector. A fold's selector
-    never sees the annotations of the subjects that it is tested on. With no labels at all, the model is a selector
-    alone. Options are those of `Settings`, `Facts` and `Training`.
+    Rows with a `label` teach the tumour type, and rows with `annotations` teach which nuclei to choose and how to
+    outline them. No fold is taught by the annotations of the subjects that it is tested on. With no labels at all, the
+    model is a selector alone. A diameter or polarity that is not given is settled once, and travels with the model.
+
+    Args:
+        study: the path of a manifest, or its rows.
+        device: `auto`, `cpu` or `cuda`.
+        measure: gives the results of rows, in place of analysing them in this process.
+        segmenter: as for `analyze`. The model records its name, and never imports it.
+
+    Example:
+        >>> model = volume.train("study/manifest.csv")
+        >>> model.validation.balanced_accuracy, model.settings["diameter_um"]
     """
-    given_settings, facts, given_training = split(options, Settings, Facts, Training)
-    settings, training, on = Settings.parse(given_settings), Training.parse(given_training), choose(device).device
+    given_settings, facts, given_training = split(options | {"segmenter": segmenter}, Settings, Facts, Training)
+    training, on = Training.parse(given_training), choose(device).device
+    settings = training.settled(Settings.parse(given_settings))
     _check_general(facts)
-    rows = _training_rows(study, training)
-    labelled = [row for row in rows if row.label]
+    rows = _training_rows(study, training, settings)
+    teachers = [teaching.annotated(row, facts) for row in rows if row.annotations]
+    # The classifier learns from the nuclei that it will meet. Those of an annotated row only teach how to find them.
+    labelled = [_without_nuclei(row) if row.annotations else row for row in rows if row.label]
     labels, subjects = labels_and_subjects(labelled)
     if labelled:
         folds.require_subjects(labels, subjects)
-    annotated = [row for row in rows if row.annotations]
-    lessons = [lesson(row, settings, facts, on) for row in progress.track(annotated, "Reading annotations")]
-    model_of = partial(new_model, NAME, settings=settings, training=training, device=device, study=study, facts=facts)
+        training.check(labels)
+    searched = [] if settings.segmenter else [row for row in rows if row.annotations or not row.columns.get("nuclei")]
+    estimated = cache(partial(teaching.estimated, searched, settings, facts, on))
+    examples = cache(lambda index, settled: teaching.examples(teachers[index].row, settled, facts, on))
 
     @cache
-    def selector_model(taught: tuple[int, ...]) -> Model:
-        own = [lessons[index] for index in taught]
-        parameters = {"selector": Selector.fit([each.examples for each in own]).to_tree()} if own else {}
-        return model_of(classes=[], feature_names=[], parameters=parameters, validation=None, **_origin(own))
+    def finder(taught: tuple[int, ...]) -> Model:
+        """A model with no classes: the settings and the selector that these teachers give."""
+        own, settled = [teachers[index] for index in taught], settings
+        if shown := [each.choice for each in own if each.choice]:
+            settled = settings.completed(*estimation.settled(shown))
+        elif searched and settings.unknown:
+            settled = estimated()
+        lessons = [examples(index, settled) for index in progress.track(taught, "Learning from annotations")]
+        parameters = {"selector": Selector.fit(lessons).to_tree()} if own else {}
+        return model_of(settled, classes=[], feature_names=[], parameters=parameters, validation=None, **_origin(own))
+
+    def model_of(settled: Settings, **parts: Any) -> Model:
+        kept = settled.model_copy(update=dict.fromkeys(settled.NEVER_FROM_A_MODEL))
+        return new_model(NAME, settings=kept, training=training, device=device, study=study, facts=facts, **parts)
 
     @cache
     def measured(taught: tuple[int, ...]) -> list[Measured]:
-        model = selector_model(taught) if taught else None
-        results = (measure or in_process(NAME, device))(labelled, model, given_settings | facts)
+        model = finder(taught)
+        asked = model.settings | facts | ({"segmenter": settings.segmenter} if settings.segmenter else {})
+        results = (measure or in_process(NAME, device))(labelled, model if taught else None, asked)
         return [Measured.of(row, result) for row, result in zip(labelled, results, strict=True)]
 
-    everyone = tuple(range(len(lessons)))
+    everyone = tuple(range(len(teachers)))
     if not labelled:
-        return selector_model(everyone)
-    sources: list[Measured | Lesson] = [*measured(everyone), *lessons]
+        return finder(everyone)
+    sources: list[Measured | Annotated] = [*measured(everyone), *teachers]
     cohort = Cohort.of(*zip(*((each.row.subject, each.row.label, each.signature) for each in sources), strict=True))
     kept = np.flatnonzero(cohort.kept[: len(labelled)])
-    labels, subjects, teaching = labels[kept], cohort.groups[kept], cohort.groups[len(labelled) :]
+    labels, subjects, taught_by = labels[kept], cohort.groups[kept], cohort.groups[len(labelled) :]
 
     def counted(taught: tuple[int, ...]) -> list[Measured]:
         own = (measured(taught)[index] for index in kept)
         return [replace(each, row=replace(each.row, subject=name)) for each, name in zip(own, subjects, strict=True)]
 
-    def teachers(fold: Fold) -> tuple[int, ...]:
-        return tuple(np.flatnonzero(~np.isin(teaching, subjects[fold.test])).tolist())
+    def allowed(fold: Fold) -> tuple[int, ...]:
+        return tuple(np.flatnonzero(~np.isin(taught_by, subjects[fold.test])).tolist())
 
     stacks = counted(everyone)
     with cohort.explaining():
         require_usable(stacks)
-    protocol, splits = _folds(labels, subjects, training, teachers)
-    protocol += ", each with its own selector" * bool(lessons) + cohort.note
-    validation = validate(protocol, splits, lambda fold: counted(teachers(fold)), settings.margin)
+    by_column = training.folds_by_column([each.circumstances for each in stacks], subjects)
+    protocol, splits = by_column or _folds(labels, subjects, training, allowed)
+    protocol += ", each with its own selector" * bool(teachers) + cohort.note
+    validation = validate(protocol, splits, lambda fold: counted(allowed(fold)), settings.margin, training)
     tables = _tables(stacks, validation)
     name_cases(validation, [each.row.name for each in stacks], [each.reasons for each in stacks], kept)
 
-    fitted = [learn(stacks, dimensions, on).to_tree() for dimensions in stacks[0].nuclei]
+    fitted = dict(zip(_CLASSIFIERS, (learn(stacks, each, on).to_tree() for each in stacks[0].nuclei), strict=False))
+    how = {"method": dict(stacks[0].method), "sharpness": sharpnesses(stacks)}
     return model_of(
+        Settings.parse(finder(everyone).settings),
         classes=validation.classes,
         feature_names=statistic_names(max(stacks[0].nuclei)),
-        parameters=selector_model(everyone).parameters | dict(zip(_CLASSIFIERS, fitted, strict=False)),
+        parameters=finder(everyone).parameters | fitted | how,
         validation=validation,
         tables=tables,
         **_origin(sources),
@@ -120,9 +158,22 @@ def evaluate(
     model: ModelLike,
     device: str = "auto",
     measure: Measure | None = None,
+    *,
+    segmenter: Segmenter | str | None = None,
     **options: Any,
 ) -> Validation:
-    """Test a model on subjects that it was not trained on. Options are those of `Facts`, and `row_subjects`."""
+    """Test a model on subjects that it was not trained on.
+
+    Args:
+        study: the path of a manifest with a `label` in every row, or its rows.
+        model: from `train`, or its path.
+        device: `auto`, `cpu` or `cuda`.
+        measure: gives the results of rows, in place of analysing them in this process.
+        segmenter: the one that the model was trained with, if any.
+
+    Example:
+        >>> volume.evaluate("new/manifest.csv", "model.h5").balanced_accuracy
+    """
     facts, grouping = split(options, Facts, Grouping)
     _check_general(facts)
     model = open_model(model, NAME)
@@ -134,7 +185,8 @@ def evaluate(
     refuse_trained_subjects(model, subjects.tolist())
 
     # Measured without the classifiers, so that each of the two then raises its own rejections.
-    results = (measure or in_process(NAME, device))(rows, replace(model, classes=[]), facts)
+    asked = facts | ({"segmenter": segmenter} if segmenter else {})
+    results = (measure or in_process(NAME, device))(rows, replace(model, classes=[]), asked)
     stacks = [Measured.of(row, result) for row, result in zip(rows, results, strict=True)]
     refuse_copies(model, [row.name for row in rows], [each.signature for each in stacks])
     for each in stacks:
@@ -144,7 +196,8 @@ def evaluate(
         classifier, margin = Classifier.from_tree(model.parameters[name]), model.settings["margin"]
         verdicts = [judge(classifier, each.statistics[dimensions], each.reasons, margin) for each in stacks]
         protocol = evaluation_protocol(model, "specimens", subjects.tolist())
-        return score(protocol, model.classes, labels, subjects, *calls(verdicts, model.classes))
+        figures = score(protocol, model.classes, labels, subjects, *calls(verdicts, model.classes))
+        return as_decided(model, figures)
 
     return with_baseline(*map(tested, _CLASSIFIERS, stacks[0].nuclei))
 
@@ -165,16 +218,22 @@ def _check_general(facts: Mapping[str, Any]) -> None:
         raise Error("One label image cannot serve every stack. Name each stack's in the manifest's column `nuclei`.")
 
 
-def _training_rows(study: PathLike | Sequence[Row], grouping: Grouping) -> list[Row]:
+def _training_rows(study: PathLike | Sequence[Row], grouping: Grouping, settings: Settings) -> list[Row]:
     """The rows, each of which teaches something. A selector alone is not validated, and so needs no subjects."""
     rows = listed_rows(NAME, study, grouping)
     for row in rows:
         if not (row.label or row.annotations):
             raise Error(f"{row.name} has nothing in the manifest's columns `label` and `annotations`.")
+        if row.annotations and settings.segmenter:
+            raise Error(f"{row.name} has annotations, which teach gpupath's own method. They cannot teach a segmenter.")
     return study_rows(NAME, rows, [], grouping if any(row.label for row in rows) else Grouping(row_subjects=True))
 
 
-def _origin(sources: Sequence[Measured | Lesson]) -> dict[str, Any]:
+def _without_nuclei(row: Row) -> Row:
+    return replace(row, columns={name: value for name, value in row.columns.items() if name != "nuclei"})
+
+
+def _origin(sources: Sequence[Measured | Annotated]) -> dict[str, Any]:
     return {
         "subjects": [each.row.subject for each in sources],
         "signatures": [each.signature for each in sources],

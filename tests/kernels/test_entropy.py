@@ -29,7 +29,7 @@ def test_twin_matches_the_definition(rng, planes, level_count):
 @pytest.mark.parametrize("shape", [(1, 1, 1), (1, 9, 1025), (19, 21, 37)])
 @pytest.mark.parametrize("level_count", [2, 12, 13])
 def test_kernel_matches_twin(gpu, rng, shape, planes, level_count):
-    shades = rng.integers(0, 256, shape, dtype=np.uint8)
-    shades[:, :4] = 255
-    found, expected = (run(device, shades, planes, level_count) for device in (gpu, CPU))
+    greys = rng.integers(0, 256, shape, dtype=np.uint8)
+    greys[:, :4] = 255
+    found, expected = (run(device, greys, planes, level_count) for device in (gpu, CPU))
     np.testing.assert_allclose(found, expected, atol=1e-5)

@@ -19,29 +19,36 @@ def blob(shape=(19, 31, 37)):
 
 def grow(device, image, centres):
     """Every kernel's output, in turn."""
-    flat = len(image) == 1
+    flat, xp = len(image) == 1, device.xp
     frames = np.zeros((len(centres), 3, 4))
     frames[:, :, 3] = centres
-    image, scale, frames = (device.upload(each) for each in (image, SCALE, frames))
-    device.launch(rays.size_seeds, image, scale, device.upload(directions(rays.SEED_RAYS, flat)), frames)
+    image, scale, frames = (device.upload(each, np.float32) for each in (image, SCALE, frames))
+    ways, few_ways = (device.upload(directions(count, flat)) for count in (rays.RAYS, rays.SEED_RAYS))
+    cells, strongest = xp.arange(len(centres), dtype=np.int32) % 7, xp.zeros(7, np.int64)
+    noise, least = image * image / 20, xp.full(1, 0.02, np.float32)
+    device.launch(rays.size_seeds, image, scale, few_ways, frames, noise, least, cells, strongest)
     spheres = device.download(frames).copy()
-    ways = device.upload(directions(rays.RAYS, flat))
     device.launch(rays.fit_ellipsoids, image, scale, ways, frames)
-    fitted = device.download(frames)
-    frames = device.upload(fitted[fitted[:, 2, 2] != 0])
-    sums, relief = device.xp.zeros((len(frames), len(rays.SUMS))), device.xp.zeros((len(frames), rays.RAYS), np.float32)
-    device.launch(rays.survey, image, scale, ways, frames, image * image, sums, relief)
-    return spheres, fitted, device.download(sums), device.download(relief)
+    sums, traced = (
+        xp.zeros((len(frames), len(rays.SUMS)), np.float32),
+        xp.empty((len(frames), 4, rays.RAYS), np.float32),
+    )
+    device.launch(rays.survey, image, scale, ways, frames, noise, sums)
+    device.launch(rays.trace_edges, image, scale, ways, frames, traced)
+    values = xp.empty((len(frames), 100), np.float32)
+    device.launch(rays.sample_frames, image, scale, device.upload(directions(100, flat)[:, :3] / 2), frames, values)
+    return spheres, *map(device.download, (frames, sums, traced, values, strongest))
 
 
 def test_seeds_off_the_centre_grow_into_the_ellipsoid_and_one_outside_does_not():
-    spheres, fitted, sums, _ = grow(CPU, blob(), CENTRE + np.array([[0, 0, 0], [0.3, -0.2, 0.2], [0, 0, 2.9]]))
-    assert not spheres[2, :, :3].any()
-    assert not fitted[2, :, :3].any()
+    centres = CENTRE + np.array([[0, 0, 0], [0.3, -0.2, 0.2], [0, 0, 2.9]])
+    spheres, fitted, sums, traced, values, strongest = grow(CPU, blob(), centres)
+    assert not (spheres[2, :, :3].any() or fitted[2, :, :3].any() or sums[2].any() or strongest[2])
     for frame in fitted[:2]:
         np.testing.assert_allclose(frame[:, 3], CENTRE, atol=0.03)
         np.testing.assert_allclose(np.linalg.svd(frame[:, :3])[1], np.linalg.svd(AXES)[1], rtol=0.05)
-    assert (sums[:, :3] > 0.9 * rays.RAYS).all()
+    assert (sums[:2, :3] > 0.9 * rays.RAYS).all() and (values[:2] > 0.9).all()
+    np.testing.assert_allclose(traced[0, [0, 2, 3]].mean(axis=1), [0, 0.5, 1], atol=0.05)
 
 
 @pytest.mark.parametrize("flat", [False, True])
@@ -51,38 +58,49 @@ def test_ray_kernels_match_their_twins_exactly(gpu, rng, flat):
     if flat:
         image, centres[:, 0] = image[9:10], 0
     results = grow(CPU, image, centres)
-    assert 5 < len(results[2]) < len(centres)
+    assert 5 < results[2].any(axis=1).sum() < len(centres)
     for ours, twins in zip(grow(gpu, image, centres), results, strict=True):
         np.testing.assert_array_equal(ours, twins)
 
 
-def paint(device, forms, shape):
-    words = device.xp.zeros(shape, np.int32)
-    boxes = np.tile(np.int32([0, 0, 0, *shape]), (len(forms), 1))
-    device.launch(outlines.paint_outlines, device.upload(forms), device.upload(boxes), words)
+def form(centre, radius, levels=(0, 0, 0, 0, 0), scores=(1, 0, 0, -1, 1)):
+    to_ball = np.column_stack([np.eye(3), -np.asarray(centre)]) / radius
+    return [*to_ball.ravel(), *levels, 1, *scores, 1.5, *centre]
+
+
+def paint(device, forms, image):
+    words = device.xp.zeros(image.shape, np.int32)
+    boxes = np.int32([[0, 0, 0, *image.shape, number + 1] for number in range(len(forms))])
+    forms, image, place = (device.upload(each, np.float32) for each in (forms, image, [1, 1, 1, 0, 0, 0]))
+    device.launch(outlines.paint_outlines, forms, device.upload(boxes), image, place, words)
     return device.download(words)
 
 
 def test_overlapping_balls_meet_half_way():
-    forms = np.zeros((2, 13 + len(outlines.POWERS)))
-    forms[:, :12] = [(np.column_stack([np.eye(3), [0, 0, -x]]) / 3.5).ravel() for x in (4, 9)]
-    ids = paint(CPU, forms, (1, 1, 14)) % (1 << outlines.ID_BITS)
+    ids = paint(CPU, [form((0, 0, x), 3.5) for x in (4, 9)], np.zeros((1, 1, 14))) % (1 << outlines.ID_BITS)
     assert ids.ravel().tolist() == [0, 1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 2, 2, 0]
 
 
+def test_an_outline_follows_the_image_and_leaps_over_no_gap():
+    image = np.ones((1, 1, 41))
+    image[..., 32:34] = -1
+    painted = np.flatnonzero(paint(CPU, [form((0, 0, 20), 10.1)], image))
+    assert painted.tolist() == list(range(5, 32))
+
+
 def test_paint_kernel_matches_its_twin_exactly(gpu, rng):
-    forms = rng.normal(0, 0.2, (6, 13 + len(outlines.POWERS)))
-    forms[:, :12] = [(np.column_stack([np.eye(3), -rng.uniform(0, 13, 3)]) / 5).ravel() for _ in forms]
-    forms[:, -1] = 0.2
-    words = paint(CPU, forms, (13, 15, 17))
+    scores = rng.normal([1, 0, 0, -1, 1], 0.1, (6, 5))
+    forms = [form(rng.uniform(0, 13, 3), 5, rng.normal(0, 0.1, 5), each) for each in scores]
+    image = rng.normal(0.2, 0.3, (13, 15, 17))
+    words = paint(CPU, forms, image)
     assert len(np.unique(words % (1 << outlines.ID_BITS))) == 7
-    np.testing.assert_array_equal(paint(gpu, forms, (13, 15, 17)), words)
+    np.testing.assert_array_equal(paint(gpu, forms, image), words)
 
 
-def shrink_and_enlarge(device, image, sizes, root):
+def shrink_and_enlarge(device, image, sizes):
     counts = np.array(image.shape[:3]) // sizes
     means = device.xp.empty((*counts, image.shape[3]), np.float32)
-    device.launch(bins.mean_bins, device.upload(image), 3.0, 200.0, root, *sizes, means)
+    device.launch(bins.mean_bins, device.upload(image), 3.0, 200.0, *sizes, means)
     large = device.xp.empty(image.shape[:3], np.int32)
     small = device.upload(np.arange(counts.prod(), dtype=np.int32).reshape(counts))
     device.launch(bins.repeat_bins, small, *sizes, large)
@@ -90,16 +108,16 @@ def shrink_and_enlarge(device, image, sizes, root):
 
 
 def test_bins_by_hand():
-    means, large = shrink_and_enlarge(CPU, np.uint8([3, 203, 53, 53, 99]).reshape(1, 1, 5, 1), (1, 1, 2), 1)
-    assert means.ravel().tolist() == [0.5, 0.5]
+    means, large = shrink_and_enlarge(CPU, np.uint8([3, 203, 53, 53, 99]).reshape(1, 1, 5, 1), (1, 1, 2))
+    assert means.ravel().tolist() == [0.5, 0.25]
     assert large.ravel().tolist() == [0, 0, 1, 1, 1]
 
 
-@pytest.mark.parametrize(("dtype", "channels", "root"), [("uint8", 3, 0), ("uint16", 1, 1), ("float32", 1, 0)])
-def test_bin_kernels_match_their_twins_exactly(gpu, rng, dtype, channels, root):
+@pytest.mark.parametrize(("dtype", "channels"), [("uint8", 3), ("uint16", 1), ("float32", 1)])
+def test_bin_kernels_match_their_twins_exactly(gpu, rng, dtype, channels):
     image = rng.uniform(3, 203, (5, 19, 71, channels)).astype(dtype)
-    twins = shrink_and_enlarge(CPU, image, (2, 3, 2), root)
-    for ours, twin in zip(shrink_and_enlarge(gpu, image, (2, 3, 2), root), twins, strict=True):
+    twins = shrink_and_enlarge(CPU, image, (2, 3, 2))
+    for ours, twin in zip(shrink_and_enlarge(gpu, image, (2, 3, 2)), twins, strict=True):
         np.testing.assert_array_equal(ours, twin)
 
 

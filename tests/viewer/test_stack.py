@@ -47,15 +47,17 @@ def test_a_click_removes_a_nucleus_and_another_brings_it_back(opened, middles):
     assert list(opened.marks.values()) == [True]
 
 
-def test_a_click_where_nothing_was_proposed_takes_the_supervoxel(opened, tissue):
+def test_a_click_where_nothing_was_proposed_adds_a_whole_nucleus_and_never_a_speck(opened, tissue, rng):
     from scipy.ndimage import distance_transform_edt
 
-    clear = distance_transform_edt(tissue.nuclei == 0) * (tissue.image > 25)
-    voxel = np.unravel_index(clear.argmax(), clear.shape)
-    opened.toggle(voxel)
-    np.testing.assert_array_equal(
-        opened.nuclei == opened.nuclei[voxel], opened.supervoxels == opened.supervoxels[voxel]
+    typical = np.median(np.bincount(opened.nuclei.ravel())[1:])
+    clear = np.argwhere(
+        (distance_transform_edt(np.pad(tissue.nuclei == 0, 1))[1:-1, 1:-1, 1:-1] > 5) & (tissue.image > 25)
     )
+    for voxel in map(tuple, rng.choice(clear, 5)):
+        opened.toggle(voxel)
+        assert 0.2 * typical < (opened.nuclei == opened.nuclei[voxel]).sum() < 4 * typical
+        opened.undo()
 
 
 def test_a_supervoxel_leaves_its_nucleus_and_joins_it_again(opened, middles):

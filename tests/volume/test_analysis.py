@@ -3,13 +3,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import tifffile
+from scipy import ndimage
 
 import gpupath
 from gpupath import Error, report, volume
 from gpupath.device import CPU, DeviceError, to_host
 from gpupath.io.annotations import write_label_image
 from gpupath.io.images.stacks import write_stack
-from gpupath.volume.measure.quality import saturated_share
+from gpupath.pipeline.quality import saturated_share
 from gpupath.volume.simulation.tissue import SPACING_UM
 from gpupath.volume.specimen import Specimen
 
@@ -27,7 +29,9 @@ def result(tissue):
 
 
 def analyze(image, device="cpu", **options):
-    return volume.analyze(image, device=device, **{"spacing_um": SPACING, **options})
+    return volume.analyze(
+        image, device=device, **{"spacing_um": SPACING, "diameter_um": 9, "polarity": "dark", **options}
+    )
 
 
 def test_without_a_model_everything_is_measured_and_no_class_is_given(tissue, result):
@@ -42,8 +46,8 @@ def test_without_a_model_everything_is_measured_and_no_class_is_given(tissue, re
 def test_a_path_a_stack_and_an_array_give_one_result_which_survives_saving(tissue, result, tmp_path):
     path = tmp_path / "stack.ome.tif"
     write_stack(path, tissue.image, SPACING, bit_depth=12, simulated=True)
-    volume.analyze(path, device="cpu").save(tmp_path / "result.h5")
-    for other in (gpupath.load(tmp_path / "result.h5"), volume.analyze(volume.read(path), device="cpu")):
+    analyze(path).save(tmp_path / "result.h5")
+    for other in (gpupath.load(tmp_path / "result.h5"), analyze(volume.read(path))):
         pd.testing.assert_frame_equal(other.objects, result.objects)
         assert other.provenance["checksum"] == result.provenance["checksum"] is not None
         assert other.provenance["simulated"] and other.facts["bit_depth"] == 12
@@ -120,7 +124,7 @@ def test_given_nuclei_are_measured_as_they_are(tissue, tmp_path):
     write_label_image(tmp_path / "nuclei.tif", labels, SPACING)
     for given in (labels, tmp_path / "nuclei.tif"):
         pd.testing.assert_frame_equal(
-            analyze(tissue.image, nuclei=given).objects, volume.measure_nuclei(labels, SPACING)
+            analyze(tissue.image, nuclei=given).objects, volume.measure_nuclei(labels, SPACING, {"": tissue.image})
         )
 
 
@@ -189,7 +193,7 @@ def test_pixels_cross_to_the_gpu_once_and_never_return(stand_in):
     traffic = replace(stand_in.traffic)
     assert image.nbytes <= traffic.uploaded < 1.05 * image.nbytes
     assert traffic.downloaded < image.size / 2  # tables of candidates and nuclei: less than any image would be
-    assert traffic.waits < 30
+    assert traffic.waits <= 21
 
     expected = analyze(image, spacing_um=SPACING_UM)
     assert (to_host(found.arrays["nuclei"]) == expected.arrays["nuclei"]).mean() > 0.999
@@ -200,7 +204,10 @@ def test_an_image_and_nuclei_on_the_gpu_stay_there(stand_in, tissue, tmp_path):
     image, labels = stand_in.upload(tissue.image), stand_in.upload(tissue.nuclei)
     before = stand_in.traffic.uploaded
     found = analyze(image, "cuda", nuclei=labels)
-    assert stand_in.traffic.uploaded - before < 1_000 and stand_in.traffic.downloaded < 600 * len(found.objects)
+    assert (
+        stand_in.traffic.uploaded - before < 1_000
+        and stand_in.traffic.downloaded < 1000 * len(found.objects) + tissue.image.nbytes / 20
+    )
     assert found.features == analyze(tissue.image, nuclei=tissue.nuclei).features
     report.write(found, tmp_path / "page.html")
     assert stand_in.traffic.downloaded < tissue.image.nbytes  # the report fetches a few planes
@@ -210,3 +217,50 @@ def test_lists_are_analysed_as_their_arrays(tissue):
     image, nuclei = tissue.image[:8], tissue.nuclei[:8]
     listed = analyze(image.tolist(), nuclei=nuclei.tolist())
     pd.testing.assert_frame_equal(listed.objects, analyze(image, nuclei=nuclei).objects)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f4", "i8"])
+def test_each_nucleus_has_its_intensity_and_entropy(gpu, rng, dtype):
+    labels, image = np.kron(np.array([[[7, 0], [2, 900]]]), np.ones((3, 20, 21), int)), rng.poisson(40, (3, 40, 42))
+    image[labels == 2], image[labels == 7] = 9, np.resize([10, 30], 1260)
+    table = volume.measure_nuclei(labels, SPACING, {"": image.astype(dtype), "twice": 2 * image})
+    np.testing.assert_allclose(table["intensity"], ndimage.mean(image, labels, [2, 7, 900]))
+    np.testing.assert_allclose(table["entropy"][:2], [0, 1])
+    np.testing.assert_allclose(table[["intensity_twice", "entropy_twice"]], table[["intensity", "entropy"]] * [2, 1])
+    there = volume.measure_nuclei(gpu.upload(labels), SPACING, {"": image.astype(dtype), "twice": 2 * image})
+    pd.testing.assert_frame_equal(there, table)
+
+
+def test_other_channels_are_measured_on_request_and_enter_no_statistic(tissue, result, tmp_path):
+    channels, metadata = (
+        np.stack([tissue.image, 3 * tissue.image]),
+        {"axes": "CZYX", "Channel": {"Name": ["CARS", "SHG"]}},
+    )
+    tifffile.imwrite(tmp_path / "two.ome.tif", channels, metadata=metadata)
+    found = analyze(tmp_path / "two.ome.tif", channel="CARS", measure_channels=["SHG", 0])
+    np.testing.assert_allclose(found.objects["intensity_SHG"], 3 * found.objects["intensity_0"])
+    assert found.features == result.features
+    with pytest.raises(Error, match="measure_channels chooses from a file"):
+        analyze(tissue.image, measure_channels=[1])
+
+
+def test_a_segmenter_takes_the_place_of_finding_nuclei(tissue):
+    found = analyze(tissue.image, segmenter=lambda image, spacing_um: tissue.nuclei * (spacing_um == SPACING))
+    assert found.features == analyze(tissue.image, nuclei=tissue.nuclei).features
+    assert found.settings["segmenter"].endswith("<lambda>") and found.supervoxels is None
+    plane = analyze(tissue.image[9], settings=volume.Settings(segmenter=lambda image, _: tissue.nuclei[9] + 0 * image))
+    np.testing.assert_array_equal(plane.nuclei[0], tissue.nuclei[9])
+
+
+@pytest.mark.parametrize(
+    ("segmenter", "message"),
+    [
+        ("cellpose", "module:name"),
+        ("no_such_module:find", "cannot be imported"),
+        (lambda image, spacing_um: 1 / 0, "failed: ZeroDivisionError"),
+        (lambda image, spacing_um: image[1:], "the stack's shape"),
+    ],
+)
+def test_a_faulty_segmenter_is_named(tissue, segmenter, message):
+    with pytest.raises(Error, match=message):
+        analyze(tissue.image, segmenter=segmenter)

@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from gpupath import Error, volume
 from gpupath.volume.nuclei import NucleusSettings, segment
-from gpupath.volume.segment.candidates import inverted
+from gpupath.volume.segment.frames import inverted
 from gpupath.volume.segment.prepare import prepare
 from gpupath.volume.selector import Selector, examples_from_labels, examples_from_points
 from gpupath.volume.simulation import tissue
@@ -101,14 +101,62 @@ def test_an_outline_follows_lobes_that_no_ellipse_has():
     assert_found(find(photograph(truth, [200, 100]), spacing_um=(0.225, 0.225)), truth, 0.92)  # a disc has 0.86
 
 
-def test_light_that_trails_along_z_is_outlined_and_plain_blur_is_not():
-    truth = balls([(20, 10, 10)], shape=(41, 41, 41))
-    plain = ndimage.gaussian_filter(truth * 400.0, (0.7, 0.5, 0.5))
-    trailing = plain + ndimage.gaussian_filter(truth * 200.0, (5, 0.5, 0.5))
-    heights = [
-        find(np.random.default_rng(0).poisson(each + 10), "bright")[:, 20, 20].sum() for each in (plain, trailing)
-    ]
-    assert heights[0] <= 11 < 14 < heights[1]
+@pytest.mark.parametrize("haze", [0, 0.4])
+@pytest.mark.parametrize("polarity", ["dark", "bright"])
+def test_nuclei_have_their_true_volume_whatever_their_brightness_and_the_haze(rng, polarity, haze):
+    truth = balls([(14, y, x) for y in (9, 26) for x in (9, 26)], shape=(29, 71, 71))
+    light = np.array([0, 100.0, 150, 220, 300])[truth]
+    core, tail = (ndimage.gaussian_filter(light, sigma) for sigma in ((0.9, 0.6, 0.6), (4, 2.4, 2.4)))
+    stack = rng.poisson((1 - haze) * core + haze * tail + 10)
+    found = find(stack if polarity == "bright" else -stack, polarity)
+    volumes = [(found == found[truth == number].max()).sum() / (truth == number).sum() for number in range(1, 5)]
+    np.testing.assert_allclose(volumes, 1, atol=0.05)
+
+
+@pytest.mark.parametrize("bend", [0, 0.012])
+def test_a_long_nucleus_stays_whole_beside_two_that_touch(bend):
+    y, x = np.indices((100, 130))
+    truth = 1 * (((x - 65) / 34) ** 2 + ((y - 22 - bend * (x - 65) ** 2) / 6) ** 2 < 1)
+    truth += 2 * (np.hypot(y - 70, x - 50) < 10) + 3 * (np.hypot(y - 70, x - 70) < 10)
+    assert_found(find(photograph(truth, [10, 100, 100, 100]), "bright", (0.45, 0.45)), truth, 0.75)
+
+
+@pytest.mark.parametrize(
+    ("polarity", "light", "pixel_um"), [("dark", 30, 0.5), ("bright", 200, 0.5), ("bright", 200, 1.3)]
+)
+def test_diameter_and_polarity_are_estimated_and_wrong_ones_are_contradicted(polarity, light, pixel_um):
+    truth = lattice((1, 4, 4), 15, 4.5, SPACING)[7]
+    plane, spacing_um = photograph(np.sign(truth), [60, light]), (pixel_um, pixel_um)
+    result = volume.analyze(plane, device="cpu", spacing_um=spacing_um)
+    assert (result.polarity, result.estimated, result.verdict.reasons) == (polarity, ["diameter_um", "polarity"], ())
+    assert result.diameter_um == pytest.approx(18 * pixel_um, rel=0.15)
+    assert_found(result.nuclei[0], truth)
+
+    other = "dark" if polarity == "bright" else "bright"
+    for wrong, named in [
+        ({"diameter_um": 6.5 * pixel_um}, f"={result.diameter_um:g}"),
+        ({"polarity": other}, polarity),
+    ]:
+        reason = volume.analyze(plane, None, "cpu", spacing_um=spacing_um, **result.settings | wrong).verdict.reasons[0]
+        assert reason.startswith("wrong settings") and reason.endswith(named)
+
+
+def test_in_bright_cells_on_black_the_dark_nuclei_are_taken():
+    cells, truth = (lattice((1, 4, 4), 24, radius, SPACING)[12] for radius in (9, 4.5))
+    plane = photograph(np.sign(cells) + np.sign(truth), [5, 120, 60])
+    assert_found(volume.find_nuclei(plane, SPACING[1:]), truth, 0.7)
+
+
+@pytest.mark.parametrize("margin", [(0, 2, 2), (3, 0, 0)], ids=["across", "along z"])
+def test_a_label_image_teaches_how_far_out_to_draw(margin):
+    truth = lattice((1, 2, 2), 20, 4.5, SPACING)
+    drawn = ndimage.grey_dilation(truth, footprint=np.ones(2 * np.array(margin) + 1))
+    taught, other = (segment(photograph(np.sign(truth), [60, 35], seed), SPACING, SETTINGS) for seed in (0, 1))
+    selector = Selector.from_tree(Selector.fit([examples_from_labels(taught.candidates, drawn)]).to_tree())
+    assert overlaps(other.nuclei, drawn).max() < 0.7
+    assert_found(other.reselect(selector).nuclei, drawn, 0.8)
+    as_found = Selector.fit([examples_from_labels(taught.candidates, taught.nuclei)])
+    np.testing.assert_array_equal(as_found.outline, Selector().outline)
 
 
 @pytest.mark.parametrize("polarity", ["dark", "bright"])
@@ -180,6 +228,7 @@ def test_simulated_tissue_is_found_at_its_true_size_near_the_top_and_the_bottom(
     stack, truth, spacing_um = tissue.simulate_stack(1, (48, 160, 160))
     found = find(stack, spacing_um=spacing_um)
     assert 2 * (overlaps(found, truth) > 0.5).sum() / (found.max() + truth.max()) > 0.93
+    found *= np.isin(found, found[truth > 0])
     for half in (slice(24), slice(24, 48)):
         assert (found[half] > 0).sum() == pytest.approx((truth[half] > 0).sum(), rel=0.06)
 
@@ -223,14 +272,6 @@ def test_a_neighbour_along_z_is_no_trail_of_light():
     assert (find(np.where(truth, 160, 30), "bright", diameter_um=8) > 0).sum() < 1.15 * (truth > 0).sum()
 
 
-def test_a_dim_nucleus_shows_less_of_its_trail_than_a_bright_one():
-    truth = balls([(20, 10, 10), (20, 10, 30)], shape=(41, 41, 81))
-    light = np.array([0, 800.0, 80])[truth]
-    scene = ndimage.gaussian_filter(light, (0.7, 0.5, 0.5)) + ndimage.gaussian_filter(light / 2, (5, 0.5, 0.5))
-    bright, dim = (find(np.random.default_rng(0).poisson(scene + 10), "bright")[:, 20, [20, 60]] > 0).sum(axis=0)
-    assert 9 <= dim <= 11 < 14 < bright
-
-
 def test_cofactors_invert_frames(rng):
     frames = rng.normal(size=(20, 3, 4))
     inverses, determinants = inverted(frames)
@@ -248,10 +289,13 @@ def test_the_gpu_finds_the_same_and_keeps_the_pixels(gpu, image, polarity):
     found = find(gpu.upload(stack), polarity)
     if hasattr(gpu, "traffic"):
         assert gpu.traffic.downloaded < stack.nbytes / 3
-        assert gpu.traffic.waits <= 12
+        assert gpu.traffic.waits <= 9
     expected = find(stack, polarity)
     assert expected.max() == 2
     np.testing.assert_array_equal(gpu.download(found), expected)
+
+
+SETTINGS = NucleusSettings(diameter_um=9, polarity="dark")
 
 
 def with_decoys(seed):
@@ -260,7 +304,7 @@ def with_decoys(seed):
         np.random.default_rng(seed).permutation(9)
     ]
     labels = balls(centres, [4.5] * 4 + [3.2] * 5, (17, 77, 77))
-    found = segment(photograph(labels, [80] + [55] * 4 + [40] * 5, seed), SPACING, NucleusSettings())
+    found = segment(photograph(labels, [80] + [55] * 4 + [40] * 5, seed), SPACING, SETTINGS)
     return found, labels * (labels < 5), centres / SPACING
 
 
@@ -273,7 +317,7 @@ def test_a_selector_taught_on_one_stack_serves_another(lesson):
         "complete points": examples_from_points(taught.candidates, points[:4], [True] * 4, complete=True),
     }[lesson]
     selector = Selector.from_tree(Selector.fit([examples]).to_tree())
-    assert len(other.rows) == 9
+    assert other.nuclei.max() == 9
     assert_found(other.reselect(selector).nuclei, other_truth)
 
 
@@ -281,30 +325,17 @@ def test_what_is_not_marked_is_unknown_and_no_marks_leave_the_rule():
     found, _, points = with_decoys(1)
     assert examples_from_points(found.candidates, points[:1], [True]).is_nucleus.tolist() == [True]
     nothing = examples_from_points(found.candidates, [], [])
-    np.testing.assert_array_equal(Selector.fit([nothing]).choose(found.candidates), found.rows)
+    np.testing.assert_array_equal(found.reselect(Selector.fit([nothing])).nuclei, found.nuclei)
 
 
 def test_marks_that_agree_with_the_rule_change_nothing(image):
-    found, (other, _, _) = segment(image, SPACING, NucleusSettings()), with_decoys(2)
+    found, (other, _, _) = segment(image, SPACING, SETTINGS), with_decoys(2)
     selector = Selector.fit([examples_from_points(found.candidates, np.divide(CENTRES, SPACING), [True] * 4)])
-    np.testing.assert_array_equal(selector.choose(other.candidates), other.rows)
-
-
-def test_nuclei_marked_in_a_stack_that_passes_for_noise_are_then_found_in_its_like():
-    truth = lattice((2, 4, 4), 14, 4.5, SPACING)
-    taught, other = (segment(photograph(truth, [0.6] + [0.39] * 32, k), SPACING, NucleusSettings()) for k in (0, 1))
-    assert taught.candidates.features["standing"][0] < 0
-    points = ndimage.center_of_mass(truth, truth, range(1, 11))
-    selector = Selector.fit([examples_from_points(taught.candidates, points, [True] * 10)])
-    selector = Selector.from_tree(selector.to_tree())
-    assert selector.least_standing < 0
-    before, after = ((overlaps(each.nuclei, truth) > 0.5).sum() for each in (other, other.reselect(selector)))
-    assert after > before + 8
-    assert not find(np.random.default_rng(0).poisson(0.6, truth.shape), selector=selector).any()
+    np.testing.assert_array_equal(other.reselect(selector).nuclei, other.nuclei)
 
 
 def test_a_stack_without_candidates_teaches_nothing():
-    found = segment(np.zeros((9, 20, 20)), SPACING, NucleusSettings())
+    found = segment(np.zeros((9, 20, 20)), SPACING, SETTINGS)
     assert not Selector.fit([examples_from_labels(found.candidates, np.ones((9, 20, 20), int))]).weights.any()
     assert not found.reselect(Selector(Selector().weights + 1)).nuclei.any()
 

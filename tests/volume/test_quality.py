@@ -2,8 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
+from gpupath import volume
 from gpupath.pipeline.quality import measured_otherwise, out_of_focus, saturated_share
+from gpupath.volume.measure.quality import inspect_scan
 
 PHOTONS = np.random.default_rng(0).poisson(60, (8, 96, 96))
 
@@ -36,3 +39,58 @@ def test_any_difference_in_the_method_is_named():
     (reason,) = measured_otherwise({"version": 1}, {"version": 2, "segmenter": "a:b"})
     assert "version 1, and here it is 2" in reason
     assert "a:b" in reason
+
+
+@pytest.fixture(scope="module")
+def stack():
+    return volume.simulate_stack(3, (32, 160, 160)).image
+
+
+def inspect(image):
+    return inspect_scan(image, (1, 0.4, 0.4), None, 0.02)
+
+
+def with_planes(stack, planes, values):
+    changed = stack.copy()
+    changed[planes] = values
+    return changed
+
+
+def with_offset_lines(stack, pixels):
+    return with_planes(stack, np.s_[:, 1::2], np.roll(stack[:, 1::2], pixels, axis=2))
+
+
+def taken_again(planes):
+    """The same scenes with new noise."""
+    return np.random.default_rng(0).poisson(planes)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [
+        (lambda a: a[::2].repeat(2, axis=0), "stuck focus"),
+        (lambda a: with_planes(a, np.s_[20:], a[19]), "stuck focus: 12 of"),
+        (lambda a: taken_again(ndimage.uniform_filter(1.0 * a, (1, 3, 3))[::2].repeat(2, axis=0)), "stuck focus"),
+        (lambda a: with_planes(a, np.s_[10:13], 0), "blank planes: 3 inside the stack, from plane 10"),
+        (lambda a: with_planes(a, 20, taken_again(np.full(a.shape[1:], 3))), "blank planes: 1"),
+        (lambda a: with_offset_lines(a, 4), "offset lines: alternate lines lie 4 pixels"),
+        (lambda a: with_offset_lines(a, -2), "offset lines: alternate lines lie 2 pixels"),
+        (lambda a: (a * 80).clip(0, 3895) + 100, "saturated"),
+    ],
+)
+def test_a_fault_of_the_scan_is_named(stack, spoil, reason):
+    (fault,) = inspect(spoil(stack)).faults
+    assert fault.startswith(reason)
+
+
+def test_a_sound_scan_has_no_fault(stack, rng):
+    oversampled, dim = taken_again(ndimage.zoom(1.0 * stack[:8], (4, 1, 1), order=1)), rng.binomial(stack, 0.02)
+    for image in (stack, stack[:1], stack[:2], np.pad(stack, ((4, 4), (0, 0), (0, 0))), oversampled, dim, PHOTONS):
+        assert inspect(image).faults == []
+
+
+def test_sharpness_falls_with_blur_and_ignores_gain_and_noise(stack, gpu):
+    sharp = inspect(stack).sharpness
+    assert inspect(gpu.upload(stack * 7 + 100)).sharpness == pytest.approx(sharp, rel=1e-3)
+    assert inspect(taken_again(stack)).sharpness == pytest.approx(sharp, rel=0.15)
+    assert inspect(ndimage.gaussian_filter(1.0 * stack, (1.5, 3.75, 3.75))).sharpness < 0.5 * sharp

@@ -61,8 +61,8 @@ def test_supervoxels_follow_an_edge(ball):
 
 
 def test_centres_lie_in_the_middle_of_their_supervoxels(ball):
-    shades = (ball[0] // 2).astype(np.uint8)[None]
-    labels, centres = cluster(shades, SPACING, 3, SupervoxelSettings(max_iterations=30, tolerance=0))
+    greys = (ball[0] // 2).astype(np.uint8)[None]
+    labels, centres = cluster(greys, SPACING, 3, SupervoxelSettings(max_iterations=30, tolerance=0))
     means = [np.argwhere(labels == k).mean(axis=0) for k in range(1, labels.max() + 1)]
     assert np.median(np.abs(centres[1 : len(means) + 1, :3] - means)) < 0.1
 

@@ -1,4 +1,5 @@
 import json
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -51,12 +52,13 @@ def annotated(row):
 
 def test_training_leaves_out_every_pair_and_reports_2d_beside_3d(model):
     validation = model.validation
-    assert "16 folds" in validation.protocol and validation.confusion.sum(axis=1).tolist() == [16, 16]
-    assert validation.balanced_accuracy > 0.9 and validation.others[BASELINE].confusion.sum() == 32
+    assert "16 folds" in validation.protocol and validation.confusion.sum(axis=1).tolist() == [4, 4]
+    assert validation.balanced_accuracy > 0.9 and validation.others[BASELINE].confusion.sum() == 8
     assert model.simulated and len(model.feature_names) == 32 and len(model.subjects) == 8
 
 
-def test_a_saved_model_gives_the_same_verdict_on_either_device(model, new_manifest, tmp_path, gpu):
+def test_a_saved_model_gives_the_same_verdict_on_either_device(rows, new_manifest, tmp_path, gpu):
+    model = volume.train(rows, "cpu")
     model.save(tmp_path / "model.h5")
     row = read_manifest(new_manifest.with_name("true_nuclei.csv"))[0]
     verdict = volume.analyze(row.path, model, "cpu", **row.columns).verdict
@@ -72,12 +74,54 @@ def test_evaluation_agrees_with_analysis(model, new_manifest):
     assert validation.balanced_accuracy == 1 and BASELINE in validation.others
 
 
-def test_corrected_nuclei_change_the_verdict(model, new_manifest):
-    result = volume.analyze(read_manifest(new_manifest)[0].path, model, "cpu")
-    labels = result.arrays["nuclei"]
+def test_corrected_nuclei_get_a_class_and_nuclei_that_were_drawn_otherwise_get_none(model, new_manifest):
+    path = read_manifest(new_manifest)[0].path
+    result = volume.analyze(path, model, "cpu")
+    labels, last = result.nuclei, result.objects.query("on_border")["id"].max()
     assert volume.revise(result, labels, model, "cpu").verdict == result.verdict
-    eroded = labels * (ndimage.minimum_filter(labels, (1, 3, 3)) == labels)
-    assert (result.verdict.label, volume.revise(result, eroded, model, "cpu").verdict.label) == tuple(model.classes)
+    corrected = volume.revise(result, labels * (labels != last), model, "cpu").verdict
+    assert corrected.label == result.verdict.label != "indeterminate"
+    assert volume.analyze(path, model, "cpu", nuclei=labels * (labels != last)).verdict == corrected
+    narrow = labels * (ndimage.minimum_filter(labels, (1, 3, 3)) == labels)
+    for other in (volume.revise(result, narrow, model, "cpu"), volume.analyze(path, model, "cpu", nuclei=narrow)):
+        assert other.verdict.reasons[0].startswith("measured otherwise")
+
+
+def test_a_model_of_given_nuclei_or_of_the_first_method_gives_found_nuclei_no_class(model, rows, new_manifest):
+    first = replace(model, parameters={name: model.parameters[name] for name in ("classifier", "baseline")})
+    for other, words in ((volume.train(rows, "cpu"), "trained with nuclei 'given'"), (first, "Train it again")):
+        verdict = volume.analyze(read_manifest(new_manifest)[0].path, other, "cpu").verdict
+        assert verdict.label == "indeterminate" and words in verdict.reasons[0]
+    assert volume.evaluate(new_manifest, first, "cpu").indeterminate_share == 1
+
+
+def test_a_blurred_stack_gets_no_class(model, new_manifest):
+    stack = volume.read(read_manifest(new_manifest)[0].path)
+    blurred = ndimage.gaussian_filter(1.0 * stack.image, 1.5 / np.array(stack.spacing_um))
+    assert (
+        volume.analyze(blurred, model, "cpu", spacing_um=stack.spacing_um).verdict.reasons[0].startswith("out of focus")
+    )
+
+
+def test_the_study_settles_the_diameter_and_the_polarity(model):
+    assert model.settings["polarity"] == "dark" and 7 <= model.settings["diameter_um"] <= 11
+
+
+def test_a_model_records_its_segmenter_and_never_imports_it(manifest, new_manifest, tmp_path, monkeypatch):
+    source = "from gpupath import volume\ndef find(image, spacing_um):\n"
+    source += "    return volume.find_nuclei(image, spacing_um, diameter_um=9, polarity='dark')\n"
+    (tmp_path / "lab_nuclei.py").write_text(source, encoding="utf-8")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert (
+        main(["volume", "train", str(manifest), "--segmenter", "lab_nuclei:find", "--out", str(tmp_path / "m.h5")]) == 0
+    )
+    model, path = gpupath.load(tmp_path / "m.h5"), read_manifest(new_manifest)[0].path
+    del sys.modules["lab_nuclei"]
+    assert "segmenter lab_nuclei:find" in volume.analyze(path, model, "cpu", **model.settings).verdict.reasons[0]
+    with pytest.raises(Error, match="refused"):
+        volume.analyze(path, replace(model, settings=model.settings | {"segmenter": "lab_nuclei:find"}), "cpu")
+    assert "lab_nuclei" not in sys.modules
+    assert volume.analyze(path, model, "cpu", segmenter="lab_nuclei:find").verdict.label in model.classes
 
 
 def test_evaluation_refuses_what_the_model_has_seen(model, rows):
@@ -102,6 +146,7 @@ def test_a_model_refuses_other_settings_and_other_features(model, rows):
         (lambda rows: [replace(rows[0], label=None), *rows[1:]], {}, "`label` and `annotations`"),
         (lambda rows: [replace(row, path=rows[0].path) for row in rows], {}, "same data"),
         (lambda rows: rows, {"min_nuclei": 500}, "8 of 8 stacks are indeterminate.*too few nuclei"),
+        (lambda rows: [replace(rows[0], columns={}), *rows[1:]], {"diameter_um": 9}, "come about in one way"),
         (lambda rows: rows, {"nuclei": "one.tif"}, "column `nuclei`"),
     ],
 )
@@ -112,9 +157,15 @@ def test_a_study_that_cannot_be_validated_is_refused(rows, change, options, mess
 
 def test_an_empty_stack_counts_as_missed_and_is_not_learned_from(rows, tmp_path):
     write_stack(tmp_path / "empty.tif", np.zeros((8, 16, 16), np.uint8), (1, 1, 1))
-    empty = replace(rows[0], path=tmp_path / "empty.tif", name="empty.tif", subject="none", columns={})
+    empty = replace(
+        rows[0],
+        path=tmp_path / "empty.tif",
+        name="empty.tif",
+        subject="none",
+        columns={"nuclei": tmp_path / "empty.tif"},
+    )
     model = volume.train([*rows, empty], "cpu")
-    assert model.validation.confusion[:, -1].tolist() == [4, 0]
+    assert model.validation.confusion[:, -1].tolist() == [1, 0]
     assert model.tables["left_out"]["path"].tolist() == ["empty.tif"]
     assert model.identity == volume.train(rows, "cpu").identity
 
@@ -145,7 +196,7 @@ def test_a_selector_is_trained_from_masks_points_or_outlines_with_no_labels(rows
 
 @pytest.mark.parametrize(("teachers", "fold_count"), [(slice(1), 16), (slice(2, 6), 2)])
 def test_no_fold_is_tested_with_a_selector_that_its_subjects_taught(rows, monkeypatch, teachers, fold_count):
-    study = [annotated(row) if row in rows[teachers] else row for row in rows]
+    study = [annotated(row) if row in rows[teachers] else replace(row, columns={}) for row in rows]
     tested = []
 
     def measure(rows, model, options):
@@ -153,20 +204,20 @@ def test_no_fold_is_tested_with_a_selector_that_its_subjects_taught(rows, monkey
             result.provenance["simulated"] = set(model.subjects) if model else set()  # carried along, to be seen below
             yield result
 
-    def validate(protocol, folds, study_for, margin, real=volume.training.validate):
+    def validate(protocol, folds, study_for, margin, training, real=volume.training.validate):
         tested.extend(study_for(fold)[case] for fold in folds for case in fold.test)
-        return real(protocol, folds, study_for, margin)
+        return real(protocol, folds, study_for, margin, training)
 
     monkeypatch.setattr(volume.training, "validate", validate)
     model = volume.train(study, "cpu", measure, folds=2)
     assert f"{fold_count} folds, each with its own selector" in model.validation.protocol
     assert all(each.row.subject not in each.simulated for each in tested) and any(each.simulated for each in tested)
-    assert set(model.parameters) == {"selector", "classifier", "baseline"}
+    assert set(model.parameters) == {"selector", "classifier", "baseline", "method", "sharpness"}
 
 
 def test_the_command_line_goes_from_a_study_to_reports(manifest, new_manifest, tmp_path, capsys):
     model, result, row = tmp_path / "model.h5", tmp_path / "result.h5", read_manifest(new_manifest)[-1]
-    assert main(["volume", "train", str(manifest.with_name("true_nuclei.csv")), "--out", str(model)]) == 0
+    assert main(["volume", "train", str(manifest), "--diameter-um", "9", "--out", str(model)]) == 0
     assert BASELINE in capsys.readouterr().out
     options = ["--spacing-um", "1", "0.8", "0.8", "--model", str(model), "--out", str(result), "--json"]
     assert main(["volume", "analyze", str(row.path), *options]) == 0

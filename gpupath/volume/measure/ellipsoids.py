@@ -11,9 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpupath import device
-from gpupath.device import Array
-from gpupath.errors import Error
 from gpupath.kernels.hulls import DIRECTIONS, hull_extents
+from gpupath.volume.measure.runs import Runs
 
 _SHORTFALL = {2: 1.269, 3: 1.023}
 """The hull of n points that fill an ellipsoid is short by this times n ** (-2 / (dimensions + 1)) of its width, in
@@ -37,11 +36,11 @@ class Ellipsoids(NamedTuple):
     on_border: np.ndarray
 
 
-def fit_ellipsoids(labels: Array, spacing_um: tuple[float, ...]) -> Ellipsoids:
-    """Fit every nucleus of `labels`, (z, y, x) or (y, x), with a spacing for each of its axes."""
-    dimensions, spacing = labels.ndim, np.array(spacing_um)
+def fit_ellipsoids(runs: Runs, spacing_um: tuple[float, ...]) -> Ellipsoids:
+    """Fit every nucleus of a label image, (z, y, x) or (y, x), with a spacing for each of its axes."""
+    dimensions, spacing = len(runs.shape), np.array(spacing_um)
     directions, solver = _probes(spacing_um)
-    ids, extents, sums = _hulls(labels.reshape((1, *labels.shape)[-3:]), directions)
+    extents, sums = _hulls(runs, directions)
     voxels = sums[:, 0]
     first, last = extents[:, 0, 3 - dimensions : 3], extents[:, 1, 3 - dimensions : 3]
 
@@ -57,8 +56,8 @@ def fit_ellipsoids(labels: Array, spacing_um: tuple[float, ...]) -> Ellipsoids:
     axes[flat] = vectors[flat] = np.nan
 
     centres = sums[:, -dimensions:] / (2 * voxels[:, None]) * spacing
-    on_border = ((first == 0) | (last == np.array(labels.shape) - 1)).any(axis=1)
-    return Ellipsoids(ids, voxels, centres, axes, vectors, on_border)
+    on_border = ((first == 0) | (last == np.array(runs.shape) - 1)).any(axis=1)
+    return Ellipsoids(runs.ids, voxels, centres, axes, vectors, on_border)
 
 
 @lru_cache(maxsize=8)
@@ -83,25 +82,12 @@ def _probes(spacing_um: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
     return directions, np.linalg.pinv(products, rcond=1e-9).reshape(dimensions, dimensions, -1)
 
 
-def _hulls(labels: Array, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The ids, and what `hull_extents` gives for each. No table is indexed by id, so ids may be of any size."""
-    where = device.of(labels)
-    xp, (_, height, width) = where.xp, labels.shape
-    rows = labels.reshape(-1, width)
-    changes = xp.empty((len(rows), width + 1), np.bool_)
-    xp.not_equal(rows[:, 1:], rows[:, :-1], out=changes[:, 1:-1])
-    changes[:, 0], changes[:, -1] = rows[:, 0] != 0, rows[:, -1] != 0
-    changes[-1, -1] = True  # so that there is always a run of background, to sort first
-    edges = xp.flatnonzero(changes)  # waits for the device
-    row, x = xp.divmod(edges, width + 1)
-    values = xp.where(x < width, rows[row, xp.minimum(x, width - 1)], 0)
-    runs = xp.argsort(values)
-    values = values[runs]
-    firsts = xp.flatnonzero(values[1:] != values[:-1]) + 1  # waits for the device
-
-    ids = where.download(values[firsts])
-    if not ((ids > 0) & (ids < 2.0**63) & (ids == np.rint(ids))).all():
-        raise Error("The nuclei are not a label image: their values must be whole numbers, with 0 for background.")
-    extents, sums = xp.empty((len(ids), 2, DIRECTIONS), np.float32), xp.zeros((len(ids), 4), np.int64)
-    where.launch(hull_extents, edges, runs, firsts, height, width, where.upload(directions), extents, sums)
-    return ids.astype(np.int64), where.download(extents), where.download(sums)
+def _hulls(runs: Runs, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What `hull_extents` gives for each nucleus, on the host."""
+    on, count = device.of(runs.edges), len(runs.ids)
+    extents, sums = on.xp.empty((count, 2, DIRECTIONS), np.float32), on.xp.zeros((count, 4), np.int64)
+    on.launch(hull_extents, runs.edges, runs.order, runs.firsts, *runs.shape[-2:], on.upload(directions), extents, sums)
+    both = on.download(
+        on.xp.concatenate([extents.reshape(-1).view(np.int64), sums.reshape(-1)])
+    )  # waits for the device
+    return both[: count * DIRECTIONS].view(np.float32).reshape(extents.shape), both[count * DIRECTIONS :].reshape(-1, 4)

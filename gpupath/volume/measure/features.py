@@ -1,6 +1,6 @@
 """From a label image to a table of nuclei, and from that to the statistics that describe a specimen."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from gpupath.device import Array
 from gpupath.errors import Error
 from gpupath.volume.measure.arrangement import angles_to_nearest, neighbours
 from gpupath.volume.measure.ellipsoids import fit_ellipsoids
+from gpupath.volume.measure.runs import intensities, runs_of
 from gpupath.volume.segment.prepare import voxel_size
 
 AXES = {2: ("major", "minor"), 3: ("major", "middle", "minor")}
@@ -22,12 +23,15 @@ FEATURES = {
 MOMENTS = ("mean", "sd", "skewness", "kurtosis")
 
 
-def measure_nuclei(labels: Array, spacing_um: Sequence[float]) -> pd.DataFrame:
+def measure_nuclei(
+    labels: Array, spacing_um: Sequence[float], images: Mapping[str, Array] | None = None
+) -> pd.DataFrame:
     """The size, shape and arrangement of every nucleus, measured on the device that holds `labels`.
 
     Args:
         labels: (z, y, x) or (y, x) whole numbers, with 0 for background. Ids are kept, and may have gaps.
         spacing_um: the voxel size, (z, y, x) or (y, x).
+        images: by name, images of the labels' shape in which to measure each nucleus too.
 
     Returns:
         A row a nucleus, by ascending `id`. `volume_um3` counts its voxels. `major_axis_um`, `middle_axis_um` and
@@ -35,14 +39,21 @@ def measure_nuclei(labels: Array, spacing_um: Sequence[float]) -> pd.DataFrame:
         their unit vectors. `longest_edge_um`, `shortest_edge_um` and `mean_edge_um` are distances to its Delaunay
         neighbours, and `neighbour_angle_deg` lies between its major axis and the nearest one's. `z_um`, `y_um` and
         `x_um` are its centroid. `on_border` marks a nucleus that the border cuts, and `undefined` one with a feature
-        that is NaN. A plane has `area_um2` for the volume, and no middle axis and no z.
+        that is NaN. A plane has `area_um2` for the volume, and no middle axis and no z. Each image adds
+        `intensity_NAME`, the nucleus's mean value, and `entropy_NAME`, the Shannon entropy of its values in bits, at
+        levels a quarter of the image's standard deviation apart. The name "" gives `intensity` and `entropy`.
+
+    Example:
+        >>> image, labels, spacing_um = volume.simulate_stack(seed=1, shape=(32, 128, 128))
+        >>> volume.measure_nuclei(labels, spacing_um, {"cars": image})[["volume_um3", "intensity_cars"]]
     """
     labels = device.of(labels).upload(labels)
     dimensions = labels.ndim
     if dimensions not in FEATURES or not labels.size or labels.dtype.kind not in "biuf":
         raise Error(f"The nuclei are {labels.dtype} of the shape {labels.shape}: give (z, y, x) or (y, x) integers.")
     spacing = voxel_size(spacing_um, planes=(1, *labels.shape)[-3])[-dimensions:]
-    shapes = fit_ellipsoids(labels, spacing)
+    runs = runs_of(labels)
+    shapes = fit_ellipsoids(runs, spacing)
     around = neighbours(shapes.centres_um, (np.array(labels.shape) - 1) * spacing)
     angles = angles_to_nearest(shapes.directions[:, 0], around)
     values = [shapes.voxels * np.prod(spacing), *shapes.axes_um.T, *around[:3], angles]
@@ -58,6 +69,11 @@ def measure_nuclei(labels: Array, spacing_um: Sequence[float]) -> pd.DataFrame:
                 f"{axis}_{name}": shapes.directions[:, j, k]
                 for j, axis in enumerate(AXES[dimensions])
                 for k, name in enumerate(coordinates)
+            },
+            **{
+                f"{kind}_{name}" if name else kind: column
+                for name, image in (images or {}).items()
+                for kind, column in zip(("intensity", "entropy"), intensities(runs, image), strict=True)
             },
         }
     )
@@ -80,6 +96,7 @@ def counted(nuclei: pd.DataFrame) -> np.ndarray:
 
 
 def statistic_names(dimensions: int) -> list[str]:
+    """The keys of `statistics`, in order."""
     return [f"{feature}_{moment}" for feature in FEATURES[dimensions] for moment in MOMENTS]
 
 

@@ -1,50 +1,154 @@
-"""Reasons to give a stack no class, whatever the model."""
+"""Reasons to give a stack no class that its pixels or its nuclei show, whatever the model.
+
+The scan is judged on a sample of its lines, each with the line before and the line after it. Those two have the same
+structure and independent noise, so the mean of their product is the structure's alone.
+"""
 
 import math
-import re
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from gpupath import device
 from gpupath.device import Array
+from gpupath.pipeline.quality import sample_of, saturated_share
 from gpupath.volume.measure.features import counted
+from gpupath.volume.segment.prepare import Spacing
 from gpupath.volume.settings import Settings
 
-
-def saturated_share(image: Array, bit_depth: int | None) -> float:
-    """The share of the voxels at the sensor's limit."""
-    top = image.max()
-    if not _is_full_scale(float(top), image.dtype, bit_depth):  # waits for the device
-        return 0.0
-    return int(device.of(image).xp.count_nonzero(image == top)) / image.size
-
-
-def _is_full_scale(top: float, dtype: np.dtype, bit_depth: int | None) -> bool:
-    """Whether the greatest value in an image is the greatest that its sensor can give.
-
-    In binary that value is a one for each of the sensor's bits, less one for a sign, and then the zeros of any
-    shift to the left: 4095 or 65520 for 12 bits. With no depth given, any from 8 bits up is believed. The type's
-    own limit always counts, and for floats that is 1.
-    """
-    if top == (np.iinfo(dtype).max if dtype.kind in "iu" else 1):
-        return True
-    ones = re.fullmatch("(1+)0*", f"{int(top):b}") if top.is_integer() else None
-    if ones is None:
-        return False
-    return len(ones[1]) >= (bit_depth - (dtype.kind == "i") if bit_depth else 8)
+_SAMPLED_VOXELS, _FEWEST_LINES, _SEGMENT = 600_000, 16, 8
+"""About how many voxels are sampled; at least how many lines of a plane; and how many voxels are averaged along one."""
+_FINE_VOXELS = 100_000
+"""Those of the sample that show the sharpness and the lines' offset."""
+_OFFSETS = np.arange(-12, 13)
+_LAGS = 2 ** np.arange(6)
+_FINE_UM, _COARSE = 0.8, 4
+"""Sharpness sets detail of this size, or of one pixel, against detail that is so many times larger."""
+_SURE = 6.0
+"""Standard errors."""
+_ABRUPT = 0.1
+"""Tissue fades from plane to plane. A fall to this share at one step is the instrument's."""
+_MOST_STUCK = 0.03
+"""Of the steps between planes. A nucleus's volume is overstated by as much."""
 
 
-def reasons(nuclei: pd.DataFrame, statistics: Mapping[str, float], saturated: float, settings: Settings) -> list[str]:
-    """What is wrong with a stack that has these nuclei, these statistics and this share of saturated voxels."""
-    found, whole = [], int(counted(nuclei).sum())
-    if saturated > settings.max_saturated:
-        found.append(f"saturated: {saturated:.1%} of the voxels are at the sensor's limit")
-    if nuclei.empty:
-        found.append("empty: no nuclei were found")
-    elif whole < settings.min_nuclei:
-        found.append(f"too few nuclei: {whole} whole of {len(nuclei)} found, and {settings.min_nuclei} are needed")
-    elif not all(map(math.isfinite, statistics.values())):
-        found.append("no arrangement: the nuclei are too few or lie too flat to be triangulated")
+class Scan(NamedTuple):
+    """What the pixels say of how a stack was taken."""
+
+    saturated_share: float
+    sharpness: float
+    """Fine detail over coarse detail, as amplitudes without the noise. NaN where there is too little of either."""
+    faults: list[str]
+
+
+def inspect_scan(image: Array, spacing_um: Spacing, bit_depth: int | None, max_saturated: float) -> Scan:
+    """Look for clipping, a stuck focus, blank planes and offset lines in a stack (z, y, x) or (z, y, x, 3)."""
+    on = device.of(image)
+    sample = sample_of(image)
+    sample = on.download(sample[:: 1 if image.size < 4096 else 11])  # waits for the device
+    saturated = saturated_share(image, bit_depth, sample=sample)
+    faults = [f"saturated: {saturated:.1%} of the voxels are at the sensor's limit"] * (saturated > max_saturated)
+    depth, height, width = image.shape[:3]
+    if height < 4 or width < 2 * len(_OFFSETS):
+        return Scan(saturated, math.nan, faults)
+
+    stride = max(2, (height // max(_SAMPLED_VOXELS // (depth * width), _FEWEST_LINES)) // 2 * 2)
+    lines = [image[:, first : height - 2 + first : stride] for first in range(3)]
+    lines = [each if image.ndim == 3 else each.sum(axis=3, dtype=float) for each in lines]
+    middle, spread = float(np.median(sample)), float(np.ptp(sample.astype(float))) or 1.0
+    before, line, after = (
+        on.xp.subtract(each, middle, dtype=float).astype(np.float32) / np.float32(spread) for each in lines
+    )
+    few = slice(None, None, -(-line.size // _FINE_VOXELS))
+    fine = [each.reshape(-1, width)[few] for each in (before, line, after)]
+    products = [*_planes(before, after), _detail(fine[0], fine[2]), _mismatch(*fine)]
+    table = on.xp.concatenate(
+        [on.xp.stack([each.mean(axis=1), each.std(axis=1) / math.sqrt(each.shape[1])], axis=1) for each in products]
+    )
+    parts = np.split(
+        on.download(table).astype(float), np.cumsum([len(each) for each in products])[:-1]
+    )  # waits for the device
+    structure, change, detail, mismatch = (each.T for each in parts)
+
+    blank = _collapsed(*structure)
+    if blank.any():
+        faults.append(f"blank planes: {blank.sum()} inside the stack, from plane {blank.argmax()}")
+    elif (stuck := _stuck(structure[0], *change)).sum() > max(1, _MOST_STUCK * len(stuck)):
+        faults.append(f"stuck focus: {stuck.sum()} of the {depth} planes repeat the one before")
+    offset = int(mismatch[0].argmin())
+    if abs(_OFFSETS[offset]) > 1 and -mismatch[0, offset] > _SURE * mismatch[1, offset]:
+        faults.append(
+            f"offset lines: alternate lines lie {abs(_OFFSETS[offset])} pixels apart, as in a bidirectional scan"
+        )
+    return Scan(saturated, _sharpness(detail[0], spacing_um[2]), faults)
+
+
+def _planes(before: Array, after: Array) -> tuple[Array, Array]:
+    """Products (plane or step, sample) whose means are the variance of each plane's structure, and of its change."""
+    depth, _, width = before.shape
+    weights = device.of(before).xp.full(_SEGMENT, 1 / _SEGMENT, np.float32)
+    whole = width // _SEGMENT * _SEGMENT
+    a, b = ((each[..., :whole].reshape(-1, _SEGMENT) @ weights).reshape(depth, -1) for each in (before, after))
+    a, b = a - a.mean(axis=1, keepdims=True), b - b.mean(axis=1, keepdims=True)
+    return a * b, (a[1:] - a[:-1]) * (b[1:] - b[:-1])
+
+
+def _detail(before: Array, after: Array) -> Array:
+    """(lag, line): the mean product of the two lines' second differences."""
+    means = []
+    for lag in _LAGS[before.shape[1] > 2 * _LAGS].tolist():
+        a, b = (2 * each[:, lag:-lag] - each[:, : -2 * lag] - each[:, 2 * lag :] for each in (before, after))
+        means.append((a * b).mean(axis=1))
+    return device.of(before).xp.stack(means)
+
+
+def _mismatch(before: Array, line: Array, after: Array) -> Array:
+    """(offset, line): how much worse a line matches its two neighbours when it is moved by that offset."""
+    xp, reach, width = device.of(line).xp, int(_OFFSETS[-1]), line.shape[1]
+    around = (before + after)[:, reach:-reach] / 2
+    costs = xp.stack(
+        [xp.abs(line[:, first : first + width - 2 * reach] - around).mean(axis=1) for first in range(len(_OFFSETS))]
+    )
+    return costs - costs[reach]
+
+
+def _stuck(structure: np.ndarray, change: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """Which steps change nothing, right beside one that does. A step into the dark, as at the ends, shows nothing."""
+    lit = np.minimum(structure[1:], structure[:-1]) > 3 * _ABRUPT * np.maximum(structure[1:], structure[:-1])
+    return _collapsed(change * lit, errors, at_the_ends=True) & lit & (change <= _SURE / 2 * errors)
+
+
+def _collapsed(values: np.ndarray, errors: np.ndarray, at_the_ends: bool = False) -> np.ndarray:
+    """Which values lie in a run that falls abruptly from both its sides, or from its only side if `at_the_ends`."""
+    found, firm = np.zeros(len(values), bool), np.where(values > _SURE / 2 * errors, values, 0)
+    for flip in (1, -1):
+        own, walls, marks = (values + errors)[::flip], firm[::flip], found[::flip]
+        for wall in np.flatnonzero((walls[:-1] > 0) & (own[1:] < _ABRUPT * walls[:-1])).tolist():
+            length = int(np.append(values[::flip][wall + 1 :] < 2 * _ABRUPT * walls[wall], False).argmin())
+            end = wall + 1 + length
+            if at_the_ends if end == len(values) else own[end - 1] < _ABRUPT * walls[end]:
+                marks[wall + 1 : end] = True
     return found
+
+
+def _sharpness(detail: np.ndarray, pixel_um: float) -> float:
+    lag = max(_FINE_UM / pixel_um, 1)
+    if not detail[-1] > 0:
+        return math.nan
+    logs = np.log(detail.clip(1e-4 * detail.max()))
+    fine, coarse = np.interp(np.log([lag, _COARSE * lag]), np.log(_LAGS[: len(detail)]), logs)
+    return math.exp((fine - coarse) / 2)
+
+
+def reasons(nuclei: pd.DataFrame, statistics: Mapping[str, float], settings: Settings) -> list[str]:
+    """What is wrong with a stack that has these nuclei and these statistics."""
+    whole = int(counted(nuclei).sum())
+    if nuclei.empty:
+        return ["empty: no nuclei were found"]
+    if whole < settings.min_nuclei:
+        return [f"too few nuclei: {whole} whole of {len(nuclei)} found, and {settings.min_nuclei} are needed"]
+    if not all(map(math.isfinite, statistics.values())):
+        return ["no arrangement: the nuclei are too few or lie too flat to be triangulated"]
+    return []

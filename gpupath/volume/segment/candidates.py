@@ -1,15 +1,32 @@
 """Candidate nuclei: the ellipsoid that grows from each promising supervoxel, and the evidence for it."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
 from gpupath import device
-from gpupath.device import Array
+from gpupath.device import Array, to_host
 from gpupath.kernels import rays
 from gpupath.volume.segment import rule
+from gpupath.volume.segment.frames import holding, inverted
 from gpupath.volume.segment.working import Grid, block_means, smooth
+
+_SEED_CELL = 1.0
+"""In a stack, only the strongest seed is grown in each cube of this many radii. The others would give copies of it."""
+_TO_THE_BORDER = 0.4
+"""A seed within this many radii of the border starts on it, where the cap of a nucleus that it cuts is widest."""
+_LEAST_PROMINENCE = 1.0
+"""A seed's contrast must be this many times the image's grain."""
+_LEAST_OUTLINE, _LEAST_SIGNAL = 1.1, (2.2, 3.6)
+"""A candidate needs this `outline` (see `rule`), and a contrast of so many times the noise: in a stack, in a plane."""
+_LARGEST_START = 0.9
+"""In radii. A seed that starts small stops at the edge of its own nucleus, and not at that of a pair."""
+_LIKE_IN_SIZE = 0.35
+"""The logarithm of a ratio of diameters."""
+_EMPTY = 0.25
+"""A box is empty if it has less than this share of the usual light."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,13 +35,15 @@ class Candidates:
 
     grid: Grid
     frames: np.ndarray
-    """(candidate, 3, 4): [A | c] takes the unit ball to the ellipsoid, in the stack's voxels (z, y, x)."""
-    relief: np.ndarray
-    """(candidate, ray): how far the edge lies outside the ellipsoid, as a share of its radius."""
-    glow: np.ndarray
-    """(candidate, 3): the factor by which the outline is longer than the ellipsoid along z, y and x."""
+    """(candidate, 3, 4): [A | c] takes the unit ball to the ellipsoid, in nominal radii (z, y, x)."""
     features: rule.Features
     """The evidence, and the automatic rule's `score`."""
+    levels: np.ndarray
+    """(candidate, 2): the mean of `searched` inside it, and just outside."""
+    searched: Array
+    """The smoothed working image in which they were found, on the device. Nuclei are bright in it."""
+    linear: Array
+    """The same without a square root, so that its edges lie where the objects' do."""
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -32,131 +51,159 @@ class Candidates:
 
 @cache
 def directions(count: int, flat: bool) -> np.ndarray:
-    """Evenly spread unit vectors (z, y, x), on a circle or a sphere, each followed by its six products."""
-    steps = np.arange(count) + 0.5
+    """Evenly spread unit vectors (z, y, x), on a circle or a sphere, each followed by its six products.
+
+    Each half of them is evenly spread too.
+    """
+    steps = np.concatenate([np.arange(0, count, 2), np.arange(1, count, 2)]) + 0.5
     z = np.zeros(count) if flat else 1 - 2 * steps / count
     angle = steps * np.pi * (2 / count if flat else 3 - np.sqrt(5))
     y, x = np.sqrt(1 - z * z) * [np.sin(angle), np.cos(angle)]
-    return np.column_stack([z, y, x, z * z, y * y, x * x, 2 * z * y, 2 * z * x, 2 * y * x])
+    return np.column_stack([z, y, x, z * z, y * y, x * x, 2 * z * y, 2 * z * x, 2 * y * x]).astype(np.float32)
 
 
 def propose(binned: Array, centres: Array, grid: Grid, bright: bool) -> Candidates:
     """Grow candidates from the supervoxels' `centres`: rows of z, y and x in working voxels, ending in the entropy."""
-    smoothed, noise = smooth(binned, grid, bright)
-    frames, sums, relief, entropy = _grow(smoothed, noise, centres, grid)
+    on = device.of(binned)
+    # Stained nuclei differ tenfold in brightness and hold brighter spots, which the square root evens out.
+    searched, noise = smooth(on.xp.sqrt(binned) if bright else binned, grid, bright)
+    linear = smooth(binned, grid, bright)[0] if bright else searched
+    context = _context(searched, grid)
+    table = _grow(searched, noise, context[:1] * _LEAST_PROMINENCE, centres, grid)
+    fetched = on.download(on.xp.concatenate([table.reshape(-1), context])).astype(float)  # waits for the device
+    (grain, top, emptiest, usual, emptiest_space), rows = fetched[table.size :], fetched[: table.size]
+    rows = rows.reshape(table.shape)
+    frames, sums = rows[:, :12].reshape(-1, 3, 4), rows[:, 12:-1]
     mean = dict(zip(rays.SUMS, np.divide(sums.T, sums[:, 0], order="C"), strict=True))
-    black, has_air = (0.0, False) if bright else _darkness(smoothed, grid)
-    inverses, determinants = inverted(frames)
-    measured = _shape(frames, determinants, grid.flat) | _evidence(mean, black)
-    measured |= {"seen": np.log(sums[:, 0] / rays.RAYS), "entropy": entropy}
-    features = rule.assess(measured, frames[:, 0, 3], has_air, _grain(smoothed, grid), grid)
-    frames[:, :, :3] += _shrinkage(inverses, grid)
-    frames, glow = grid.to_voxels(frames), np.ones((len(frames), 3))
-    if bright and not grid.flat:
-        glow = _glow(frames, mean, measured["contrast"], rule.weights(features))
-    return Candidates(grid, frames, relief, glow, features)
+    has_air = not bright and emptiest - emptiest_space < _EMPTY * (emptiest - usual)
+    black = 0.0 if bright else emptiest if has_air else top
+    measured = _shape(frames, grid) | _evidence(mean, black, grain, grid)
+    measured |= {"visible": np.log(sums[:, 0] / rays.RAYS), "entropy": rows[:, -1]}
+    measured["has_spaces"] = np.full(len(rows), has_air)
+    levels = np.column_stack([mean["inside"], mean["outside"]]) + mean["core"][:, None]
+    return Candidates(grid, frames, rule.assess(measured, frames[:, 0, 3], grid.flat), levels, searched, linear)
 
 
-def inverted(frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The inverse and the determinant of each frame's A, by cofactors: LAPACK is ten times slower at this size."""
-    a = np.ascontiguousarray(frames[:, :, :3].transpose(1, 2, 0))
-    others = ((1, 2), (2, 0), (0, 1))
-    adjugate = np.array([[a[i, k] * a[j, m] - a[i, m] * a[j, k] for i, j in others] for k, m in others])
-    determinants = (a[0] * adjugate[:, 0]).sum(axis=0)
-    return (adjugate / determinants).transpose(2, 0, 1), determinants
+def on_the_host(candidates: Candidates) -> Candidates:
+    """With their working images fetched from the device."""
+    return replace(candidates, searched=to_host(candidates.searched), linear=to_host(candidates.linear))
 
 
-def _grow(smoothed: Array, noise: Array, centres: Array, grid: Grid) -> tuple[np.ndarray, ...]:
-    """The frames (in radii), sums, relief and entropy of the seeds that become something, on the host."""
-    on = device.of(smoothed)
-    xp = on.xp
-    scale, every_way = on.upload(grid.scale), on.upload(directions(rays.RAYS, grid.flat))
-    frames = xp.zeros((len(centres), 3, 4))
-    frames[:, :, 3] = centres[:, :3] / scale
-    entropy = centres[:, -1]
-    few_ways = on.upload(directions(rays.SEED_RAYS, grid.flat))
-    for kernel, ways in ((rays.size_seeds, few_ways), (rays.fit_ellipsoids, every_way)):
-        on.launch(kernel, smoothed, scale, ways, frames)
-        alive = xp.flatnonzero(frames[:, 2, 2])  # waits for the device
-        frames, entropy = frames[alive], entropy[alive]
-    sums, relief = xp.zeros((len(frames), len(rays.SUMS))), xp.zeros((len(frames), rays.RAYS), np.float32)
-    on.launch(rays.survey, smoothed, scale, every_way, frames, noise, sums, relief)
-    alive = xp.flatnonzero(_worth_a_look(dict(zip(rays.SUMS, sums.T, strict=True))))
-    table = on.download(xp.concatenate([frames.reshape(-1, 12), sums, entropy[:, None]], axis=1)[alive])
-    return table[:, :12].reshape(-1, 3, 4), table[:, 12:-1], on.download(relief[alive]), table[:, -1]
+def with_one_at(candidates: Candidates, voxel: Sequence[int]) -> Candidates:
+    """A single candidate of about the typical size around a voxel of the stack, however little the image shows there.
+
+    It is the ellipsoid that grows from a typical ball at or beside the voxel; or, if none does, that ball.
+    """
+    on, grid, features = device.of(candidates.searched), candidates.grid, candidates.features
+    radius = np.exp(rule.median(features["size"], rule.typical_weights(features)))
+    centre = (np.array(voxel) - (grid.bins - 1) / 2) / (grid.bins * grid.scale) * [not grid.flat, 1, 1]
+    starts = centre + 0.4 * radius * np.vstack([np.zeros(3), directions(rays.SEED_RAYS, grid.flat)[:, :3]])
+    balls = np.stack([np.column_stack([radius * np.eye(3), start]) for start in starts])
+    scale, ways, frames = (
+        on.upload(each, np.float32) for each in (grid.scale, directions(rays.RAYS, grid.flat), balls)
+    )
+    on.launch(rays.fit_ellipsoids, candidates.searched, scale, ways, frames)
+    grown = on.download(frames).astype(float)
+    grown = grown[grown[:, 2, 2] != 0]
+    grown = grown[holding(grown, centre)]
+    off = np.abs(_shape(grown, grid)["size"] - np.log(radius))
+    frame = grown[off.argmin()] if off.min(initial=np.inf) < _LIKE_IN_SIZE else balls[0]
+    return replace(candidates, frames=frame[None], features={name: np.zeros(1) for name in features})
 
 
-def _worth_a_look(total: dict[str, Array]) -> Array:
+def _grow(image: Array, noise: Array, least: Array, centres: Array, grid: Grid) -> Array:
+    """A row for each seed that becomes something: its frame, its `rays.SUMS` and its entropy."""
+    on = device.of(image)
+    xp, scale = on.xp, on.upload(grid.scale, np.float32)
+    frames = xp.zeros((len(centres), 3, 4), np.float32)
+    places, ends = (
+        (centres[:, :3] / scale).astype(np.float32),
+        on.upload((np.array(image.shape) - 1) / grid.scale, np.float32),
+    )
+    frames[:, :, 3] = xp.where(places < _TO_THE_BORDER, 0, xp.where(places > ends - _TO_THE_BORDER, ends, places))
+    if grid.flat:
+        cells, cell_count = xp.arange(len(centres), dtype=np.int32), len(centres)
+    else:
+        depth, height, width = (np.array(image.shape) / grid.scale / _SEED_CELL + 2).astype(int).tolist()
+        z, y, x = (frames[:, :, 3] / np.float32(_SEED_CELL) + 0.99).astype(np.int32).T
+        cells, cell_count = (z * height + y) * width + x, depth * height * width
+    strongest = xp.zeros(cell_count, np.int64)
+    on.launch(
+        rays.size_seeds,
+        image,
+        scale,
+        on.upload(directions(rays.SEED_RAYS, grid.flat)),
+        frames,
+        noise,
+        least,
+        cells,
+        strongest,
+    )
+    seeds = strongest[xp.flatnonzero(strongest)] & 0xFFFFFFFF  # waits for the device
+    frames, ways = frames[seeds], on.upload(directions(rays.RAYS, grid.flat))
+    frames[:, :, :3] = frames[:, :, :3].clip(0, _LARGEST_START)
+    sums = xp.zeros((len(frames), len(rays.SUMS)), np.float32)
+    on.launch(rays.fit_ellipsoids, image, scale, ways, frames)
+    on.launch(rays.survey, image, scale, ways, frames, noise, sums)
+    table = xp.concatenate([frames.reshape(-1, 12), sums, centres[seeds, -1:].astype(np.float32)], axis=1)
+    return table[xp.flatnonzero(_worth_a_look(dict(zip(rays.SUMS, sums.T, strict=True)), grid))]  # waits for the device
+
+
+def _worth_a_look(total: dict[str, Array], grid: Grid) -> Array:
     """A loose test, made on the device, that spares the host most of what noise and texture propose."""
-    outlined = total["facing"] + total["fitting"] > 1.2 * total["rays"]
-    return outlined & (total["rays"] >= 3) & (total["inside"] - total["outside"] > 3 * total["noise"])
+    outlined = total["alignment"] + total["fit"] > _LEAST_OUTLINE * total["rays"]
+    return (
+        outlined
+        & (total["rays"] >= 3)
+        & (total["inside"] - total["outside"] > _LEAST_SIGNAL[grid.flat] * grid.coarseness * total["noise"])
+    )
 
 
-def _darkness(smoothed: Array, grid: Grid) -> tuple[float, bool]:
-    """Where nuclei are dark: the value with least light, and whether a box too large for a nucleus is empty."""
-    on = device.of(smoothed)
-    boxes = on.download(block_means(smoothed, np.rint(grid.scale).clip(1, smoothed.shape).astype(int)))
-    empty, usual = float(boxes.max()), boxes.mean(dtype=float)
-    for _ in range(3):  # every box of so many radii along each axis
-        side = min(4 if grid.flat else 3, len(boxes))
-        boxes = np.mean([boxes[k : len(boxes) - side + 1 + k] for k in range(side)], axis=0).transpose(1, 2, 0)
-    if empty - boxes.max() < 0.25 * (empty - usual):
-        return empty, True
-    return float(smoothed.max()), False
+def _context(image: Array, grid: Grid) -> Array:
+    """Five numbers that describe the image as a whole, on the device.
 
-
-def _grain(smoothed: Array, grid: Grid) -> float:
-    """The median difference between points that are half a radius apart, in up to three planes."""
+    They are its grain, the mean difference between points half a radius apart without the largest; its greatest value;
+    the greatest and the mean value of boxes a radius wide; and the greatest of boxes too large for a nucleus.
+    """
+    xp = device.of(image).xp
     dy, dx = np.rint(grid.scale[1:] / 2).astype(int).tolist()
-    dz = -(-len(smoothed) // 3)
-    points = device.of(smoothed).download(smoothed[dz // 2 :: dz, ::dy, ::dx])
-    steps = np.abs(np.concatenate([np.diff(points, axis=axis).ravel() for axis in (1, 2)]))
-    return float(np.partition(steps, len(steps) // 2)[len(steps) // 2]) if len(steps) else 0.0
+    dz = -(-len(image) // 3)
+    points = image[dz // 2 :: dz, ::dy, ::dx]
+    steps = xp.abs(xp.concatenate([xp.diff(points, axis=axis).ravel() for axis in (1, 2)] + [points.ravel()[:1] * 0]))
+    grain = steps.mean(dtype=float)
+    for _ in range(2):
+        grain = xp.minimum(steps, 1.5 * grain).mean(dtype=float)
+    spaces = boxes = block_means(image, np.rint(grid.scale).clip(1, image.shape).astype(int))
+    for _ in range(3):  # every box of so many radii along each axis
+        side = min(4 if grid.flat else 3, len(spaces))
+        spaces = (sum(spaces[k : len(spaces) - side + 1 + k] for k in range(side)) / side).transpose(1, 2, 0)
+    numbers = (grain, image.max(), boxes.max(), boxes.mean(dtype=float), spaces.max())
+    return xp.stack([each.astype(np.float32) for each in numbers])
 
 
-def _shape(frames: np.ndarray, determinants: np.ndarray, flat: bool) -> rule.Features:
-    axes = frames[:, int(flat) :, int(flat) : 3]
-    size = np.log(np.abs(determinants / frames[:, 0, 0] if flat else determinants)) / axes.shape[1]
-    return {"size": size, "elongation": np.log(np.einsum("nij,nij->n", axes, axes) / axes.shape[1]) / 2 - size}
+def _shape(frames: np.ndarray, grid: Grid) -> rule.Features:
+    axes, determinants = frames[:, int(grid.flat) :, int(grid.flat) : 3], inverted(frames)[1]
+    size = np.log(np.abs(determinants / frames[:, 0, 0] if grid.flat else determinants)) / axes.shape[1]
+    extents = np.einsum("nij,nij->ni", axes, axes)
+    height = np.zeros(len(size)) if grid.flat else np.log(extents[:, 0]) / 2 - size
+    return {"size": size, "elongation": np.log(extents.mean(axis=1)) / 2 - size, "height": height}
 
 
-def _evidence(mean: dict[str, np.ndarray], black: float) -> rule.Features:
-    """From the means over each candidate's rays. `black` is the smoothed image's value where there is least light."""
+def _evidence(mean: dict[str, np.ndarray], black: float, grain: float, grid: Grid) -> rule.Features:
+    """From the means over each candidate's rays. `black` is the image's value where there is least light."""
     contrast = mean["inside"] - mean["outside"]
     spread = np.sqrt((mean["inside2"] - mean["inside"] ** 2).clip(0))
-    inside, outside = np.abs(mean["inside"] - black), np.abs(mean["outside"] - black)
+    inside, outside = (np.abs(mean[name] + mean["core"] - black) for name in ("inside", "outside"))
     return {
-        "facing": mean["facing"],
-        "fitting": mean["fitting"],
+        "gradient_alignment": mean["alignment"],
+        "edge_fit": mean["fit"],
+        "enclosure": contrast / np.sqrt(mean["contrast2"]),
         "evenness": np.log(contrast / (spread + 0.01 * contrast)),
-        "significance": np.log(contrast / (mean["noise"] + 0.001 * contrast)),
+        "significance": np.log(contrast / (mean["noise"] + 0.001 * contrast) / grid.coarseness),
+        "prominence": np.log(contrast / (grain + 0.001 * contrast)),
         "contrast": np.log(contrast),
         "lightness": np.log(0.1 + inside / np.maximum(inside, outside)),
+        "modulation": np.log(contrast / np.maximum(np.maximum(inside, outside), contrast)),
         "brightness": np.log(inside + 0.1 * contrast),
         "sharpness": np.log((mean["slope"] / contrast).clip(0.01)),
     }
-
-
-def _shrinkage(inverses: np.ndarray, grid: Grid) -> np.ndarray:
-    """Blur of variance v draws the edge of a ball inwards, taking 2 v from its squared radius, and v from a disc's."""
-    # Voxels and the interpolation between them blur too; but coarse ones lose the edge, and no longer move it.
-    sampling = np.minimum((0.25 + 0.25 / grid.bins**2) / grid.scale**2, 0.02)
-    variance = ((grid.sigma / grid.scale) ** 2 + sampling) * (1 if grid.flat else 2)
-    return 0.5 * variance[:, None] * inverses.transpose(0, 2, 1)  # to first order, A A' grows by diag(variance)
-
-
-def _glow(frames: np.ndarray, mean: dict[str, np.ndarray], contrast: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Light from out of focus trails above and below bright nuclei, and people outline it with them.
-
-    The trail is the share of the contrast that is left, well outside the edge, along z but not across it. It belongs
-    to the microscope, and a blur with no long tail gives none. People see a stack at one display setting, which suits
-    its brighter nuclei, so the margin that they see grows with a nucleus's `contrast` (a logarithm) against those.
-    """
-    axial, lateral = (mean[f"{way}_far"] / mean[way].clip(1e-9) for way in ("axial", "lateral"))
-    trail = ((axial - lateral) / (mean["inside"] - lateral).clip(1e-9)).clip(-0.4, 0.4)
-    heights = np.sqrt(np.einsum("nk,nk->n", frames[:, 0, :3], frames[:, 0, :3]))
-    margin = max(4 * rule.mean(trail, weights * (mean["axial"] * mean["lateral"] + 1e-9)), 0)
-    shown = contrast - rule.quantile(contrast, weights, 0.9)
-    along = margin * (1 + shown) * rule.mean(heights, weights) / heights
-    across = margin * (0.2 + 0.3 * shown.clip(-1.5, 0.5))
-    return 1 + np.column_stack([along.clip(0, 1.2), across, across])

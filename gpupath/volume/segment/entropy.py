@@ -1,4 +1,4 @@
-"""Local entropy, and the 8-bit shades that it and the supervoxels are computed from."""
+"""Local entropy, and the 8-bit grey levels that it and the supervoxels are computed from."""
 
 from typing import Annotated, Literal
 
@@ -35,11 +35,11 @@ def local_entropy(image: Array, levels: int | None = None, neighbourhood: str | 
         float32 with the image's spatial shape, on its device.
     """
     settings = EntropySettings.parse({"entropy_levels": levels, "entropy_neighbourhood": neighbourhood})
-    bits = entropy_of(shades_of(prepare(image)), settings)
+    bits = entropy_of(quantised(prepare(image)), settings)
     return bits[0] if np.ndim(image) == 2 else bits
 
 
-def shades_of(prepared: Array) -> Array:
+def quantised(prepared: Array) -> Array:
     """A prepared image as uint8 (channel, z, y, x): grey alone, or CIELAB's L, a and b.
 
     The range leaves out the darkest and the brightest 0.1 % of a sample, so that a few hot pixels cost no contrast.
@@ -50,24 +50,24 @@ def shades_of(prepared: Array) -> Array:
     stride = next(n for n in range(max(values.size // _SAMPLES, 1), values.size + 2) if np.gcd(n, values.size) == 1)
     sample = xp.sort(values[::stride])
     cut = int(_CLIPPED * len(sample))
-    shades = xp.empty(prepared.shape, np.uint8)
-    on.launch(quantise, values, xp.stack([sample[cut], sample[-1 - cut]]), shades.reshape(-1))
+    greys = xp.empty(prepared.shape, np.uint8)
+    on.launch(quantise, values, xp.stack([sample[cut], sample[-1 - cut]]), greys.reshape(-1))
     if prepared.ndim == 3:
-        return shades[None]
-    lab = xp.empty((3, *shades.shape[:3]), np.uint8)
+        return greys[None]
+    lab = xp.empty((3, *greys.shape[:3]), np.uint8)
 
     def convert(z: int) -> None:
-        plane = on.ops.rgb2lab(shades[z] / np.float32(255))
+        plane = on.ops.rgb2lab(greys[z] / np.float32(255))
         lab[0, z], lab[1:, z] = plane[..., 0] * 2.55 + 0.5, xp.moveaxis(plane[..., 1:], -1, 0) + 128.5
 
-    on.map(convert, range(len(shades)))
+    on.map(convert, range(len(greys)))
     return lab
 
 
-def entropy_of(shades: Array, settings: EntropySettings) -> Array:
-    """The local entropy (z, y, x) of the first channel of `shades`."""
-    on = device.of(shades)
-    bits = on.xp.empty(shades.shape[1:], np.float32)
+def entropy_of(greys: Array, settings: EntropySettings) -> Array:
+    """The local entropy (z, y, x) of the first channel of `greys`."""
+    on = device.of(greys)
+    bits = on.xp.empty(greys.shape[1:], np.float32)
     planes = 3 if settings.entropy_neighbourhood == "3x3x3" and len(bits) > 1 else 1
-    on.launch(entropy, shades[0], settings.entropy_levels, planes, bits)
+    on.launch(entropy, greys[0], settings.entropy_levels, planes, bits)
     return bits

@@ -1,115 +1,112 @@
-"""From scored candidates to a label image: the best of those that overlap is kept, and its outline is drawn."""
+"""From the pieces of nuclei to a label image, voxel by voxel.
 
-from functools import cache
+An untaught outline lies on the object's edge: where the unblurred object would end. How a lab draws, wider or
+narrower, across or along z, is a set of `weights` that is learned from its labels.
+"""
+
+import math
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from gpupath.device import Array, Device
+from gpupath import device
+from gpupath.device import Array
 from gpupath.errors import Error
-from gpupath.kernels import compiled, outlines, rays
-from gpupath.volume.segment.candidates import Candidates, directions, inverted
+from gpupath.kernels import outlines, rays
+from gpupath.volume.segment.candidates import Candidates, directions
+from gpupath.volume.segment.frames import inverted
 
-_APART = 0.7
-"""Two nuclei are distinct if their centres are this share of their summed radii apart, along the line between them."""
-_NOISE_IN_LOBES = 1.0
-"""Noise puts about as much into a relief's lobes as into what is left of it."""
+TERMS = ("margin", "margin_by_size", "margin_by_contrast", "upwards", "axial", "axial_by_size", "axial_by_contrast")
+TERMS += ("depth", "height")
+"""What a voxel's score is a weighted sum of. `depth` is 1 less its radius in the ellipsoid, and `height` its value
+above the edge's, in contrasts. The others shift the outline: all round, on the upper side, and along z."""
+ON_THE_EDGE = np.array([0, 0, 0, 0, 0, 0, 0, 1.0, 1.0])
+"""The untaught weights."""
 
-
-def winners(candidates: Candidates, scores: np.ndarray, least: float = 0.0) -> np.ndarray:
-    """The rows that score above `least` and overlap no better winner, best first."""
-    rows = np.flatnonzero(scores > least)
-    rows = rows[np.argsort(candidates.frames[rows, 2, 3])]
-    frames, order = candidates.frames[rows], np.argsort(-scores[rows], kind="stable")
-    reach = np.sqrt(np.einsum("nij,nij->ni", frames[:, :, :3], frames[:, :, :3]))
-    x, margin = frames[:, 2, 3], _APART * (reach[:, 2] + reach[:, 2].max(initial=0))
-    beaten = np.zeros(len(rows), bool)
-    near = np.searchsorted(x, x[:, None] + [-1, 1] * margin[:, None])
-    _suppress(order, near, frames[:, :, 3].copy(), reach, np.ascontiguousarray(inverted(frames)[0]), beaten)
-    return rows[order[~beaten[order]]]
+_NEAR_THE_SURFACE = 0.2
+"""An edge this far from the ellipsoid, as a share of its radius, counts half."""
+_STIFFNESS = np.diag([1e-6, 1, 1, 1, 0.5])
+"""Keeps the edge's value alike in all directions, where few rays say otherwise."""
+_MOST_BLUR = 0.3
+"""In radii. An edge that seems wider is a slope of the object's own."""
 
 
-def best_of(candidates: Candidates, accepted: np.ndarray) -> np.ndarray:
-    """The `accepted` rows that overlap none of more merit, best first."""
-    return winners(candidates, np.where(accepted, candidates.features["merit"], -np.inf), -np.inf)
+class Pieces(NamedTuple):
+    """Candidates that make up nuclei."""
+
+    rows: np.ndarray
+    ids: np.ndarray
+    """Of each one's nucleus, from 1."""
 
 
-@compiled
-def _suppress(
-    order: np.ndarray,
-    near: np.ndarray,
-    centres: np.ndarray,
-    reach: np.ndarray,
-    inverses: np.ndarray,
-    beaten: np.ndarray,
-) -> None:
-    for best in order:
-        if beaten[best]:
-            continue
-        for other in range(near[best, 0], near[best, 1]):
-            y = centres[other, 1] - centres[best, 1]
-            if other == best or abs(y) > reach[best, 1] + reach[other, 1]:
-                continue
-            z, x, radii = centres[other, 0] - centres[best, 0], centres[other, 2] - centres[best, 2], 0.0
-            for row in (best, other):
-                square = 1e-12
-                for k in range(3):
-                    square += (inverses[row, k, 0] * z + inverses[row, k, 1] * y + inverses[row, k, 2] * x) ** 2
-                radii += 1 / np.sqrt(square)
-            beaten[other] |= _APART * radii > 1
+class Edges(NamedTuple):
+    """Where the objects' edges lie around some candidates."""
+
+    frames: np.ndarray
+    """The candidates' ellipsoids, scaled onto the edge."""
+    levels: np.ndarray
+    """(piece, 5): the image's value on the edge, as weights of `level_terms`."""
+    contrasts: np.ndarray
+    covariates: np.ndarray
+    """(piece, 3): 1, and the size and contrast against the typical nucleus's."""
 
 
-@cache
-def _terms(flat: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The polynomial's terms on each ray (ray, term), and their least-squares inverse."""
-    terms = (directions(rays.RAYS, flat)[:, None, :3] ** np.array(outlines.POWERS)).prod(axis=2)
-    return terms, np.linalg.pinv(terms, 1e-6)
+def level_terms(ways: np.ndarray) -> np.ndarray:
+    """(ray, 5): 1, z, y, x and z z of `directions`."""
+    return np.column_stack([np.ones(len(ways)), ways[:, :4]])
 
 
-def _lobes(relief: np.ndarray, flat: bool) -> np.ndarray:
-    """The polynomial that follows each relief's coarse lobes, less what noise would explain, and its limit."""
-    terms, inverse = _terms(flat)
-    polynomials = np.einsum("nr,tr->nt", relief, inverse)
-    smooth = np.einsum("nt,rt->nr", polynomials, terms)
-    noise = _NOISE_IN_LOBES * ((relief - smooth) ** 2).sum(axis=1) / ((smooth**2).sum(axis=1) + 1e-12)
-    limits = 1.2 * np.abs(smooth).max(axis=1)  # it may rise a little further between the rays
-    lobes = np.column_stack([polynomials, limits]) * (1 - noise).clip(0)[:, None]
-    lobes[:, -1] = lobes[:, -1].clip(0, outlines.LARGEST_RELIEF)
-    return lobes
+def trace(candidates: Candidates, rows: np.ndarray) -> Edges:
+    """Find the steepest edge around each of these rows, and undo the inward shift that blur gives a curved one."""
+    on, grid = device.of(candidates.linear), candidates.grid
+    frames, ways = candidates.frames[rows], directions(rays.RAYS, grid.flat)
+    traced = on.xp.empty((len(rows), len(rays.TRACED), rays.RAYS), np.float32)
+    geometry = (on.upload(each, np.float32) for each in (grid.scale, ways, frames))
+    on.launch(rays.trace_edges, candidates.linear, *geometry, traced)
+    offsets, falls, values, contrasts = on.download(traced).astype(float).transpose(1, 0, 2)  # waits for the device
+
+    # A ray counts less if its edge is far off, or unlike the others in height, as at a droplet or a neighbour.
+    usual = np.take_along_axis(np.sort(falls), (rays.RAYS - 1 - (falls > 0).sum(axis=1) // 2)[:, None], axis=1) + 1e-12
+    counts = np.minimum(falls / usual, (usual / (falls + 1e-12)) ** 2) / (1 + (offsets / _NEAR_THE_SURFACE) ** 2) + 1e-9
+    offset, fall, contrast = (np.average(each, axis=1, weights=counts) for each in (offsets, falls, contrasts))
+    fall = fall.clip(1e-9)
+    contrast = np.maximum(contrast, fall)
+    terms = level_terms(ways)
+    normal = (counts @ (terms[:, :, None] * terms[:, None]).reshape(rays.RAYS, -1)).reshape(-1, 5, 5) + _STIFFNESS
+    levels = np.linalg.solve(normal, ((counts * values) @ terms)[..., None])[..., 0]
+
+    # Blur of variance v draws the steepest edge of a ball inwards by v over its radius, and a disc's by half of that.
+    slope = fall / 0.2
+    blur = np.minimum(contrast / slope / math.sqrt(2 * math.pi), _MOST_BLUR)
+    shift = blur**2 * (0.5 if grid.flat else 1)
+    levels[:, 0] -= shift * slope
+    frames[:, :, :3] *= (1 + offset + shift)[:, None, None]
+    relative = [candidates.features[f"relative_{name}"][rows].clip(-1.5, 1) for name in ("size", "contrast")]
+    return Edges(frames, levels, contrast, np.column_stack([np.ones(len(rows)), *relative]))
 
 
-def outline_frames(candidates: Candidates, rows: np.ndarray) -> np.ndarray:
-    """The frames of these rows as they are drawn."""
-    frames = candidates.frames[rows]
-    frames[:, :, :3] *= candidates.glow[rows, :, None]
-    return frames
-
-
-def holding(candidates: Candidates, point: ArrayLike) -> np.ndarray:
-    """The rows whose ellipsoid holds a point (z, y, x), in voxels."""
-    point, across = np.asarray(point, float), candidates.frames[:, 2]
-    rows = np.flatnonzero((across[:, 3] - point[2]) ** 2 < np.einsum("nk,nk->n", across[:, :3], across[:, :3]))
-    frames = outline_frames(candidates, rows)
-    in_ball = np.linalg.solve(frames[:, :, :3], point[:, None] - frames[:, :, 3:])
-    return rows[(in_ball**2).sum(axis=(1, 2)) < 1]
-
-
-def draw(on: Device, candidates: Candidates, rows: np.ndarray) -> Array:
-    """An int32 label image (z, y, x) on a device, in which `rows[i]` has the id i + 1."""
-    if len(rows) >= 1 << outlines.ID_BITS:
-        raise Error(
-            f"There are {len(rows):,} nuclei, and the limit is {(1 << outlines.ID_BITS) - 1:,}. Crop the stack."
-        )
-    shape, frames = candidates.grid.shape, outline_frames(candidates, rows)
-    axes, centres = frames[:, :, :3], frames[:, :, 3]
-    inverses, _ = inverted(frames)
+def draw(candidates: Candidates, pieces: Pieces, weights: np.ndarray = ON_THE_EDGE) -> Array:
+    """An int32 label image (z, y, x) of the stack's shape, on the candidates' device."""
+    on, grid = device.of(candidates.linear), candidates.grid
+    if pieces.ids.max(initial=0) >= 1 << outlines.ID_BITS:
+        limit = (1 << outlines.ID_BITS) - 1
+        raise Error(f"There are {pieces.ids.max():,} nuclei, and the limit is {limit:,}. Crop the stack.")
+    labels = on.xp.zeros(grid.shape, np.int32)
+    if not len(pieces.rows):
+        return labels
+    edges = trace(candidates, pieces.rows)
+    frames = grid.to_voxels(edges.frames)
+    inverses, centres = inverted(frames)[0], frames[:, :, 3]
     to_ball = np.concatenate([inverses, -np.einsum("nij,nj->ni", inverses, centres)[..., None]], axis=2)
-    lobes = _lobes(candidates.relief[rows], candidates.grid.flat)
-    reach = (1 + lobes[:, -1:]) * np.linalg.norm(axes, axis=2)
-    boxes = np.hstack([np.ceil(centres - reach).clip(0, shape), np.floor(centres + reach + 1).clip(0, shape)])
-    labels = on.xp.zeros(shape, np.int32)
-    if len(rows):
-        forms = on.upload(np.hstack([to_ball.reshape(-1, 12), lobes]))
-        on.launch(outlines.paint_outlines, forms, on.upload(boxes, np.int32), labels)
-        labels &= (1 << outlines.ID_BITS) - 1
+    upwards, depth, height = weights[[3, 7, 8]]
+    margin, axial = edges.covariates @ weights[:3] + depth, edges.covariates @ weights[4:7]
+    reach = ((margin + abs(upwards) + axial.clip(0) + height * outlines.HIGHEST) / depth).clip(0, outlines.FARTHEST)
+    scores = np.broadcast_arrays(1 / edges.contrasts, margin, upwards, axial, -depth, height, reach)
+    forms = np.column_stack([to_ball.reshape(-1, 12), edges.levels, *scores, centres])
+    extent = reach[:, None] * np.linalg.norm(frames[:, :, :3], axis=2)
+    corners = (np.ceil(centres - extent).clip(0, grid.shape), np.floor(centres + extent + 1).clip(0, grid.shape))
+    boxes, place = np.column_stack([*corners, pieces.ids]), np.concatenate([1 / grid.bins, 0.5 / grid.bins - 0.5])
+    forms, boxes, place = on.upload(forms, np.float32), on.upload(boxes, np.int32), on.upload(place, np.float32)
+    on.launch(outlines.paint_outlines, forms, boxes, candidates.linear, place, labels)
+    labels &= (1 << outlines.ID_BITS) - 1
     return labels

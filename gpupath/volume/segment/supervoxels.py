@@ -12,7 +12,7 @@ from gpupath.errors import Error
 from gpupath.kernels import components, slic
 from gpupath.kernels.slic_features import pack_features
 from gpupath.keywords import takes
-from gpupath.volume.segment.entropy import EntropySettings, entropy_of, shades_of
+from gpupath.volume.segment.entropy import EntropySettings, entropy_of, quantised
 from gpupath.volume.segment.prepare import prepare, voxel_size
 
 LARGEST_STEP = 128
@@ -34,7 +34,7 @@ class Supervoxels(NamedTuple):
     labels: Array
     """int32 (z, y, x), numbered from 1 without gaps. Each label is one face-connected piece."""
     centres: Array
-    """Row `label` holds its cluster's z, y and x in voxels, its shades, and its entropy times `entropy_weight`.
+    """Row `label` holds its cluster's z, y and x in voxels, its grey levels, and its entropy times `entropy_weight`.
 
     There is a row for each seed, so that nothing waits for the count; row 0 and those past the last label are unused.
     """
@@ -56,24 +56,24 @@ def supervoxels(image: Array, spacing_um: Sequence[float], size_um: float, **set
     parsed = SupervoxelSettings.parse(settings)
     if not 0 < size_um < np.inf:
         raise Error(f"size_um is {size_um!r}: it must be a positive number.")
-    shades = shades_of(prepare(image))
-    labels = cluster(shades, voxel_size(spacing_um, shades.shape[1]), size_um, parsed).labels
+    greys = quantised(prepare(image))
+    labels = cluster(greys, voxel_size(spacing_um, greys.shape[1]), size_um, parsed).labels
     return labels[0] if np.ndim(image) == 2 else labels
 
 
-def cluster(shades: Array, spacing_um: Sequence[float], size_um: float, settings: SupervoxelSettings) -> Supervoxels:
-    """The supervoxels of what `shades_of` gave. Nothing here waits for a kernel to end."""
-    on = device.of(shades)
-    xp, shape = on.xp, shades.shape[1:]
+def cluster(greys: Array, spacing_um: Sequence[float], size_um: float, settings: SupervoxelSettings) -> Supervoxels:
+    """The supervoxels of what `quantised` gave. Nothing here waits for a kernel to end."""
+    on = device.of(greys)
+    xp, shape = on.xp, greys.shape[1:]
     step, first, counts = _grid(shape, spacing_um, size_um)
-    seed_count, size = int(counts.prod()), 4 + len(shades)
+    seed_count, size = int(counts.prod()), 4 + len(greys)
     per_voxel = np.minimum(np.asarray(spacing_um) / size_um, 1)
     weights = on.upload(np.concatenate([(settings.compactness * per_voxel) ** 2, np.ones(size - 3)]))
     grid = on.upload(np.stack([step, first]), np.int32)
 
-    features = xp.empty(shape, np.uint16 if len(shades) == 1 else np.uint32)
+    features = xp.empty(shape, np.uint16 if len(greys) == 1 else np.uint32)
     across_planes = int(spacing_um[0] < 2 * spacing_um[2])
-    on.launch(pack_features, features, shades, across_planes, entropy_of(shades, settings), settings.entropy_weight)
+    on.launch(pack_features, features, greys, across_planes, entropy_of(greys, settings), settings.entropy_weight)
     centres = xp.zeros((*counts, size))
     seeds = tuple(slice(start, None, stride) for start, stride in zip(first, step, strict=True))
     centres[..., 3:] = features[seeds].copy().view(np.uint8).reshape(*counts, -1)
@@ -108,7 +108,7 @@ def _grid(shape: Sequence[int], spacing_um: Sequence[float], size_um: float) -> 
 
 
 def _one_piece_each(labels: Array, centres: Array) -> Supervoxels:
-    """Each label keeps its largest piece, and its other pieces join neighbours of a similar shade."""
+    """Each label keeps its largest piece, and its other pieces join neighbours of a similar grey."""
     on = device.of(labels)
     xp = on.xp
     parents = xp.empty(labels.size, np.int32)

@@ -35,6 +35,32 @@ Shape = tuple[int, int, int]
 Window = tuple[slice, ...]
 
 
+class _Irregular(NamedTuple):
+    """How a nucleus departs from the usual ellipsoid, at about the same volume."""
+
+    stretch: tuple[float, float, float]
+    bend: float = 0.0
+    """How far its ends lie to the side of its middle, in half-widths."""
+    lobes: float = 0.0
+    """The height of three lobes, as a share of its radius."""
+
+    def radii(
+        self, shape: Shape, spacing: np.ndarray, centre_um: np.ndarray, to_ball: np.ndarray
+    ) -> tuple[Window, np.ndarray]:
+        """As `_radii`. The columns of `to_ball` are its axes' directions over their lengths."""
+        window, _ = _radii(shape, spacing, centre_um, to_ball @ to_ball.T / (1 + self.lobes + self.bend / 2) ** 2)
+        a, b, c = np.tensordot(to_ball.T, (np.mgrid[window].T * spacing - centre_um).T, 1)
+        b = b - self.bend * (a * a - 0.3)
+        return window, (a * a + b * b) / (1 + self.lobes * np.cos(3 * np.arctan2(b, a))) ** 2 + c * c
+
+
+_IRREGULAR = (
+    _Irregular((1.9, 0.7, 0.75)),
+    _Irregular((1.5, 0.75, 0.9), bend=1.3),
+    _Irregular((1, 1.15, 0.9), lobes=0.35),
+)
+
+
 class Tissue(NamedTuple):
     image: np.ndarray
     """Photon counts (z, y, x), as uint16."""
@@ -48,8 +74,20 @@ def simulate_stack(
     shape: Shape = (80, 512, 512),
     label: str = "adenocarcinoma",
     spacing_um: tuple[float, float, float] = SPACING_UM,
+    irregular_share: float = 0.0,
 ) -> Tissue:
-    """One subject's stack. The same seed gives the same stack, whatever the number of threads."""
+    """One subject's simulated stack. The same seed gives the same stack, whatever the number of threads.
+
+    Args:
+        seed: of the subject.
+        shape: voxels as (z, y, x).
+        label: `adenocarcinoma`, or `squamous`, whose nuclei are 8 % shorter.
+        spacing_um: the voxel size as (z, y, x).
+        irregular_share: of the nuclei, those that are long, bent or lobed in place of plain ellipsoids.
+
+    Example:
+        >>> image, nuclei, spacing_um = volume.simulate_stack(seed=1, shape=(32, 128, 128))
+    """
     import cv2
 
     rng, spacing = np.random.default_rng(seed), np.array(spacing_um)
@@ -59,7 +97,7 @@ def simulate_stack(
     air = _air(rng, shape, spacing)
     scene = np.where(air, np.float32(_AIR_BRIGHTNESS), np.float32(1))
     _add_droplets(rng, scene, air, spacing)
-    nuclei = _add_nuclei(rng, scene, air, spacing, semi_axes_um)
+    nuclei = _add_nuclei(rng, scene, air, spacing, semi_axes_um, irregular_share)
     layers = [(_field(rng, shape, spacing, scale_um), spread) for scale_um, spread in _TEXTURE]
     sigma = _BLUR_UM / spacing
     image, plane_rngs = np.empty(shape, np.uint16), rng.spawn(shape[0])
@@ -127,7 +165,12 @@ def _add_droplets(rng: np.random.Generator, scene: np.ndarray, air: np.ndarray, 
 
 
 def _add_nuclei(
-    rng: np.random.Generator, scene: np.ndarray, air: np.ndarray, spacing: np.ndarray, semi_axes_um: np.ndarray
+    rng: np.random.Generator,
+    scene: np.ndarray,
+    air: np.ndarray,
+    spacing: np.ndarray,
+    semi_axes_um: np.ndarray,
+    irregular_share: float,
 ) -> np.ndarray:
     """Paint nuclei into the tissue and give their labels.
 
@@ -140,13 +183,18 @@ def _add_nuclei(
     tissue_um3 = (1 - air.mean()) * np.maximum(extent_um + spacing, 2 * semi_axes_um[1]).prod()
     for _ in range(round(tissue_um3 / _UM3_A_NUCLEUS)):
         rotation = np.linalg.qr(rng.standard_normal((3, 3)))[0]
-        form = rotation / (semi_axes_um * rng.normal(1, _AXIS_SPREAD, 3)) ** 2 @ rotation.T
+        irregular = _IRREGULAR[rng.integers(3)] if irregular_share and rng.random() < irregular_share else None
+        axes_um = semi_axes_um * rng.normal(1, _AXIS_SPREAD, 3) * (irregular.stretch if irregular else 1)
+        form = rotation / axes_um**2 @ rotation.T
         paired = bool(placed) and rng.random() < _PAIRED_SHARE
         for _attempt in range(100):
             centre_um = _against(rng, *placed[rng.integers(len(placed))], form) if paired else rng.uniform(0, extent_um)
             if (centre_um < 0).any() or (centre_um > extent_um).any():
                 continue
-            window, radii = _radii(scene.shape, spacing, centre_um, form)
+            if irregular:
+                window, radii = irregular.radii(scene.shape, spacing, centre_um, rotation / axes_um)
+            else:
+                window, radii = _radii(scene.shape, spacing, centre_um, form)
             inside, taken = radii <= 1, labels[window] > 0
             if air[window][radii <= 1.25**2].any() or taken[inside].sum() > 0.02 * paired * inside.sum():
                 continue

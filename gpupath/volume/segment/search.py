@@ -1,0 +1,46 @@
+"""From an image to its candidate nuclei, for one diameter and one polarity."""
+
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from gpupath.device import Array
+from gpupath.volume.segment import rule, working
+from gpupath.volume.segment.candidates import Candidates, propose
+from gpupath.volume.segment.entropy import quantised
+from gpupath.volume.segment.prepare import Spacing
+from gpupath.volume.segment.supervoxels import SupervoxelSettings, cluster
+
+Polarity = Literal["dark", "bright"]
+
+
+class SearchSettings(SupervoxelSettings):
+    supervoxels_across: Annotated[float, Field(ge=1, le=6)] = 3.0
+    """How many supervoxels span a nucleus's diameter."""
+
+
+class Search(NamedTuple):
+    """An image as `prepare.checked` gives it, with its voxel size and the settings to search it by."""
+
+    image: Array
+    low: float
+    span: float
+    spacing_um: Spacing
+    settings: SearchSettings
+
+    def grid(self, diameter_um: float) -> working.Grid:
+        """How the working image for this diameter lies on the image."""
+        return working.Grid.of(self.image.shape, self.spacing_um, diameter_um)
+
+    def run(self, diameter_um: float, polarity: Polarity) -> tuple[Candidates, Array]:
+        """The candidates, and the supervoxels of the working image."""
+        grid, settings, bright = self.grid(diameter_um), self.settings, polarity == "bright"
+        binned = working.block_means(self.image, grid.bins, self.low, self.span)
+        supervoxels = cluster(quantised(binned), (1 / grid.scale).tolist(), 2 / settings.supervoxels_across, settings)
+        centres = supervoxels.centres[1:]
+        centres[:, -1] /= np.float64(settings.entropy_weight or 1)
+        candidates = propose(binned, centres, grid, bright)
+        if (smoothing := rule.smoothing_needed(candidates.features)) > grid.smoothing:
+            candidates = propose(binned, centres, grid._replace(smoothing=smoothing), bright)
+        return candidates, supervoxels.labels
