@@ -7,11 +7,17 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
 from gpupath.device import to_host
-from gpupath.learn.validation import resampled_subjects
-from gpupath.records import Model, Validation
+from gpupath.records import Model
 from gpupath.report.page import COLOURS, Picture, Section, Table, figure
 from gpupath.slide import outlines
 from gpupath.slide.results import Result
+
+METHOD = (
+    "Stained objects were outlined on the shading-corrected slide-map by their contrast and edges, and described by "
+    "up to 100 features of size, shape, stain, texture and isolation. Where a model was used, a support vector machine "
+    "with a radial kernel, on features chosen by floating forward search, gave each object's probability of being a "
+    "cell suitable for partial wave spectroscopy (after doi 10.1155/2016/6090912)."
+)
 
 _KINDS = {"selected": COLOURS[2], "suitable": COLOURS[0], "unsuitable": COLOURS[1], "flagged": "#666666"}
 _MOST_OUTLINES = 3000
@@ -46,10 +52,10 @@ def result_sections(result: Result) -> list[Section]:
 def model_sections(model: Model) -> list[Section]:
     validation = model.validation
     assert validation is not None
-    blocks: list[str | Picture | Table] = [_discrimination(validation)]
+    pictures = [_effects(model)]
     if "curves" in validation.tables:
-        blocks.append(_curves(validation.tables["curves"], len(model.feature_names)))
-    sections = [Section("Classifier", blocks), Section("Features", [_effects(model)])]
+        pictures.append(_curves(validation.tables["curves"], len(model.feature_names)))
+    sections = [Section("Features", pictures)]
     if len(missed := validation.tables["missed"]):
         sections.append(Section("Outlines that match no object", [Table(missed.head(200))], folded=True))
     return sections
@@ -115,38 +121,6 @@ def _gallery(result: Result, name: str, caption: str) -> Picture:
             f"id {number}" + ("" if np.isnan(probability) else f": {probability:.3f}"), fontsize=9, y=1, pad=3
         )
     return Picture(plot, caption, "jpeg")
-
-
-def _roc_band(predictions: pd.DataFrame, false_rates: np.ndarray) -> np.ndarray:
-    """The sensitivity at each false positive rate: as found, and its 5 % and 95 % points over resampled subjects."""
-    suitable = (predictions["label"] == "suitable").to_numpy()
-    order = np.argsort(
-        -predictions["p_suitable"].fillna(pd.Series(np.where(suitable, -1, 2))).to_numpy(), kind="stable"
-    )
-    subject_of = pd.factorize(predictions["subject"])[0][order]
-    count = subject_of.max() + 1
-    curves = []
-    for weights in [np.ones(count), *resampled_subjects(count, 300)]:
-        true, false = (np.cumsum(np.append(0, weights[subject_of] * side[order])) for side in (suitable, ~suitable))
-        if true[-1] and false[-1]:
-            curves.append(true[np.searchsorted(false, false_rates * false[-1], "right") - 1] / true[-1])
-    return np.vstack([curves[0], np.quantile(curves, [0.05, 0.95], axis=0)])
-
-
-def _discrimination(validation: Validation) -> Picture:
-    plot = figure(3.4)
-    roc, bars = plot.subplots(1, 2)
-    false_rates = np.linspace(0, 1, 401)
-    found, low, high = _roc_band(validation.predictions, false_rates)
-    roc.fill_between(false_rates, low, high, alpha=0.25, linewidth=0, label="5 % to 95 %, subjects resampled")
-    roc.plot(false_rates, found, label=f"AUC {validation.auc:.3f}")
-    roc.set(xlabel="unsuitable objects taken", ylabel="suitable cells taken", ylim=(0, 1.02), title="ROC")
-    roc.legend(loc="lower right")
-    errors = {name: 100 * (1 - each.accuracy) for name, each in {"RBF SVM": validation, **validation.others}.items()}
-    drawn = bars.barh(list(errors), list(errors.values()), color=[COLOURS[0]] + [COLOURS[5]] * (len(errors) - 1))
-    bars.bar_label(drawn, fmt="%.1f", padding=2)
-    bars.set(xlabel="error, %", title="Classifiers", ylim=(len(errors) - 0.4, -0.6))
-    return Picture(plot, "Held-out objects. Other classifiers get the features that each fold chose for the RBF SVM.")
 
 
 def _curves(curves: pd.DataFrame, chosen: int) -> Picture:

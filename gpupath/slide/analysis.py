@@ -1,5 +1,6 @@
 """From a slide to its objects, ranked, and the cells to visit."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,7 @@ def analyze(source: Any, model: ModelLike | None = None, device: str = "auto", *
             inside = np.flatnonzero(~_at_border(buffer, block_row.objects))
             eligible = np.zeros(len(table), bool)
             if selector:
-                eligible = (scores >= 0.5) & ~selector.unfamiliar(table) & ~selector.lacks_nucleus(table)
+                eligible = (scores >= selector.threshold) & ~selector.unfamiliar(table) & ~selector.lacks_nucleus(table)
             counted = sum(map(len, measured)) + inside
             pictures.add(block_row.rows, counted, block_row.objects.centres[inside], scores[inside], eligible[inside])
         tables.append(table.assign(probability=scores if selector else np.nan))
@@ -79,6 +80,9 @@ def analyze(source: Any, model: ModelLike | None = None, device: str = "auto", *
             reasons += doubts.stage if doubts.layout else []
             reasons += quality.out_of_focus(sharpness, run.model.parameters.get("sharpness", ()), focus.TOLERANCE)
         verdict = _verdict(objects, selector is not None, facts.min_cells, reasons)
+        if selector and selector.threshold != 0.5:
+            caution = f"an object counts as suitable from a probability of {selector.threshold:.2f}"
+            verdict = replace(verdict, cautions=(caution,))
         if doubts.stage:
             objects[["stage_x_um", "stage_y_um"]] = np.nan
     height, width = slide_map.shape
@@ -120,7 +124,7 @@ def _describe(buffer: RowBuffer, masks: Masks, table: pd.DataFrame, selector: Se
     columns = {
         "id": numbers(masks),
         "probability": np.where(too_large, 0.0, probability) if selector else probability,
-        "label": labels_of(probability >= 0.5) if selector else np.full(len(masks), ""),
+        "label": labels_of(probability >= selector.threshold) if selector else np.full(len(masks), ""),
         "stage_x_um": stage_x,
         "stage_y_um": stage_y,
         "y_px": y,

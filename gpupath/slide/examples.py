@@ -11,6 +11,7 @@ from gpupath.errors import Error
 from gpupath.io.annotations import Outlines, read_outlines
 from gpupath.io.manifest import Row
 from gpupath.io.outlines import Outline
+from gpupath.pipeline.training import Circumstances, circumstances
 from gpupath.records.signature import Signature
 from gpupath.slide.objects import label_image
 from gpupath.slide.results import Result, masks_of
@@ -30,6 +31,8 @@ class Examples:
     simulated: bool
     sharpness: list[float]
     """Of each slide that has objects."""
+    circumstances: list[Circumstances]
+    """Of each slide."""
 
     @property
     def missed(self) -> pd.DataFrame:
@@ -57,6 +60,7 @@ def read_marks(rows: Sequence[Row]) -> list[Outlines]:
 
 def gather(rows: Sequence[Row], marks: Sequence[Outlines], results: Iterable[Result]) -> Examples:
     tables, signatures, sharpness, simulated = [], [], [], False
+    known: list[Circumstances] = []
     for number, (row, marked, result) in enumerate(zip(rows, marks, results, strict=True)):
         table = label_objects(result, marked)
         if (table["found"] & table["id"].duplicated()).any():
@@ -65,8 +69,10 @@ def gather(rows: Sequence[Row], marks: Sequence[Outlines], results: Iterable[Res
         tables.append(table.assign(specimen=row.name, subject=row.subject, slide=number))
         signatures.append(result.signature)
         sharpness.append(result.sharpness_per_um)
+        known.append(circumstances(row, result))
         simulated |= result.simulated
-    return Examples(pd.concat(tables, ignore_index=True), signatures, simulated, sorted(filter(np.isfinite, sharpness)))
+    sharpness = sorted(filter(np.isfinite, sharpness))
+    return Examples(pd.concat(tables, ignore_index=True), signatures, simulated, sharpness, known)
 
 
 def match(result: Result, outlines: Sequence[Outline]) -> np.ndarray:

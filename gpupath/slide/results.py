@@ -18,6 +18,7 @@ from gpupath.io.tables.positions import DEFAULT_FOCUS, write_position_list
 from gpupath.slide import reading
 from gpupath.slide.detect.masks import Masks
 from gpupath.slide.gallery import CROP_UM
+from gpupath.slide.measure.features import FAMILIES
 from gpupath.slide.objects import label_image
 from gpupath.slide.select import ranking
 from gpupath.slide.stitch.slidemap import SlideMap
@@ -69,6 +70,17 @@ class Result(records.Result):
         failed = "; ".join(reason for reason in self.verdict.reasons if reason.startswith("the stitch failed"))
         return self.provenance.get("positions_withheld", failed)
 
+    @property
+    def measurements(self) -> pd.DataFrame:
+        """The features of the objects that are whole and not too large: all 100, or with a model only its own."""
+        whole = self.objects[~self.objects["at_border"] & ~self.objects["too_large"]]
+        return whole.filter([name for names in FAMILIES.values() for name in names])
+
+    def preview(self) -> np.ndarray:
+        """The overview of the slide-map: uint8 (y, x, 3) on the host, whether the slide is in colour or grey."""
+        overview = to_host(self.arrays["overview"])
+        return overview.repeat(3 // overview.shape[2], axis=2)
+
     def vetoed(self, ids: Iterable[int]) -> Self:
         """A copy in which these objects are not selected, and the next best cells take their place.
 
@@ -91,7 +103,7 @@ class Result(records.Result):
         return replace(
             self,
             objects=objects,
-            verdict=replace(verdict, simulated_model=self.verdict.simulated_model),
+            verdict=replace(verdict, cautions=self.verdict.cautions, simulated_model=self.verdict.simulated_model),
             features=self.features | {"suitable_cells": int(ranking.fit_to_visit(objects).sum())},
         )
 

@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_va
 
 from gpupath.kernels.resample import CELL
 from gpupath.options import NUMBERS, Options
-from gpupath.pipeline.rows import Grouping
+from gpupath.pipeline.training import Validating
 from gpupath.slide.scan import TILE_SHAPE, Convention
 
 NAME = "slide"
@@ -99,9 +99,11 @@ class PerSpecimen(Choices, Facts):
     """All that may differ from slide to slide under one model."""
 
 
-class Training(Grouping):
+class Training(Validating):
     """How the classifier is fitted and validated."""
 
+    positive: str | None = CLASSES[0]
+    """The class of objects that sensitivity and specificity speak of."""
     max_features: Annotated[int, Field(ge=1, le=100)] = 10
     """How many of the 100 features the model uses. Its report shows how other numbers would do."""
     folds: Annotated[int, Field(ge=2)] = 5

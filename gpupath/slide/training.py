@@ -20,6 +20,7 @@ from gpupath.pipeline.analysis import open_model
 from gpupath.pipeline.copies import Cohort, refuse_copies, refuse_trained_subjects
 from gpupath.pipeline.rows import Grouping, study_rows
 from gpupath.pipeline.study import evaluation_protocol, in_process, new_model
+from gpupath.pipeline.training import as_decided
 from gpupath.records import Model, Validation
 from gpupath.slide.examples import gather, read_marks
 from gpupath.slide.measure.features import FEATURES
@@ -44,6 +45,7 @@ def train(
     """
     given_settings, facts, given_training = split(options, Settings, PerSpecimen, Training)
     settings, training = Settings.parse(given_settings), Training.parse(given_training)
+    training.check(CLASSES)
     on = choose(device).device
     rows = study_rows(NAME, study, ["annotations"], training)
     marks, subjects = read_marks(rows), [str(row.subject) for row in rows]
@@ -64,7 +66,8 @@ def train(
     with cohort.explaining():
         folds.require_subjects(labels_of(suitable), table["subject"].to_numpy(str))
     selector = fit(table, suitable, table["subject"], max_features=training.max_features, device=on)
-    validation = validate(examples.table, selector, training)
+    circumstances = [examples.circumstances[number] for number in examples.table["slide"]]
+    validation = validate(examples.table, selector, training, circumstances)
     validation.protocol += cohort.note
     validation.tables["missed"] = examples.missed
     effects = effect_size(table.loc[suitable, FEATURES], table.loc[~suitable, FEATURES])
@@ -116,4 +119,4 @@ def evaluate(
     protocol = evaluation_protocol(model, "objects", table["subject"].tolist())
     validation = score(protocol, table, table["probability"].to_numpy(), np.asarray(table["unusual"] > 0))
     validation.tables["missed"] = examples.missed
-    return validation
+    return replace(as_decided(model, validation), by_subject=None)

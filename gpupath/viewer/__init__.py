@@ -44,6 +44,6 @@ def review(
     if record and not used and result.pipeline == "slide":
         raise Error(f"{path} was made without a model. To start from this one, analyze the slide with it.")
     folder = Path(path).with_name(f"{result.pipeline}-labels") if labels is None else Path(labels)
-    return (
-        StackReview(result, folder, record, device) if isinstance(result, StackResult) else SlideReview(result, folder)
-    )
+    if isinstance(result, StackResult):
+        return StackReview(result, folder, record, device)
+    return SlideReview(result, folder, Path(path))

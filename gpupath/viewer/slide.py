@@ -108,7 +108,7 @@ class SlideReview:
     def _follow_vetoes(self) -> None:
         objects, known = self.vetted.objects, _known(self._outlines)
         before = set(objects["id"][objects["vetoed"]]) if "vetoed" in objects else set()
-        called_suitable = set(objects["id"][objects["probability"] >= 0.5])
+        called_suitable = set(objects["id"][objects["label"] == CLASSES[0]])
         vetoes = (before - set(known.index)) | (set(known.index[~known]) & called_suitable)
         if vetoes != before:
             vetted = replace(self.vetted, objects=objects.assign(vetoed=False)).vetoed(vetoes)

@@ -64,6 +64,37 @@ def test_the_model_is_validated_on_whole_subjects_beside_its_rivals(model):
     assert model.simulated
 
 
+@pytest.mark.parametrize("aim", [{"specificity": 0.98}, {"positive": "Unsuitable", "sensitivity": 0.98}])
+def test_an_operating_point_decides_which_objects_are_suitable(rows, model, aim):
+    strict = slide.train(rows[:4], "cpu", folds=2, max_features=6, comparisons=False, **aim)
+    usual, result = (slide.analyze(rows[4].path, each, best=3) for each in (model, strict))
+    objects, threshold = result.objects, Selector.of(strict).threshold
+    assert threshold > 0.6
+    assert ((objects["label"] == "suitable") == (objects["probability"] >= threshold)).all()
+    assert 0 < result.suitable_cells < usual.suitable_cells
+    after = result.vetoed(objects["id"][objects["probability"] >= threshold])
+    assert after.cells.empty
+    assert f"from a probability of {threshold:.2f}" in after.verdict.cautions[0]
+    tested = slide.evaluate(rows[4:], strict)
+    assert ((tested.predictions["called"] == "suitable") == (tested.predictions["p_suitable"] >= threshold)).all()
+
+
+def test_objects_take_their_slides_circumstances_and_give_no_subject_a_class(rows):
+    study = [replace(row, columns={"centre": "ab"[k % 2], "stain": "xy"[k // 2 % 2]}) for k, row in enumerate(rows)]
+    figures = slide.train(study, "cpu", max_features=2, comparisons=False, hold_out="centre", learning_curve=True)
+    calls = figures.validation.predictions
+    assert calls.groupby("subject")["fold"].unique().map(list).tolist() == [[1], [2], [1], [2], [1]]
+    assert {"centre", "stain"} <= set(figures.validation.tables["confounders"]["column"])
+    assert len(figures.validation.tables["learning_curve"]) == 4
+    assert (figures.validation.positive, figures.validation.by_subject) == ("suitable", None)
+
+
+def test_a_result_gives_its_measurements_and_a_preview(result, model):
+    assert set(result.measurements) == {*model.feature_names, "area_um2"}
+    assert len(result.measurements) == (~result.objects["at_border"]).sum()
+    assert result.preview().shape == (*result.shape, 3)
+
+
 def test_classes_that_mean_nothing_score_as_chance(rng):
     table = pd.DataFrame(rng.normal(size=(120, 100)), columns=slide.FEATURES)
     known = {
@@ -228,7 +259,7 @@ def test_every_object_has_a_picture_and_is_in_one_gallery_at_most(result):
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=30), st.integers(1, 12))
 @example([0.7] * 10, 10)
 def test_the_label_follows_the_probability(probabilities, min_cells):
-    verdict = ranking.adequacy(pd.DataFrame({"probability": probabilities}), min_cells, [])
+    verdict = ranking.adequacy(pd.DataFrame({"probability": probabilities, "label": "suitable"}), min_cells, [])
     assert (verdict.label == "adequate") == (verdict.probability >= 0.5)
 
 
@@ -277,6 +308,8 @@ def test_evaluation_counts_an_undetected_object_as_missed(rows, model, tmp_path)
     ghost = Outline([[np.array([[0, 0], [0, 4], [4, 0]])]], "Suitable")
     after = slide.evaluate([marked(rows[4], tmp_path, lambda outlines: [*outlines, ghost])], model)
     assert before.accuracy > 0.8
+    cells = marked(replace(rows[4], subject="cells"), tmp_path, lambda all: [o for o in all if o.label == "suitable"])
+    assert slide.evaluate([cells], model).by_subject is None
     assert (after.confusion - before.confusion).tolist() == [[0, 0, 1], [0, 0, 0]]
     assert len(after.tables["missed"]) == len(before.tables["missed"]) + 1
 

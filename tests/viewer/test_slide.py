@@ -35,8 +35,9 @@ def test_answers_are_saved_and_resumed(results):
 
 def test_a_cell_labelled_unsuitable_leaves_the_position_list(results):
     path, bare = results / "slide0.h5", load(results / "slide0.h5")
-    result = replace(bare, objects=bare.objects.assign(probability=0.9), facts=bare.facts | {"best": 5}).vetoed([])
-    opened, cell = SlideReview(result, results / "labels", path), result.cells["id"].iloc[0]
+    objects = bare.objects.assign(probability=0.9, label="suitable")
+    replace(bare, objects=objects, facts=bare.facts | {"best": 5}).vetoed([]).save(path, overwrite=True)
+    opened, cell = review(path), load(path).cells["id"].iloc[0]
     for suitable in (False, True):
         opened.current = cell
         opened.answer(suitable)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from gpupath.records import Verdict
 from gpupath.slide.select.travel import travel_order
+from gpupath.slide.settings import CLASSES
 
 ADEQUATE = "adequate"
 _TOO_FEW = "too few suitable cells"
@@ -14,9 +15,8 @@ _TOO_FEW = "too few suitable cells"
 
 def fit_to_visit(objects: pd.DataFrame) -> pd.Series:
     """Whether each object is a suitable cell that is whole, like those of training, nucleated, and not vetoed."""
-    return (objects["probability"] >= 0.5) & ~objects.filter(["at_border", "unusual", "no_nucleus", "vetoed"]).any(
-        axis=1
-    )
+    flagged = objects.filter(["at_border", "unusual", "no_nucleus", "vetoed"]).any(axis=1)
+    return (objects["label"] == CLASSES[0]) & ~flagged
 
 
 def visits(objects: pd.DataFrame, best: int) -> np.ndarray:

@@ -24,6 +24,7 @@ TRIAL = Candidate("rbf", 3.0, 0.3)
 _SPARE = 10
 """How many more features the search hands to the pruning than the model may use."""
 _NUCLEATED = 0.9
+_DIGITS = 9
 _BOOKKEEPING = [
     *("id", "rank", "probability", "visit", "stage_x_um", "stage_y_um", "y_px", "x_px"),
     *("at_border", "too_large", "unusual", "no_nucleus", "suitable", "subject", "slide"),
@@ -58,10 +59,12 @@ class Selector:
     """The features that it would have had with one, two and so on."""
     nucleated: bool = True
     """Nearly all the suitable objects that it was fitted on had a nucleus, so one without is never selected."""
+    threshold: float = 0.5
+    """The probability from which an object counts as suitable."""
 
     def probability(self, table: pd.DataFrame) -> np.ndarray:
         """That each row is a suitable cell. An undefined feature counts as typical."""
-        return self.classifier.predict_proba(self.scaled(table))[:, 0].round(9)
+        return self.classifier.predict_proba(self.scaled(table))[:, 0].round(_DIGITS)
 
     def unfamiliar(self, table: pd.DataFrame) -> np.ndarray:
         """Whether a row has a feature that is undefined, or far outside all that training saw."""
@@ -93,7 +96,10 @@ class Selector:
         if (revision := tree.get("revision", 1)) > REVISION:
             raise Error("The model's features were measured by a later gpupath. Upgrade, or train it again with this.")
         names = [FIRST_REVISION.get(name, name) if revision == 1 else name for name in model.feature_names]
-        return cls(names, Scale(**tree["scale"]), classifier, tree["subsets"], tree.get("nucleated", True))
+        threshold = 0.5 if model.threshold is None else model.threshold
+        if model.threshold is not None and model.validation and model.validation.positive != CLASSES[0]:
+            threshold = round(1 - threshold + 10**-_DIGITS, _DIGITS)  # at the other class's threshold, it is called
+        return cls(names, Scale(**tree["scale"]), classifier, tree["subsets"], tree.get("nucleated", True), threshold)
 
 
 def fit(

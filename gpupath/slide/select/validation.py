@@ -1,6 +1,7 @@
 """How well objects are classified on held-out subjects, and how the paper's alternatives do on the same folds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,6 +14,7 @@ from gpupath.learn.classifier import RBF_GRID, TunedSvm
 from gpupath.learn.folds import Fold
 from gpupath.learn.probability import sigmoid
 from gpupath.learn.svm import Candidate
+from gpupath.pipeline.training import Circumstances
 from gpupath.records import Validation
 from gpupath.slide.measure.features import PAPER_FEATURES
 from gpupath.slide.select.selector import TRIAL, Scale, Selector, fit, labels_of, standardised
@@ -30,46 +32,76 @@ def measured(table: pd.DataFrame) -> np.ndarray:
 
 
 def score(protocol: str, table: pd.DataFrame, probability: np.ndarray, unusual: np.ndarray | None = None) -> Validation:
-    """The figures for all known objects. One that is too large is called unsuitable; one not detected gets no call."""
-    probability = np.where(measured(table), probability, np.where(table["found"], 0, np.nan))
+    """The figures for all known objects, from the probability that each is suitable."""
     labels, subjects = labels_of(table["suitable"].to_numpy()), table["subject"].to_numpy(str)
     unusual = np.zeros(len(table), bool) if unusual is None else unusual
-    if missed := int((~table["found"]).sum()):
-        protocol += f"; {missed} not detected, counted as wrong"
-    figures = validation.score(
-        protocol, CLASSES, labels, subjects, np.column_stack([probability, 1 - probability]), unusual
-    )
-    figures.predictions = figures.predictions.join(
-        table.filter(["specimen", "name", "y_px", "x_px"]).reset_index(drop=True)
-    )
-    return figures
+    return _placed(validation.score(protocol, CLASSES, labels, subjects, _shares(table, probability), unusual), table)
 
 
-def validate(table: pd.DataFrame, final: Selector, training: Training) -> Validation:
-    """Repeat the whole fit, search included, without each fold's subjects. `final` was fitted on them all."""
-    cases = np.flatnonzero(measured(table))
-    outer = folds.grouped(table["suitable"].to_numpy()[cases], table["subject"].to_numpy(str)[cases], training.folds)
-    outer = [Fold(cases[fold.train], cases[fold.test]) for fold in outer]
-    protocol = f"{len(table)} objects, {len(outer)} folds of whole subjects"
-    probability, unusual = np.zeros(len(table)), np.zeros(len(table), bool)
-    rivals = {name: np.zeros(len(table)) for name in [*_RIVALS, _SEVEN] if training.comparisons}
-    curves = []
-    for fold in progress.track(outer, "Validating"):
-        train, test = table.iloc[fold.train], table.iloc[fold.test]
-        selector = fit(train, train["suitable"], train["subject"], max_features=training.max_features)
-        probability[fold.test], unusual[fold.test] = selector.probability(test), selector.unfamiliar(test)
-        if training.comparisons:
-            for name, rival in _RIVALS.items():
-                rivals[name][fold.test] = _scores(rival, selector.features, train, test)
-            rivals[_SEVEN][fold.test] = seven_features(train, test)
-            curves += _curves(selector, train, test)
+def validate(
+    table: pd.DataFrame, final: Selector, training: Training, known: Sequence[Circumstances] = ()
+) -> Validation:
+    """Repeat the whole fit, search included, without each fold's subjects. `final` was fitted on them all.
 
-    figures = score(protocol, table, probability, unusual)
+    `known` has the circumstances of each object's slide.
+    """
+    labels, subjects = labels_of(table["suitable"].to_numpy()), table["subject"].to_numpy(str)
+    grouped = folds.grouped(table["suitable"].to_numpy(), subjects, training.folds)
+    protocol, outer = training.folds_by_column(known, subjects) or (f"{len(grouped)} folds of whole subjects", grouped)
+    selectors = []
+
+    def predict(fold: Fold) -> tuple[np.ndarray, np.ndarray]:
+        train, test = _measured_rows(table, fold.train), table.iloc[fold.test]
+        selectors.append(
+            selector := fit(train, train["suitable"], train["subject"], max_features=training.max_features)
+        )
+        return _shares(test, selector.probability(test)), selector.unfamiliar(test) & measured(test)
+
+    figures = training.validate(f"{len(table)} objects, {protocol}", labels, subjects, outer, predict, known)
+    figures = replace(_placed(figures, table), by_subject=None)  # a class is an object's, and no subject's
     if training.comparisons:
-        figures.others = {name: score(protocol, table, scores) for name, scores in rivals.items()}
-        figures.others["Leave one object out (optimistic)"] = _leave_one_out(table.iloc[cases], final)
-        figures.tables["curves"] = _pooled(pd.concat(curves))
+        figures.others, figures.tables["curves"] = _comparisons(table, outer, selectors)
+        figures.others["Leave one object out (optimistic)"] = _leave_one_out(table[measured(table)], final)
     return figures
+
+
+def _measured_rows(table: pd.DataFrame, cases: np.ndarray) -> pd.DataFrame:
+    return table.iloc[cases[measured(table)[cases]]]
+
+
+def _shares(table: pd.DataFrame, probability: np.ndarray) -> np.ndarray:
+    """(object, class). One that is too large is called unsuitable; one that was not detected gets no call."""
+    probability = np.where(measured(table), probability, np.where(table["found"], 0, np.nan))
+    return np.column_stack([probability, 1 - probability])
+
+
+def _placed(figures: Validation, table: pd.DataFrame) -> Validation:
+    """With each call's slide and place, and a word on the objects that got none."""
+    places = table.filter(["specimen", "name", "y_px", "x_px"]).reset_index(drop=True)
+    figures.predictions = figures.predictions.sort_values("case", ignore_index=True).join(places, on="case")
+    if missed := int((~table["found"]).sum()):
+        figures.protocol += f"; {missed} not detected, counted as wrong"
+    return figures
+
+
+def _comparisons(
+    table: pd.DataFrame, outer: Sequence[Fold], selectors: Sequence[Selector]
+) -> tuple[dict[str, Validation], pd.DataFrame]:
+    """Other classifiers on each fold's features, and the figures for each number of features."""
+    scores = {name: pd.Series(0.0, table.index) for name in [*_RIVALS, _SEVEN]}
+    curves = []
+    for fold, selector in zip(progress.track(outer, "Comparing"), selectors, strict=False):
+        train, test = (_measured_rows(table, cases) for cases in fold)
+        if len(test):
+            for name, rival in _RIVALS.items():
+                scores[name][test.index] = _scores(rival, selector.features, train, test)
+            scores[_SEVEN][test.index] = seven_features(train, test)
+            curves += _curves(selector, train, test)
+    others = {
+        name: score("the same folds" + " and features" * (name in _RIVALS), table, each.to_numpy())
+        for name, each in scores.items()
+    }
+    return others, _pooled(pd.concat(curves))
 
 
 def seven_features(train: pd.DataFrame, test: pd.DataFrame) -> np.ndarray:
