@@ -6,9 +6,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from gpupath import pipeline as pipelines
-from gpupath.cli.live import live_command
 from gpupath.cli.options import DeviceOption
 from gpupath.cli.output import say
+from gpupath.cli.pipelines.live import live_command
 from gpupath.demo import run
 from gpupath.device import choose
 from gpupath.io.store.atomic import new_folder, unused

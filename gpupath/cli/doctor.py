@@ -17,10 +17,12 @@ _CORE = ("numpy", "scipy", "numba", "scikit-image", "scikit-learn", "h5py", "tif
 _FILTERS = {"cpu": "OpenCV", "cucim": "cuCIM", "cupy": "CuPy, since cuCIM is not installed"}
 _RAPIDS = ("cucim", "cuml", "dask_cuda") if platform.system() == "Linux" else ()
 """They are built for Linux alone, and a GPU works without them."""
+_READERS = ("brukeropus", "czifile", "liffile", "nd2", "oiffile", "openslide", "pymatreader", "spc_io", "zarr")
 _EXTRAS = {
     "cuda13": ("an NVIDIA GPU (cuda12 for an older driver)", ("cupy", *_RAPIDS)),
-    "formats": ("vendors' files", ("czifile", "liffile", "nd2", "oiffile", "openslide", "spc_io", "zarr")),
+    "formats": ("vendors' files", _READERS),
     "micromanager": ("Micro-Manager cameras and stages", ("pymmcore_plus",)),
+    "ocean": ("Ocean spectrometers", ("seabreeze",)),
     "viewer": ("`gpupath label`", ("napari",)),
 }
 

@@ -78,7 +78,7 @@ def _option(name: str, field: FieldInfo, group: Group) -> inspect.Parameter:
     kind, any_length = field.annotation, _mentions(field.annotation, ...)
     if any_length and _takes_numbers(field):
         kind = tuple[str, ...]
-    negative = f"--no-{name.replace('_', '-')}" if field.default is True else ()
+    negative = f"--no-{name.replace('_', '-')}" if field.default is True or field.annotation == bool | None else ()
     option = Parameter(help=text, group=group, consume_multiple=any_length, negative=negative, show_default=False)
     return _keyword(name, Annotated[kind | None, option])  # type: ignore[operator]
 

@@ -138,20 +138,20 @@ def test_no_kernel_is_first_met_after_the_rehearsal(studies, name, tmp_path, mon
 
 
 def test_a_slide_with_a_blank_and_no_overlap_is_analysed_while_it_is_scanned(tmp_path, monkeypatch):
-    from gpupath.slide.blocks import Sweep
+    from gpupath.slide.blocks import BlockDetector
     from gpupath.slide.simulation.rig import write_rig
 
     write_rig(tmp_path, gpupath.slide.Simulation(objects=4, pixel_um=1.0, tile_shape=(200, 256), overlap=0))
     rig = edited(tmp_path, r"opposite_um = .*", "opposite_um = [2400, 250]")
     rig.write_text(rig.read_text().replace(", 3]", "]"))  # and its camera is grey
-    detected, detect, send = threading.Event(), Sweep.detect, SimulatedRig._send_frame
+    detected, detect, send = threading.Event(), BlockDetector.detect, SimulatedRig._send_frame
 
     def last_tile_waits(self, *arguments):
         assert self._frames < 11 or detected.wait(5)
         send(self, *arguments)
 
     with live.Session("slide", rig, tmp_path / "out", device="cpu", block_px=256) as session:
-        monkeypatch.setattr(Sweep, "detect", lambda *arguments: (detect(*arguments), detected.set())[0])
+        monkeypatch.setattr(BlockDetector, "detect", lambda *arguments: (detect(*arguments), detected.set())[0])
         monkeypatch.setattr(SimulatedRig, "_send_frame", last_tile_waits)
         outcome = session.acquire().result()
     assert read_recording(outcome.recording).count == 12

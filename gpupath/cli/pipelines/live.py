@@ -45,7 +45,7 @@ def live_command(steps: Pipeline) -> Command:
         if out is None:
             raise Error("Say which folder is to hold the specimens with --out FOLDER.")
 
-        from gpupath.cli.terminal import Terminal
+        from gpupath.cli.pipelines.terminal import Terminal
         from gpupath.live import Session
         from gpupath.live.rig import Setup, read_rig
 

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 import pandas as pd
 from cyclopts import Parameter
 
-from gpupath.cli.batch import SchedulerOption, WorkersOption, measuring
 from gpupath.cli.options import (
     Command,
     DeviceOption,
@@ -17,6 +16,7 @@ from gpupath.cli.options import (
     with_options,
 )
 from gpupath.cli.output import say, warn
+from gpupath.cli.pipelines.batch import SchedulerOption, WorkersOption, measuring
 from gpupath.errors import Error
 from gpupath.io.store.atomic import new_folder
 from gpupath.io.tables.delimited import write_table

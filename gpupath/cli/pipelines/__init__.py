@@ -7,9 +7,6 @@ from typing import Annotated, Any
 from cyclopts import App, Parameter
 
 from gpupath import PIPELINES, pipeline
-from gpupath.cli.batch import SchedulerOption, WorkersOption, batch_command, measuring
-from gpupath.cli.evaluate import evaluate_command
-from gpupath.cli.live import live_command
 from gpupath.cli.options import (
     Command,
     DeviceOption,
@@ -20,6 +17,9 @@ from gpupath.cli.options import (
     with_options,
 )
 from gpupath.cli.output import say
+from gpupath.cli.pipelines.batch import SchedulerOption, WorkersOption, batch_command, measuring
+from gpupath.cli.pipelines.evaluate import evaluate_command
+from gpupath.cli.pipelines.live import live_command
 from gpupath.io.manifest import PATH_COLUMNS
 from gpupath.io.store.atomic import check_writable
 from gpupath.io.store.sources import files_behind, refuse_source
@@ -115,5 +115,5 @@ def __getattr__(name: str) -> App:
         app.command(command(pipeline.get(name)), sort_key=order)
     if name == "spectra":
         text = "Find the channels that best tell each pair of classes apart."
-        app.command("gpupath.cli.search:search", name="search", help=text)
+        app.command("gpupath.cli.pipelines.search:search", name="search", help=text)
     return app
