@@ -2,7 +2,8 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -73,14 +74,14 @@ def analyze(
     planes: list[tuple[Array, ...]] = []
     samples: dict[str, np.ndarray] = {}
     simulated, given_outlines = reference.simulated, False
-    for cube in _timed(specimen, run):
+    read_next = run.stage("read")(partial(next, iter(specimen.cubes), None))
+    while cube := read_next():
         simulated, given_outlines = simulated or cube.simulated, given_outlines or cube.mask is not None
         with run.stage("maps"):
-            maps = undefined if (difference := unlike(cube, reference)) else analyzer(cube)
+            maps = undefined if unlike(cube, reference) else analyzer(cube)
         with run.stage("quality"):
             sample = cube.sampled(step)
-            unmeasured = (np.zeros(undefined.sigma.shape, np.int32), dict[str, float](), [difference])
-            labels, measures, faults = unmeasured if difference else _inspected(cube, sample, bare, step, settings)
+            labels, measures, faults = _inspected(cube, sample, reference, bare, settings)
             checksum = provenance.checksum(sample.counts)
             faults += ["a copy of another cube"] * (checksum in samples) + reference_faults
             samples[checksum] = sample.counts[_SAMPLED].astype(float)
@@ -171,27 +172,22 @@ def _specimen_of(source: PathLike | Specimen, facts: Mapping[str, Any]) -> Speci
     return source
 
 
-def _timed(specimen: Specimen, run: Analysis[Settings]) -> Iterator[Cube]:
-    cubes = iter(specimen.cubes)
-    while True:
-        with run.stage("read"):
-            cube = next(cubes, None)
-        if cube is None:
-            return
-        yield cube
-
-
 def _inspected(
-    cube: Cube, sample: Cube, bare: Cube, step: int, settings: Settings
+    cube: Cube, sample: Cube, reference: Cube, bare: Cube, settings: Settings
 ) -> tuple[np.ndarray, dict[str, float], list[str]]:
     """A cube's cells as a label image, its measures of quality, and its faults. `sample` and `bare` are on the grid."""
-    if cube.mask is None:
-        (outline, measures, faults), shape = quality.inspect(sample, bare, settings), cube.counts.shape[1:]
-        y, x = (((np.arange(size) + step // 2) // step).clip(0, (size - 1) // step) for size in shape)
-        return outline[y][:, x].astype(np.int32), measures, [*cube.faults, *faults]
-    labels = np.asarray(cube.mask, np.int32)
-    _, measures, faults = quality.inspect(sample, bare, settings, labels[::step, ::step] > 0)
-    return labels, measures, [*cube.faults, *(faults if labels.any() else ["it has no outline"])]
+    shape = reference.counts.shape[1:]
+    step = grid_step(shape, reference.pixel_um)
+    if difference := unlike(cube, reference):
+        return np.zeros(shape, np.int32), {}, [difference]
+    given = None if cube.mask is None else np.asarray(cube.mask, np.int32)
+    outline, measures, faults = quality.inspect(
+        sample, bare, settings, None if given is None else given[::step, ::step]
+    )
+    if given is not None:
+        return given, measures, [*cube.faults, *(faults if given.any() else ["it has no outline"])]
+    y, x = (((np.arange(size) + step // 2) // step).clip(0, (size - 1) // step) for size in shape)
+    return outline[y][:, x].astype(np.int32), measures, [*cube.faults, *faults]
 
 
 def _means(maps: Maps, inside: Array) -> dict[str, float]:

@@ -46,7 +46,7 @@ def inspect(
     uneven = (ratio.mean(axis=0) - 1).clip(-limits.max_drift, limits.max_drift)
     cells = _cells(_departure(ratio - uneven, lit), lit)
     outline, off_centre = _most_central(cells)
-    inside = outline if outline.any() or given is None else given
+    inside = outline if outline.any() or given is None else given > 0
     if not inside.any():
         return outline, {}, ["no cell: nothing stands out from the substrate"]
     bare = lit & ~ndimage.binary_dilation(cells, iterations=_RIM)

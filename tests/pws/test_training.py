@@ -62,9 +62,11 @@ def test_a_study_of_unusable_slides_says_why(study):
         pws.train(read_manifest(study), "cpu")
 
 
-def test_the_commands_train_and_run_a_batch(study, tmp_path):
+def test_the_commands_train_run_a_batch_and_compare(study, tmp_path):
     assert not main(["pws", "train", str(study), "--out", str(tmp_path / "m.h5"), "--min-cells", "2"])
     words = ["pws", "batch", study, "--model", tmp_path / "m.h5", "--out", tmp_path / "run", "--workers", 1]
     assert not main(list(map(str, words)))
     table = pd.read_csv(tmp_path / "run" / "results.csv")
     assert len(table) == 10 and isinstance(gpupath.load(tmp_path / "run" / table["result"][0]), pws.Result)
+    assert not main(["compare", str(tmp_path / "run"), "--by", "label", "--out", str(tmp_path / "compared")])
+    assert "reflectance" in next(tmp_path.glob("compared/*.html")).read_text("utf-8")
