@@ -18,6 +18,14 @@ from gpupath.spectra.measurement import Channel, excitations, name_of, names
 from gpupath.spectra.results import Result
 from gpupath.spectra.training import PAPER
 
+METHOD = (
+    "Each spectrum was calibrated by the standards that came with it, and scattered excitation light was masked. "
+    "Unless the settings say otherwise, spectra were checked for saturation, low signal, spikes and probe slip, and "
+    "were preprocessed by the standard normal variate: alone, after an asymmetric least-squares baseline, and after a "
+    "Savitzky-Golay derivative. The default classifier averages shrinkage LDA of these and PLS-DA of the centred "
+    "spectra, unless a linear SVM or PCA with Mahalanobis distances clearly beats it on the inner folds."
+)
+
 _STEPS = {
     "blank": "Blank subtracted",
     "exposure": "Divided by the exposure",

@@ -132,7 +132,7 @@ def _pairs(classifier: SiteClassifier, pairwise: np.ndarray, sought: str | None)
 def _comparison(model: Model, classifier: SiteClassifier, site: Measurement, x: np.ndarray) -> pd.DataFrame:
     """The site's scaled features beside each class's mean. `channel` counts the site's channels from 0."""
     layout = classifier.layout
-    places = np.array([site.channels.index(channel) for channel in layout.channels])
+    places = np.array(layout.rows_in(site.channels))
     values = [places[layout.channel_of], layout.emission_of, layout.scaled(x), model.parameters["class_means"]]
     columns = ["channel", "emission_nm", "site", *(f"mean_{name}" for name in classifier.classes)]
     return pd.DataFrame(np.vstack(values, dtype=np.float32).T, columns=columns)

@@ -16,6 +16,9 @@ from gpupath.errors import Error, suggestion
 Channel: TypeAlias = float | str
 """A number is a fluorescence excitation in nm. A name is reflectance if it has a separation, or else plain."""
 
+UNTITLED = "spectrum"
+"""What the readers call a lone spectrum that has no title."""
+
 STANDARDS = ("blank", "microspheres", "rhodamine", "response")
 
 _WIDEST_GAP = 3.01

@@ -7,8 +7,11 @@ from numpy.typing import NDArray
 from gpupath import records
 from gpupath.spectra.classify.layout import Layout
 from gpupath.spectra.classify.preprocessing import Preprocessor
-from gpupath.spectra.measurement import Channel
+from gpupath.spectra.measurement import Channel, name_of
 from gpupath.spectra.settings import RECIPES, Settings
+
+_PREVIEW_PX, _PREVIEW_POINTS = 88, 1024
+_PREVIEW_COLOURS = ((0, 114, 178), (213, 94, 0), (0, 158, 115), (204, 121, 167))
 
 
 class Result(records.Result):
@@ -59,6 +62,29 @@ class Result(records.Result):
         """The preprocessing of the settings, or else the default recipes."""
         return list(self.settings.get("preprocessing") or RECIPES)
 
+    @property
+    def curves(self) -> pd.DataFrame:
+        """`intensity` as a row a point, without the masked ones: `channel`, `axis`, `unit` and `intensity`."""
+        rows, columns = np.nonzero(~np.isnan(self.intensity))
+        channels = np.array([name_of(channel) for channel in self.channels])
+        places = {"channel": channels[rows], "axis": self.emission_nm[columns], "unit": self.unit}
+        return pd.DataFrame({**places, "intensity": self.intensity[rows, columns]})
+
+    def preview(self) -> NDArray[np.uint8]:
+        """(y, x, colour): a small drawing of up to four channels, evenly spread, each at its own full height."""
+        from PIL import Image, ImageDraw
+
+        picture = Image.new("RGB", (_PREVIEW_PX, _PREVIEW_PX), "white")
+        pen, measured = ImageDraw.Draw(picture), ~np.isnan(self.intensity)
+        rows, used = np.flatnonzero(measured.any(axis=1)), self.emission_nm[measured.any(axis=0)]
+        step = max(-(-len(rows) // len(_PREVIEW_COLOURS)), 1)
+        for row, colour in zip(rows[step - 1 :: step], _PREVIEW_COLOURS, strict=False):
+            points = np.flatnonzero(measured[row])[:: -(-len(used) // _PREVIEW_POINTS)]
+            x, y = self.emission_nm[points] - used[0], self.intensity[row, points]
+            shares = np.column_stack([x / (np.ptp(used) or 1), (y.max() - y) / (np.ptp(y) or 1)])
+            pen.line((2 + shares * (_PREVIEW_PX - 5)).ravel().tolist(), colour)
+        return np.asarray(picture)
+
     def preprocessed(self, recipe: str) -> NDArray[np.float64]:
         """(channel, emission): `intensity` after a recipe such as `baseline+snv`, over all the site's own points."""
         points = ~np.isnan(self.intensity)
@@ -67,7 +93,6 @@ class Result(records.Result):
         (recipe,) = Settings.parse({"preprocessing": recipe}).preprocessing or ()
         if points.any():
             layout = Layout(tuple(self.channels), self.emission_nm, self.unit, points, True, uses_level)
-            done[points] = Preprocessor(layout.keeping(np.arange(points.sum())))(self.intensity[points][None], recipe)[
-                0
-            ]
+            preprocess = Preprocessor(layout.keeping(np.arange(points.sum())))
+            done[points] = preprocess(self.intensity[points][None], recipe)[0]
         return done

@@ -30,6 +30,7 @@ from gpupath.spectra.classify.combinations import require_feasible
 from gpupath.spectra.classify.layout import Layout
 from gpupath.spectra.facts import Facts
 from gpupath.spectra.measurement import (
+    UNTITLED,
     Channel,
     Measurement,
     as_axis,
@@ -164,13 +165,20 @@ def _from_results(rows: Sequence[Row], results: Iterable[Result]) -> Study:
         raise Error(f"The sites of a study must share the unit of their axis, and these have {sorted(units)}.")
     axis = np.frombuffer(Counter(own.tobytes() for _, own, _ in spectra).most_common(1)[0][0])
     channels = list(dict.fromkeys(channel for facts, _, _ in spectra for channel in facts["channels"]))
+    separations = {name: mm for facts, _, _ in spectra for name, mm in facts["separations_mm"].items()}
+    if len(channels) > 1 and all(_is_lone(facts["channels"], separations) for facts, _, _ in spectra):
+        channels = [UNTITLED]  # exports are often titled after their sample
     intensity = np.full((len(rows), len(channels), len(axis)), np.nan)
     for site, (facts, own, values) in zip(intensity, spectra, strict=True):
-        places = [channels.index(channel) for channel in facts["channels"]]
+        places = [channels.index(channel) for channel in facts["channels"]] if len(channels) > 1 else [0]
         site[places] = values if np.array_equal(own, axis) else resample(own, values, axis, tolerant=True)
-    separations = {name: mm for facts, _, _ in spectra for name, mm in facts["separations_mm"].items()}
     labels, subjects = np.array([(row.label, row.subject) for row in rows]).T
     return Study(intensity, tuple(channels), axis, labels, subjects, units.pop(), separations, simulated, origins)
+
+
+def _is_lone(channels: Sequence[Channel], separations_mm: Mapping[str, float]) -> bool:
+    """Whether these are one plain spectrum: neither fluorescence nor reflectance at a stated separation."""
+    return len(channels) == 1 and isinstance(channels[0], str) and not separations_mm
 
 
 def checked(
@@ -314,7 +322,5 @@ def _layout(study: Study, settings: Settings, wanted: Sequence[str] | None) -> L
             f"Nothing is left of channel {', '.join(empty)} once it is cropped and its scatter masked. A channel that "
             "is a number is an excitation in nm: give other channels names."
         )
-    layout = Layout(
-        study.channels, study.emission_nm, study.unit, points, settings.scale_to_peak, settings.calibrated_level
-    )
-    return layout.only(rows)[0]
+    scaling, lone = (settings.scale_to_peak, settings.calibrated_level), _is_lone(study.channels, study.separations_mm)
+    return Layout(study.channels, study.emission_nm, study.unit, points, *scaling, lone).only(rows)[0]

@@ -166,7 +166,7 @@ def _new_sites(
     x, origins, lacking = np.full((len(rows), layout.starts[-1]), np.nan), [], 0
     for own, row, result in zip(x, rows, results, strict=True):
         origins.append(Origin.of(row, result))
-        if not set(layout.channels) <= set(result.channels) and (lacking := lacking + 1) < len(rows):
+        if layout.lacking(result.channels) and (lacking := lacking + 1) < len(rows):
             origins[-1] = origins[-1]._replace(reasons=(_LACKS_A_CHANNEL,))
             continue
         with naming(row):

@@ -202,3 +202,41 @@ def test_a_batch_takes_each_row_of_a_table_as_a_specimen(tmp_path, bands):
     assert [row.label for row in rows] == study.labels.tolist()
     planner = Planner("spectra", None, {}, tmp_path / "out")
     assert len({planner.task(row).file for row in rows}) == len({row.subject for row in rows}) == len(rows)
+
+
+def test_one_plain_spectrum_stands_for_another_whatever_its_title(raman, tmp_path):
+    study, rows = raman(16), ["path,label,subject"]
+    for number, (own, label) in enumerate(zip(study.intensity, study.labels, strict=True)):
+        table = np.column_stack([study.emission_nm, own[0]])
+        np.savetxt(tmp_path / f"{number}.csv", table, delimiter=",", header=f"cm-1,Sample {chr(65 + number)}")
+        rows.append(f"{number}.csv,{label},{number}")
+    (tmp_path / "manifest.csv").write_text("\n".join(rows))
+    assert spectra.read_study(tmp_path / "manifest.csv").channels == ("spectrum",)
+    model = spectra.train(replace(raman(16, seed=1), channels=("counts",)), "cpu", classifier="pls", folds=2)
+    assert spectra.evaluate(tmp_path / "manifest.csv", model, "cpu").balanced_accuracy > 0.8
+
+
+def test_a_channel_that_was_picked_by_name_stands_for_no_other(bands):
+    study = bands((8, 8))
+    model = spectra.train(study, "cpu", channels="b", classifier="pls", folds=2)
+    named, untitled, other = (
+        spectra.Measurement([name], study.emission_nm, study.intensity[0, [1]]) for name in ("b", "spectrum", "a")
+    )
+    assert verdict(untitled, model).probabilities == verdict(named, model).probabilities
+    with pytest.raises(Error, match=r"needs the channel\(s\) b"):
+        verdict(other, model)
+
+
+def test_a_result_s_curves_and_preview():
+    site = spectra.Measurement([330, "white"], [340, 400, 410, 420], [[9, 1, 2, 1], [4, 3, np.nan, 1]])
+    result = spectra.analyze(site, device="cpu")
+    assert result.curves.to_dict("list") == {
+        "channel": ["330"] * 3 + ["white"] * 3,
+        "axis": [400, 410, 420, 340, 400, 420],
+        "unit": ["nm"] * 6,
+        "intensity": [1, 2, 1, 4, 3, 1],
+    }
+    assert len(np.unique(result.preview().reshape(-1, 3), axis=0)) == 3
+    empty = spectra.analyze(replace(site, intensity=np.full((2, 4), np.nan)), device="cpu")
+    assert empty.curves.empty
+    assert (empty.preview() == 255).all()

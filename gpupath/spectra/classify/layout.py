@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpupath.errors import Error
-from gpupath.spectra.measurement import Channel, excitations, name_of, names, resample
+from gpupath.spectra.measurement import UNTITLED, Channel, excitations, name_of, names, resample
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +23,8 @@ class Layout:
     scale_to_peak: bool
     uses_level: bool = True
     """Whether the overall level of the signal is left in the features."""
+    lone: bool = False
+    """Whether the training sites had one plain channel and no other, so that its name says nothing."""
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -76,13 +78,30 @@ class Layout:
         points[[self.channels.index(channel) for channel in part.channels]] = part.points
         return np.flatnonzero(points[self.points])
 
+    def lacking(self, channels: Sequence[Channel]) -> list[Channel]:
+        """Its channels that are not among a site's. One plain spectrum stands for another, whatever its title.
+
+        Only a channel that was picked from among several by its name must keep that name, or have none.
+        """
+        both = (*self.channels, *channels)
+        if len(both) == 2 and all(isinstance(each, str) for each in both) and (self.lone or UNTITLED in both):
+            return []
+        return [channel for channel in self.channels if channel not in channels]
+
+    def rows_in(self, channels: Sequence[Channel]) -> list[int]:
+        """Where its channels are among a site's."""
+        if missing := self.lacking(channels):
+            hint = " Choose one with --spectrum-number." * (f"{UNTITLED} 2" in channels)
+            raise Error(
+                f"The model needs the channel(s) {names(missing)}, and the spectra have {names(channels)}.{hint}"
+            )
+        return [channels.index(channel) for channel in self.channels] if len(channels) > 1 else [0]
+
     def features(self, channels: Sequence[Channel], axis: np.ndarray, unit: str, intensity: np.ndarray) -> np.ndarray:
         """Of spectra (..., channel, axis), interpolated where need be. NaN where that would take extrapolation."""
         if unit != self.unit:
             raise Error(f"The model's axis is in {self.unit}, and these spectra's in {unit}. If not so, give --unit.")
-        if missing := [channel for channel in self.channels if channel not in channels]:
-            raise Error(f"The model needs the channel(s) {names(missing)}, and the spectra have {names(channels)}.")
-        rows = [channels.index(channel) for channel in self.channels]
+        rows = self.rows_in(channels)
         sites = intensity.reshape(-1, *intensity.shape[-2:])
         x = np.full((len(sites), self.starts[-1]), np.nan)
         same_axis = np.array_equal(axis, self.emission_nm)
