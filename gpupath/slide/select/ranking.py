@@ -13,10 +13,13 @@ ADEQUATE = "adequate"
 _TOO_FEW = "too few suitable cells"
 
 
-def fit_to_visit(objects: pd.DataFrame) -> pd.Series:
+def fit_to_visit(objects: pd.DataFrame) -> np.ndarray:
     """Whether each object is a suitable cell that is whole, like those of training, nucleated, and not vetoed."""
-    flagged = objects.filter(["at_border", "unusual", "no_nucleus", "vetoed"]).any(axis=1)
-    return (objects["label"] == CLASSES[0]) & ~flagged
+    fit = np.asarray(objects["label"] == CLASSES[0] if "label" in objects else objects["probability"] >= 0.5)
+    for flag in ("at_border", "unusual", "no_nucleus", "vetoed"):
+        if flag in objects:
+            fit = fit & ~objects[flag].to_numpy(bool)
+    return fit
 
 
 def visits(objects: pd.DataFrame, best: int) -> np.ndarray:
@@ -43,7 +46,7 @@ def adequacy(objects: pd.DataFrame, min_cells: int, reasons: Iterable[str]) -> V
     `reasons` withhold the verdict. One about the number of cells, from an earlier verdict, is worked out afresh.
     """
     reasons = [reason for reason in reasons if not reason.startswith(_TOO_FEW)]
-    cells = objects.loc[fit_to_visit(objects), "probability"].to_numpy()
+    cells = objects["probability"].to_numpy()[fit_to_visit(objects)]
     chance = _chance_of_at_least(min_cells, cells)
     if len(objects) and chance < 0.5:
         doubt = f"; the chance that so many of them are truly suitable is {np.floor(100 * chance):.0f} %"
