@@ -1,5 +1,6 @@
 """Progress of long work, on stderr. Silent unless the caller turns it on, as the command line does."""
 
+import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -24,12 +25,11 @@ def shown() -> Iterator[None]:
 
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     """Yield `items`, under a bar with the time left if progress is shown. Only the outermost loop gets one."""
-    if not _shown.get() or _one_bar.locked():
+    if not _shown.get() or _one_bar.locked() or not sys.stderr.isatty():
         yield from items
         return
     from rich.console import Console
     from rich.progress import track as bar
 
-    console = Console(stderr=True)
     with _one_bar:
-        yield from bar(items, description, total, console=console, transient=True, disable=not console.is_terminal)
+        yield from bar(items, description, total, console=Console(stderr=True), transient=True)
