@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -118,15 +119,25 @@ def _no_pairs() -> pd.DataFrame:
 
 def _pairs(classifier: SiteClassifier, pairwise: np.ndarray, sought: str | None) -> pd.DataFrame:
     """For each pair of classes, the probability that the site is the positive one if it is either."""
-    classes, order, rows = classifier.classes, in_order(classifier.classes, sought), []
-    channels = classifier.channels_by_pair
-    for index, pair in enumerate(probability.pairs(len(classes))):
-        negative, positive = sorted((classes[side] for side in pair), key=order.index)
-        share = pairwise[index] if positive == classes[pair[1]] else 1 - pairwise[index]
-        used = names(channels[index]) if len(channels[index]) <= _NAMED_CHANNELS else f"all {len(channels[index])}"
-        rows.append((negative, positive, share, used))
-    rows.sort(key=lambda row: (order.index(row[0]), order.index(row[1])))
-    return pd.DataFrame(dict(zip(_PAIR_COLUMNS, map(np.array, zip(*rows, strict=True)), strict=True)), copy=False)
+    table, places, turned = _pair_rows(tuple(classifier.classes), classifier.channels_by_pair, sought)
+    table = table.copy()
+    table.isetitem(_PAIR_COLUMNS.index("probability"), np.where(turned, 1 - pairwise[places], pairwise[places]))
+    return table
+
+
+@lru_cache
+def _pair_rows(
+    classes: tuple[str, ...], channels: tuple[tuple[Channel, ...], ...], sought: str | None
+) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """What is the same at every site: the table's text, each row's place among the pairs, and whether it is turned."""
+    pairs, rows = probability.pairs(len(classes)), []
+    for negative, positive in combinations(in_order(classes, sought), 2):
+        first, second = classes.index(negative), classes.index(positive)
+        place = pairs.index((min(first, second), max(first, second)))
+        used = names(channels[place]) if len(channels[place]) <= _NAMED_CHANNELS else f"all {len(channels[place])}"
+        rows.append((negative, positive, np.nan, used, place, first > second))
+    table = pd.DataFrame(rows, columns=[*_PAIR_COLUMNS, "place", "turned"])
+    return table[_PAIR_COLUMNS], table["place"].to_numpy(), table["turned"].to_numpy()
 
 
 def _comparison(model: Model, classifier: SiteClassifier, site: Measurement, x: np.ndarray) -> pd.DataFrame:
@@ -134,5 +145,10 @@ def _comparison(model: Model, classifier: SiteClassifier, site: Measurement, x: 
     layout = classifier.layout
     places = np.array(layout.rows_in(site.channels))
     values = [places[layout.channel_of], layout.emission_of, layout.scaled(x), model.parameters["class_means"]]
-    columns = ["channel", "emission_nm", "site", *(f"mean_{name}" for name in classifier.classes)]
-    return pd.DataFrame(np.vstack(values, dtype=np.float32).T, columns=columns)
+    columns = _comparison_columns(*classifier.classes).copy()
+    return pd.DataFrame(np.vstack(values, dtype=np.float32).T, columns=columns, copy=False)
+
+
+@lru_cache
+def _comparison_columns(*classes: str) -> pd.Index:
+    return pd.Index(["channel", "emission_nm", "site", *(f"mean_{name}" for name in classes)])

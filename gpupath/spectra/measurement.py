@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -84,7 +85,7 @@ class Measurement:
         for name, value in values.items():
             object.__setattr__(self, name, value)
 
-    @property
+    @cached_property
     def excitation_nm(self) -> np.ndarray:
         """Of each channel; NaN where it is not fluorescence."""
         return excitations(self.channels)

@@ -60,8 +60,10 @@ class Points:
             return np.zeros(len(self.sizes))
         own, rough = self.rows[middles], np.abs(np.convolve(self.y, _FOURTH, "same")[middles]) / scale[middles]
         counts = np.bincount(own, minlength=len(self.sizes))
-        median = rough[np.lexsort((rough, own))][(counts.cumsum() - counts + counts // 2).clip(max=len(own) - 1)]
-        return (counts > 0) * median / (0.6745 * np.linalg.norm(_FOURTH))
+        by_channel = np.full((len(counts), counts.max()), np.inf)
+        by_channel[np.arange(counts.max()) < counts[:, None]] = rough
+        median = np.sort(by_channel)[np.arange(len(counts)), counts // 2]
+        return np.where(counts > 0, median, 0) / (0.6745 * np.linalg.norm(_FOURTH))
 
 
 def _evenly_spaced(x: np.ndarray, width: int) -> np.ndarray:
@@ -119,6 +121,8 @@ def _spike(spectra: Points, raw: bool) -> int | None:
         return None
     height, contrast = _outliers(spectra.y, spectra.even, _FOURTH)
     spread = spectra.spread[spectra.rows]
+    if not ((contrast > _SPIKE_CONTRAST) & (height > _SPIKE_SHARE * spread)).any():  # as at nearly every site
+        return None
     shot = np.sqrt(np.abs(spectra.y - height) + spread / 100 + 1e-300)  # shot noise grows as the signal's root
     noise = np.maximum(spectra.noise[spectra.rows], spectra.noise_over(shot)[spectra.rows] * shot)
     # The end of a run of points is only extrapolated to, and may be the tail of the scatter beside it.

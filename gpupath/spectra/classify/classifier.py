@@ -91,11 +91,11 @@ class SiteClassifier:
         return Preprocessor(self.layout)
 
     @cached_property
-    def channels_by_pair(self) -> list[list[Channel]]:
+    def channels_by_pair(self) -> tuple[tuple[Channel, ...], ...]:
         """The channels that each pair of classes is told apart by."""
         every, channel_of = self.layout.channels, self.layout.channel_of
         rows = [channel_of[m.columns] if isinstance(m, OnComponents) else channel_of for m in self.estimator.machines_]
-        return [[every[row] for row in np.unique(own)] for own in rows]
+        return tuple(tuple(every[row] for row in np.unique(own)) for own in rows)
 
     def pairwise(self, x: np.ndarray) -> np.ndarray:
         """(site, pair): the probability of each pair's second class against its first, under equal priors."""

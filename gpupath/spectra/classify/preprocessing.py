@@ -6,9 +6,9 @@ channels may be ragged, unevenly spaced or masked in places.
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from gpupath.device import CPU
 from gpupath.spectra.classify.layout import Layout
@@ -31,7 +31,7 @@ class Preprocessor:
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
-        self._built: dict[tuple[str, float | None], Any] = {}
+        self._built: dict[tuple[str, float | None], np.ndarray] = {}
 
     def __call__(self, x: np.ndarray, recipe: str) -> np.ndarray:
         """Features (site, feature) after a recipe such as `baseline+snv`. A channel that lacks a point is all NaN.
@@ -61,8 +61,9 @@ class Preprocessor:
             sizes = np.abs(x) * (self._spacing() if step == "area" else 1)
             totals = (np.add if step == "area" else np.maximum).reduceat(sizes, layout.starts[:-1], axis=1)
             return x / np.where(totals > 0, totals, np.nan)[:, layout.channel_of]
-        lacking = np.isnan(layout.means(x))[:, layout.channel_of]
-        x = np.where(lacking, 0, x)
+        if np.isnan(x).any():
+            lacking = np.isnan(layout.means(x))[:, layout.channel_of]
+            return np.where(lacking, np.nan, self._step(np.where(lacking, 0, x), step, width))
         if (step, width) not in self._built:
             axes = layout.axes
             self._built[step, width] = (
@@ -71,7 +72,7 @@ class Preprocessor:
                 else _local_parabolas(axes, width, _DERIVATIVES[step])
             )
         built = self._built[step, width]
-        return np.where(lacking, np.nan, x - baselines(x, built) if step == "baseline" else (built @ x.T).T)
+        return x - baselines(x, built) if step == "baseline" else _filtered(x, built)
 
     def _spacing(self) -> np.ndarray:
         """The width that each point stands for: the way to its nearer neighbour, so that a gap adds nothing."""
@@ -117,10 +118,8 @@ def _stiffness(axis: np.ndarray, width: float | None) -> np.ndarray:
     return bands
 
 
-def _local_parabolas(axes: Sequence[np.ndarray], width: float | None, derivative: int) -> Any:
-    """Savitzky and Golay's filter for any spacing, as a sparse matrix. No window reaches across a wide gap."""
-    from scipy import sparse
-
+def _local_parabolas(axes: Sequence[np.ndarray], width: float | None, derivative: int) -> np.ndarray:
+    """Savitzky and Golay's filter for any spacing, for `_filtered`. No window reaches across a wide gap."""
     blocks = []
     for axis in axes:
         count, step = len(axis), np.median(np.diff(axis))
@@ -132,8 +131,16 @@ def _local_parabolas(axes: Sequence[np.ndarray], width: float | None, derivative
         powers = np.stack([np.ones_like(offsets), offsets, offsets**2 / 2], axis=1) * (np.abs(offsets) < 1)[:, None]
         inverse = np.linalg.pinv(powers @ powers.transpose(0, 2, 1), hermitian=True)
         weights = (inverse[:, [derivative]] @ powers)[:, 0] / reach[:, None] ** derivative
-        blocks.append(sparse.csr_array((weights.ravel(), windows.ravel(), size * np.arange(count + 1))))
-    return sparse.block_diag(blocks, "csr")
+        blocks.append(np.zeros((count, 2 * size - 1)))
+        np.put_along_axis(blocks[-1], windows - np.arange(count)[:, None] + size - 1, weights, axis=1)
+    widest = max(block.shape[1] for block in blocks)
+    return np.vstack([np.pad(block, [(0, 0), ((widest - block.shape[1]) // 2,) * 2]) for block in blocks])
+
+
+def _filtered(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each feature as a sum of those around it, by its own `weights` (feature, neighbour)."""
+    margin = np.zeros((len(x), weights.shape[1] // 2))
+    return np.einsum("sfn,fn->sf", sliding_window_view(np.hstack([margin, x, margin]), weights.shape[1], 1), weights)
 
 
 def _nearest(axis: np.ndarray) -> np.ndarray:
