@@ -16,11 +16,12 @@ from gpupath.batch.job import Planner
 from gpupath.batch.stalls import TIME_LIMIT_S
 from gpupath.errors import Error
 from gpupath.io.files import PathLike
-from gpupath.io.store.atomic import check_writable
+from gpupath.io.store.atomic import check_writable, whole
 from gpupath.io.store.sources import refuse_source
 from gpupath.keywords import takes
 from gpupath.pipeline import ModelLike
 from gpupath.pipeline.rows import Grouping
+from gpupath.pipeline.runs import BATCH_SOURCE, STATE
 from gpupath.records import INDETERMINATE
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def run(
     A specimen that fails does not raise: see `Summary.failed`.
 
     Args:
-        pipeline: `volume`, `slide` or `spectra`.
+        pipeline: `volume`, `slide`, `spectra` or `pws`.
         source: a manifest, a folder, a pattern such as `data/**/*.tif`, or a list of paths.
         out: a new folder, or that of an earlier run.
         model: a model from `train`, or its path.
@@ -75,7 +76,9 @@ def run(
     with ExitStack() as stack:
         earlier = None if compare is None else stack.enter_context(tables.earlier_run(Path(compare)))
         book = stack.enter_context(ledger.opened(out))
-        book.enter(progress.track(rows, "Looking for finished results"), planner)
+        book.enter(progress.track(rows, "Looking for finished results"), planner, grouping.row_subjects)
+        with whole(out / BATCH_SOURCE, overwrite=True) as draft:
+            draft.write_bytes(os.fsencode(Path(source if isinstance(source, str | os.PathLike) else "").absolute()))
         tasks, count = book.pending()
         if count and scheduler is None:
             cluster.start_fork_server(pipeline)
@@ -87,7 +90,7 @@ def run(
         if count:
             with (
                 cluster.started(pipeline, device, count, scheduler, workers, dashboard) as using,
-                planner.job(device, out / ledger.STATE) as job,
+                planner.job(device, out / STATE) as job,
                 closing(dispatch.receipts(using, job, tasks, count, time_limit_s)) as receipts,
             ):
                 began = time.perf_counter()
@@ -96,7 +99,7 @@ def run(
                     if not receipt.error:
                         summary.hardware[receipt.hardware] += 1
                 summary.working_s = time.perf_counter() - began
-        _sum_up(summary, book, earlier, grouping.row_subjects)
+        _sum_up(summary, book, earlier)
         summary.seconds = time.perf_counter() - start
         write_summary(summary, out / PAGE, gallery.cards(book))
     return summary
@@ -104,7 +107,7 @@ def run(
 
 def _check_folder(out: Path, sources: list[PathLike | None]) -> None:
     """A run replaces its own outputs, and nobody else's."""
-    is_ours = (out / ledger.STATE).is_dir()
+    is_ours = (out / STATE).is_dir()
     for name in (tables.TABLE, tables.CHANGES, PAGE):
         if (out / name).exists() and not is_ours:
             raise Error(f"{out} holds a {name} that no batch wrote there. Choose another folder.")
@@ -112,12 +115,12 @@ def _check_folder(out: Path, sources: list[PathLike | None]) -> None:
         check_writable(out / name, overwrite=True)
 
 
-def _sum_up(summary: Summary, book: ledger.Ledger, earlier: tables.Earlier | None, row_subjects: bool) -> None:
+def _sum_up(summary: Summary, book: ledger.Ledger, earlier: tables.Earlier | None) -> None:
     """Write the tables and fill in `summary`, in one pass over the rows."""
     model, out = summary.model, summary.folder
     # A verdict's classes need not be the model's, which may be those of objects.
     classes = next(filter(None, (list(entry.receipt.probabilities) for entry in book.entries())), []) if model else []
-    accuracy = Accuracy(model, row_subjects) if model and classes and set(classes) == set(model.classes) else None
+    accuracy = Accuracy(model) if model and classes and set(classes) == set(model.classes) else None
     with ExitStack() as stack:
         add_row = stack.enter_context(tables.writing(out / tables.TABLE, tables.columns(classes, book.columns)))
         add_change = (

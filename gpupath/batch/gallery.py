@@ -14,8 +14,8 @@ MOST = 20_000
 _MAD_TO_SD = 1.4826
 
 
-def cards(book: Ledger) -> Iterator[tuple[int, str, str | None, str, str, float, str]]:
-    """Each specimen's row, path, subject, verdict, oddest feature with its robust z-score, and thumbnail."""
+def cards(book: Ledger) -> Iterator[tuple[int, str, str, float, str]]:
+    """Each specimen's row, verdict, oddest feature with its robust z-score, and thumbnail."""
     names: list[str] = []
     numbers, values = array("I"), array("f")
     for number, entry in enumerate(book.entries(), 1):
@@ -29,16 +29,7 @@ def cards(book: Ledger) -> Iterator[tuple[int, str, str | None, str, str, float,
     oddest = np.abs(scores).argmax(axis=1)
     for index in np.argsort(-np.abs(scores).max(axis=1), kind="stable")[:MOST]:
         (entry,), feature = book.entries(numbers[index]), oddest[index]
-        score = float(scores[index, feature])
-        yield (
-            numbers[index],
-            entry.name,
-            entry.subject,
-            verdict_of(entry),
-            names[feature],
-            score,
-            entry.receipt.thumbnail,
-        )
+        yield numbers[index], verdict_of(entry), names[feature], float(scores[index, feature]), entry.receipt.thumbnail
 
 
 def _robust_scores(values: np.ndarray) -> np.ndarray:

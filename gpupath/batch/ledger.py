@@ -15,9 +15,7 @@ from gpupath.batch.job import RESULTS, Planner, Receipt, Task, stamp
 from gpupath.errors import Error
 from gpupath.io.manifest import Row
 from gpupath.pipeline.rows import with_recorded_subject
-
-STATE = ".batch"
-"""The folder, inside a run's, that holds the lock and the ledger."""
+from gpupath.pipeline.runs import STATE
 
 # Exclusive locking lets the write-ahead log work on a network file system.
 _SCHEMA = """
@@ -25,7 +23,7 @@ PRAGMA locking_mode = EXCLUSIVE;
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS finished (file PRIMARY KEY, fingerprint, stamp, outcome);
-CREATE TEMP TABLE listed (name, path, label, subject, file, error, cells);
+CREATE TEMP TABLE listed (name, place, label, subject, file, error, cells);
 CREATE TEMP TABLE pending (file PRIMARY KEY, task);
 CREATE TEMP TABLE failed (file PRIMARY KEY, error);
 """
@@ -35,7 +33,7 @@ class Entry(NamedTuple):
     """A row of the source, and what became of it."""
 
     name: str
-    path: str
+    place: str
     label: str | None
     subject: str | None
     file: str | None
@@ -50,7 +48,7 @@ class Ledger:
         self.columns: dict[str, None] = {}
         """The names of the rows' other cells."""
 
-    def enter(self, rows: Iterable[Row], planner: Planner) -> None:
+    def enter(self, rows: Iterable[Row], planner: Planner, row_subjects: bool = False) -> None:
         """List the rows, and mark as pending those with no result of the same fingerprint."""
         execute = self._database.execute
         execute("BEGIN")
@@ -67,7 +65,9 @@ class Ledger:
                     execute("INSERT OR IGNORE INTO pending VALUES (?, ?)", (file, json.dumps(task)))
             others = row.columns | ({"annotations": str(row.annotations)} if row.annotations else {})
             self.columns |= dict.fromkeys(others)
-            cells = (_text(row.name), _text(str(row.path)), row.label, row.subject, file, error, json.dumps(others))
+            name = _text(row.name)
+            subject = row.subject or (name if row_subjects else None)
+            cells = (name, _text(row.place), row.label, subject, file, error, json.dumps(others))
             execute("INSERT INTO listed VALUES (?, ?, ?, ?, ?, ?, ?)", cells)
         execute("COMMIT")
 
@@ -88,13 +88,13 @@ class Ledger:
     def entries(self, number: int | None = None) -> Iterator[Entry]:
         """Every row, in the order of the source; or that of one `number`, from 1."""
         query = f"""
-            SELECT name, path, label, subject, file, coalesce(listed.error, failed.error), outcome, cells
+            SELECT name, place, label, subject, file, coalesce(listed.error, failed.error), outcome, cells
             FROM listed LEFT JOIN failed USING (file) LEFT JOIN finished USING (file)
             {f"WHERE listed.rowid = {number:d}" if number else ""} ORDER BY listed.rowid
         """
-        for name, path, label, subject, file, error, saved, cells in self._database.execute(query):
+        for name, place, label, subject, file, error, saved, cells in self._database.execute(query):
             receipt = Receipt(error) if error else Receipt(*json.loads(saved))
-            yield Entry(name, path, label, subject, file, receipt, json.loads(cells))
+            yield Entry(name, place, label, subject, file, receipt, json.loads(cells))
 
     def _is_finished(self, task: Task, folder: Path) -> bool:
         """The result must also be the file that was recorded: not deleted, cut short, or replaced by a killed run."""

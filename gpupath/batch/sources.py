@@ -5,17 +5,16 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
-from gpupath.batch.ledger import STATE
 from gpupath.errors import Error
 from gpupath.io.files import PathLike
 from gpupath.io.manifest import SERIES_ENDINGS, SPECTRUM_NUMBER, TABLE_ENDINGS, Row, iter_manifest
 from gpupath.io.spectra.reading import read_sites
 from gpupath.pipeline import Pipeline
 from gpupath.pipeline.rows import Grouping
+from gpupath.pipeline.runs import STATE
 
 Source: TypeAlias = PathLike | Sequence[PathLike]
 
@@ -41,18 +40,12 @@ def rows_of(source: Source, steps: Pipeline, out: Path, grouping: Grouping) -> I
     elif not path.exists():
         names = _specimens(sorted(glob.glob(str(path), recursive=True)), folder, steps, out)  # noqa: PTH207
     elif path.suffix.lower() in TABLE_ENDINGS or _holds_many(path, steps):
-        rows = iter_manifest(path, steps.PerSpecimen.model_fields, grouping.columns)
-        return map(_own_subject, rows) if grouping.row_subjects else rows
+        return iter_manifest(path, steps.PerSpecimen.model_fields, grouping.columns)
     else:
         names = [str(path)]
     if not names:
         raise Error(f"There are no specimens in {source}. Give a manifest, a folder, or a pattern such as '*.tif'.")
     return (Row(folder.absolute() / name, name) for name in names)
-
-
-def _own_subject(row: Row) -> Row:
-    """Spectra that share a file cannot be told apart by its path, as other specimens with no subject are."""
-    return replace(row, subject=row.name) if SPECTRUM_NUMBER in row.columns and not row.subject else row
 
 
 def _holds_many(path: Path, steps: Pipeline) -> bool:

@@ -12,7 +12,7 @@ from gpupath.errors import Error
 from gpupath.io.files import read_text
 from gpupath.io.store.atomic import whole
 from gpupath.io.tables.delimited import inert, split_cells
-from gpupath.pipeline.runs import BATCH_TABLE, RENAMED
+from gpupath.pipeline.runs import BATCH_TABLE, RENAMED, is_probability
 
 TABLE, CHANGES = BATCH_TABLE, "changes.csv"
 FAILED, UNCLASSIFIED = "failed", "not classified"
@@ -37,7 +37,7 @@ def columns(classes: Sequence[str], others: Iterable[str]) -> list[str]:
     """Those of results.csv, which ends with the `others` of the manifest."""
     more = ["result", "objects", "subject", "expected", "simulated_model", *(f"p_{name}" for name in classes)]
     own = ["path", "status", "label", "probability", "reasons", "error", *more]
-    return [*own, *(RENAMED * (name in own or name.startswith("p_")) + name for name in others)]
+    return [*own, *(RENAMED * (name in own or is_probability(name)) + name for name in others)]
 
 
 def cells(entry: Entry, classes: Sequence[str], others: Iterable[str], simulated_model: bool) -> list[Any]:

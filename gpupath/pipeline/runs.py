@@ -1,6 +1,7 @@
 """A run's folder, from `batch` or `live`, as tables of its objects, its specimens and its subjects."""
 
 import logging
+import os
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,7 @@ import pandas as pd
 from gpupath import progress
 from gpupath.errors import Error
 from gpupath.io.files import PathLike
+from gpupath.io.manifest import locate
 from gpupath.io.store import hdf5
 from gpupath.io.tables.delimited import plain, read_table, spellings
 from gpupath.pipeline import load
@@ -18,6 +20,10 @@ from gpupath.records import Result, Verdict
 from gpupath.records.decision import SubjectDecision
 
 BATCH_TABLE, LIVE_TABLE = "results.csv", "session.csv"
+STATE = ".batch"
+"""The folder, inside a batch's, that holds its lock and its ledger."""
+BATCH_SOURCE = f"{STATE}/source"
+"""Holds the path of the manifest or the folder that the batch was given."""
 RENAMED = "manifest_"
 """Goes before the name of a manifest's column where a table has one of its own by that name."""
 
@@ -58,6 +64,10 @@ class Run:
     def sources(self) -> Iterator[PathLike | None]:
         """The files that its tables are made from, and those that its results were."""
         yield from (self.folder / BATCH_TABLE, self.folder / LIVE_TABLE, self._labels)
+        if (note := self.folder / BATCH_SOURCE).is_file():  # a row that failed has no result to name its file
+            source = Path(os.fsdecode(note.read_bytes()))
+            yield source if source.is_file() else None
+            yield from (locate(source.parent if source.is_file() else source, name) for name in self.rows["path"])
         for cells, result in self:
             yield from (self.folder / cells["result"], *result.sources()) if result else ()
 
@@ -104,7 +114,7 @@ class Run:
     def _listed(self) -> pd.DataFrame:
         if (path := self.folder / BATCH_TABLE).is_file():
             table = read_table(path, ["path", "result", "expected"])
-            own = [name for name in table if name in _OF_A_BATCH or name.startswith("p_")]
+            own = [name for name in table if name in _OF_A_BATCH or is_probability(name)]
             return table.drop(columns=own).rename(columns={"expected": "label"})
         rows = []
         if (path := self.folder / LIVE_TABLE).is_file():
@@ -126,12 +136,17 @@ class _Call(NamedTuple):
     model: dict[str, Any] | None = None
 
 
+def is_probability(column: str) -> bool:
+    """Whether it is named like a `p_CLASS`. That of the class `+` is read back as `p`."""
+    return column.partition("_")[0] == "p"
+
+
 def require_subjects(rows: pd.DataFrame) -> None:
     """Refuse rows of which some name no subject."""
     if (unnamed := rows["subject"] == "").any():
         raise Error(
-            f"{unnamed.sum()} specimen(s) have no subject, such as {rows['path'][unnamed].iloc[0]}. Give the manifest "
-            "a column `subject` and run the batch again: finished results are reused."
+            f"{unnamed.sum()} specimen(s) have no subject, such as {rows['path'][unnamed].iloc[0]}. Run the batch "
+            "again, with a column `subject` in the manifest or with --row-subjects: finished results are reused."
         )
 
 
@@ -194,9 +209,9 @@ def _verdict(call: _Call | None) -> dict[str, Any]:
 
 
 def _subject_verdict(calls: list[_Call]) -> _Call | None:
-    if len(calls) < 2:
-        return next(iter(calls), None)
     models = [call.model or {} for call in calls]
+    if not calls or (len(calls) == 1 and "subject_decision" not in models[0]):
+        return next(iter(calls), None)
     if not any(models):
         return _Call(Verdict())
     if len({model.get("identity") for model in models}) > 1 or "subject_decision" not in models[0]:

@@ -30,6 +30,7 @@ from gpupath.learn.validation import cross_validate
 from gpupath.options import Options
 from gpupath.pipeline.rows import Grouping
 from gpupath.records import Model, Result, Validation
+from gpupath.records.decision import Decision
 
 S = TypeVar("S", bound=Options)
 Predict = Callable[[Fold], tuple[np.ndarray, np.ndarray]]
@@ -121,6 +122,12 @@ class Validating(Grouping):
         margin: float = 0.0,
     ) -> Validation:
         """Cross-validate `predict`, which a learning curve calls again after the `folds`, and conclude."""
+        for fold in folds if self.hold_out else ():
+            if lacking := np.setdiff1d(labels, labels[fold.train]).tolist():
+                raise Error(
+                    f"Every subject of the class {lacking[0]!r} has one value of {self.hold_out}, so with that left "
+                    f"out there is none to learn from. This study cannot tell {self.hold_out} from the class."
+                )
         validation = cross_validate(protocol, labels, subjects, folds, predict)
         if self.learning_curve:
             validation.tables["learning_curve"] = _learning_curve(validation, labels, subjects, folds, predict)
@@ -163,7 +170,14 @@ def as_decided(model: Model, validation: Validation) -> Validation:
         of_subjects = of_subjects and operating.at_threshold(
             of_subjects, (trained.by_subject or trained).threshold or 0.0
         )
-    return replace(validation, by_subject=of_subjects)
+    if of_subjects and model.subject_decision.guesses:
+        of_subjects = _withheld(of_subjects)
+    return replace(_withheld(validation) if Decision.of(trained).guesses else validation, by_subject=of_subjects)
+
+
+def _withheld(validation: Validation) -> Validation:
+    calls = validation.predictions.assign(indeterminate=True)
+    return replace(validation, predictions=calls, indeterminate_share=1.0, determinate_accuracy=np.nan)
 
 
 def _learning_curve(

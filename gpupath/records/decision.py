@@ -44,6 +44,11 @@ class Decision:
         figures = validation.balanced_accuracy, validation.interval[0], validation.chance
         return cls(validation.positive, validation.threshold, *figures)
 
+    @property
+    def guesses(self) -> bool:
+        """Whether the model did no better than chance, and so gives no class."""
+        return self.accuracy <= self.chance
+
     def __call__(self, verdict: Verdict) -> Verdict:
         """`verdict` at the operating point, withheld if the model guesses and cautioned if it may."""
         if not verdict.probabilities:
@@ -55,7 +60,7 @@ class Decision:
             verdict = replace(verdict, label=label, probability=verdict.probabilities[label])
             cautions.append(f"{self.positive} is called from a probability of {self.threshold:.2f}")
         figure = f"balanced accuracy {self.accuracy:.0%}"
-        if self.accuracy <= self.chance:
+        if self.guesses:
             reasons += (f"{GUESSING}: {figure} in its validation",)
         elif self.lowest <= self.chance:
             cautions.append(f"the model may be no better than chance: {figure}, interval from {self.lowest:.0%}")
@@ -83,7 +88,8 @@ class SubjectDecision(Decision):
 
     def of_all(self, verdicts: Sequence[Verdict]) -> Verdict:
         """A subject's verdict. A specimen with a fault is left out; one that was only too close to call counts."""
-        if len(verdicts) == 1:
+        # Subjects have a threshold of their own, which was validated also on those with one specimen.
+        if len(verdicts) == 1 and (verdicts[0].faults or not self.validated):
             return verdicts[0]
         if self.mixed:  # the mean of one diseased site and three healthy ones would be a confident "healthy"
             return Verdict.of(

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from gpupath.records.storage import ADDED, to_tree
+from gpupath.records.verdict import INDETERMINATE
 
 _WITHHELD = "withheld"
-_GUESSING = "That is no better than chance. A model that validates so gives no class."
+_GUESSING = "The accuracy is no better than chance. A model that validates so in training gives no class."
 
 
 @dataclass(eq=False, repr=False)
@@ -68,8 +69,9 @@ class Validation:
     def confusion_table(self) -> pd.DataFrame:
         """A row a true class, and each case once: under the class that it was given, or else as `withheld`."""
         calls = self.predictions
-        given = calls["called"].where(~calls["indeterminate"], _WITHHELD)
-        votes = pd.crosstab([calls["label"], calls["case"]], given).reindex(columns=[*self.classes, _WITHHELD])
+        withheld = INDETERMINATE if _WITHHELD in self.classes else _WITHHELD
+        given = calls["called"].where(~calls["indeterminate"], withheld)
+        votes = pd.crosstab([calls["label"], calls["case"]], given).reindex(columns=[*self.classes, withheld])
         verdicts = votes.fillna(0).idxmax(axis=1)
         counts = pd.crosstab(verdicts.index.get_level_values(0), verdicts.to_numpy())
         return counts.reindex(index=self.classes, columns=votes.columns, fill_value=0).rename_axis(
@@ -91,9 +93,11 @@ class Validation:
     def __repr__(self) -> str:
         low, high = self.interval
         rest = f", and {self.determinate_accuracy:.1%} of the rest are right" if self.indeterminate_share < 1 else ""
+        area = "" if np.isnan(self.auc) else f", AUC {self.auc:.3f}"
+        absent = " or ".join(name for name in self.classes if name not in self.recall)
         lines = [
-            f"Balanced accuracy {self.balanced_accuracy:.1%} (95% interval {low:.1%} to {high:.1%}), "
-            f"AUC {self.auc:.3f}; {self.protocol}.",
+            f"Balanced accuracy {self.balanced_accuracy:.1%} (95% interval {low:.1%} to {high:.1%}){area}; "
+            f"{self.protocol}." + f" No case was of {absent}, which is left untested." * bool(absent),
             *self.cautions,
             *[_GUESSING] * (self.balanced_accuracy <= self.chance),
             self._by_class(),

@@ -103,10 +103,10 @@ def write_summary(summary: Summary, path: PathLike, cards: Iterable[tuple[Any, .
     return write_page([chapter], path, overwrite=True)
 
 
-def _card(row: int, path: str, subject: str | None, verdict: str, feature: str, score: float, jpeg: str) -> Card:
+def _card(row: int, verdict: str, feature: str, score: float, jpeg: str) -> Card:
     odd = abs(score) > _OUTLYING
     lines = [f"row {row}", verdict, *[f"{feature} {score:+.0f} SD"] * odd]
-    return Card(f"data:image/jpeg;base64,{jpeg}", lines, file_name(path, subject), odd)
+    return Card(f"data:image/jpeg;base64,{jpeg}", lines, odd)
 
 
 def _headline(summary: Summary) -> str:

@@ -103,11 +103,12 @@ def compare(run: PathLike, by: str, out: PathLike | None = None, labels: PathLik
     require_subjects(specimens.rows[groups != ""])
     rng, sizes, axes = np.random.default_rng(0), groups.value_counts(), dict[str, np.ndarray]()
     rows, keys, signatures, samples, left_out = [], [], [], [], defaultdict[str, int](int)
+    simulated = False
     for group, (cells, result) in zip(groups, specimens, strict=True):
         if not group or result is None or result.verdict.faults:
             left_out["no group" if not group else "failed" if result is None else "a fault"] += 1
             continue
-        objects = result.measurements
+        objects, simulated = result.measurements, simulated or result.simulated
         rows.append(_features(result, objects, axes))
         keys.append((group, cells["subject"]))
         signatures.append(result.signature)
@@ -122,7 +123,7 @@ def compare(run: PathLike, by: str, out: PathLike | None = None, labels: PathLik
     )
     means = values[kept].replace([np.inf, -np.inf], np.nan).groupby(level=[0, 1]).mean()
     notes = [f"Specimens left out: {_counted(left_out)}."] * any(left_out.values())
-    notes += ["The specimens are simulated."] * bool(result and result.simulated)
+    notes += ["The specimens are simulated."] * simulated
     comparison = Comparison(by, compare_groups(means), means, pd.concat(samples), notes)
     if out is not None:
         comparison.save(out)

@@ -37,5 +37,8 @@ def methods_section(record: Model | Result, own: ModuleType, validation: Validat
 
 
 def _listed(values: Mapping[str, Any]) -> str:
-    stated = {name: value for name, value in values.items() if value not in (None, False, []) and "column" not in name}
-    return ", ".join(name if value is True else f"{name} = {value}" for name, value in stated.items()) or "the defaults"
+    stated = {name: value for name, value in values.items() if value not in (None, []) and "column" not in name}
+    words = (
+        "no " * (not value) + name if isinstance(value, bool) else f"{name} = {value}" for name, value in stated.items()
+    )
+    return ", ".join(words) or "the defaults"

@@ -106,7 +106,6 @@ class Picture:
 class Card(NamedTuple):
     uri: str
     lines: Sequence[str]
-    title: str
     marked: bool
 
 
