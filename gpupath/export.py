@@ -41,6 +41,8 @@ def export(
     path, source = check_writable(path, overwrite), _opened(result, labels)
     own = [result] if isinstance(result, str | Path) and Path(result).is_file() else []
     refuse_source(path, chain(own, () if isinstance(source, Validation) else source.sources()))
+    if isinstance(source, Model):
+        source.refuse_output(path)
     ending = path.suffix.lower().replace(".tiff", ".tif").replace(".tif", ".ome.tif")
     if not isinstance(source, Result) or ending == ".parquet":
         write_frames(_parts(source, part), path, overwrite)

@@ -74,6 +74,7 @@ class Receipt:
     features: dict[str, float] = field(default_factory=dict)
     thumbnail: str = ""
     """A small JPEG, in base 64."""
+    cautions: str = ""
 
 
 class Planner:

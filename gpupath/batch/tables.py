@@ -36,7 +36,7 @@ def verdict_of(entry: Entry) -> str:
 def columns(classes: Sequence[str], others: Iterable[str]) -> list[str]:
     """Those of results.csv, which ends with the `others` of the manifest."""
     more = ["result", "objects", "subject", "expected", "simulated_model", *(f"p_{name}" for name in classes)]
-    own = ["path", "status", "label", "probability", "reasons", "error", *more]
+    own = ["path", "status", "label", "probability", "reasons", "error", *more, "cautions"]
     return [*own, *(RENAMED * (name in own or is_probability(name)) + name for name in others)]
 
 
@@ -51,6 +51,7 @@ def cells(entry: Entry, classes: Sequence[str], others: Iterable[str], simulated
         entry.label,
         simulated_model,
         *map(receipt.probabilities.get, classes),
+        receipt.cautions,
         *map(entry.cells.get, others),
     ]
     return [entry.name, status, receipt.label, receipt.probability, receipt.reasons, receipt.error, *more]

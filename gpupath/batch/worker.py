@@ -82,6 +82,7 @@ def analyse(job: Job, task: Task) -> Receipt:
         probability=verdict.probability,
         probabilities=verdict.probabilities,
         reasons="; ".join(verdict.reasons),
+        cautions="; ".join(verdict.cautions),
         objects=len(result.objects),
         checksum=origin["checksum"],
         sketch=origin["sketch"],

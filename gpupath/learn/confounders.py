@@ -19,8 +19,8 @@ _COLUMNS = ["column", "levels", "predicts", "p_value", "accuracy_within", "flagg
 def confounders(validation: Validation, circumstances: pd.DataFrame) -> pd.DataFrame:
     """A row for each column of `circumstances`, which has a row a case, that varies. No row holds a value of one.
 
-    `predicts` is the balanced accuracy of the column alone on a left-out subject. `accuracy_within` is the
-    classifier's, among cases with one value of it: NaN if no value has two classes.
+    `predicts` is the balanced accuracy of the column alone on a left-out subject, and at least chance.
+    `accuracy_within` is the classifier's, among cases with one value of it: NaN if no value has two classes.
     """
     calls = validation.predictions.assign(right=lambda table: table["label"] == table["called"])
     rows = []
@@ -28,6 +28,8 @@ def confounders(validation: Validation, circumstances: pd.DataFrame) -> pd.DataF
         tried = [_tried(calls.assign(level=levels[calls["case"]])) for levels in _groupings(values)]
         rows += [(name, *max(tried, key=lambda each: each[1]))] if tried else []
     table = pd.DataFrame(rows, columns=_COLUMNS[:-1])
+    # Leaving a subject out tips an even column against it, down to 0.
+    table["predicts"] = table["predicts"].astype(float).clip(lower=validation.chance)
     gain = (table["predicts"] - validation.chance) / (1 - validation.chance)
     table["flagged"] = (gain >= _STRONG) | ((gain >= _NOTABLE) & (table["p_value"] * len(table) < _ALPHA))
     return table.sort_values("predicts", ascending=False, ignore_index=True)

@@ -27,8 +27,8 @@ BATCH_SOURCE = f"{STATE}/source"
 RENAMED = "manifest_"
 """Goes before the name of a manifest's column where a table has one of its own by that name."""
 
-_OF_A_BATCH = ["status", "label", "probability", "reasons", "objects", "simulated_model"]
-_OF_A_SESSION = ["verdict", "probability", "reasons"]
+_OF_A_BATCH = ["status", "label", "probability", "reasons", "cautions", "objects", "simulated_model"]
+_OF_A_SESSION = ["verdict", "probability", "reasons", "cautions"]
 """The columns that are taken from the results themselves."""
 _ALWAYS_TEXT = ("path", "subject", "label", "site", "result", "error")
 

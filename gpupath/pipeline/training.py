@@ -163,7 +163,7 @@ def circumstances(row: Row, result: Result) -> dict[str, str]:
 def as_decided(model: Model, validation: Validation) -> Validation:
     """The figures of new calls under the model's own operating point, with one verdict a subject beside them."""
     trained = model.validation
-    validation = replace(validation, positive=trained.positive if trained else None)
+    validation = replace(validation, positive=trained.positive if trained else None, cautions=model.cautions)
     of_subjects = operating.by_subject(validation, model.settings.get("margin", 0))
     if trained and trained.threshold is not None:
         validation = operating.at_threshold(validation, trained.threshold)

@@ -12,6 +12,7 @@ from gpupath.records.verdict import GUESSING, INDETERMINATE, TOO_CLOSE, Verdict
 
 _MIXED_SHARE = 0.1
 """Where more of a study's repeated subjects have specimens of several classes, a class is a site's, not a subject's."""
+_STANDS_ALONE = "each specimen stands alone: in training, one subject's specimens differed in class"
 
 
 def called(probabilities: np.ndarray, positive: int, threshold: float | np.ndarray) -> np.ndarray:
@@ -49,6 +50,12 @@ class Decision:
         """Whether the model did no better than chance, and so gives no class."""
         return self.accuracy <= self.chance
 
+    @property
+    def doubts(self) -> list[str]:
+        """What every verdict says of a model whose interval includes chance."""
+        figures = f"balanced accuracy {self.accuracy:.0%}, interval from {self.lowest:.0%}"
+        return [f"the model may be no better than chance: {figures}"] * (self.lowest <= self.chance < self.accuracy)
+
     def __call__(self, verdict: Verdict) -> Verdict:
         """`verdict` at the operating point, withheld if the model guesses and cautioned if it may."""
         if not verdict.probabilities:
@@ -59,11 +66,9 @@ class Decision:
             label = names[called(shares, names.index(self.positive), self.threshold)[0]]
             verdict = replace(verdict, label=label, probability=verdict.probabilities[label])
             cautions.append(f"{self.positive} is called from a probability of {self.threshold:.2f}")
-        figure = f"balanced accuracy {self.accuracy:.0%}"
         if self.guesses:
-            reasons += (f"{GUESSING}: {figure} in its validation",)
-        elif self.lowest <= self.chance:
-            cautions.append(f"the model may be no better than chance: {figure}, interval from {self.lowest:.0%}")
+            reasons += (f"{GUESSING}: balanced accuracy {self.accuracy:.0%} in its validation",)
+        cautions += self.doubts
         label = INDETERMINATE if reasons else str(verdict.label)
         return replace(verdict, label=label, reasons=reasons, cautions=tuple(cautions))
 
@@ -91,13 +96,16 @@ class SubjectDecision(Decision):
         # Subjects have a threshold of their own, which was validated also on those with one specimen.
         if len(verdicts) == 1 and (verdicts[0].faults or not self.validated):
             return verdicts[0]
+        return replace(self._of_mean(verdicts), simulated_model=any(each.simulated_model for each in verdicts))
+
+    def _of_mean(self, verdicts: Sequence[Verdict]) -> Verdict:
         if self.mixed:  # the mean of one diseased site and three healthy ones would be a confident "healthy"
-            return Verdict.of(
-                {}, ["each specimen stands alone: in training, one subject's specimens differed in class"]
-            )
+            return Verdict.of({}, [_STANDS_ALONE])
         sound = [each.probabilities for each in verdicts if each.probabilities and not each.faults]
         if not sound:
             return Verdict.of({}, [f"none of the {len(verdicts)} specimens has a class"])
+        if len(sound[0]) < 2:  # such as a slide's chance of being adequate
+            return Verdict.of({}, ["each specimen stands alone: its verdict is not a choice among the classes"])
         means = {name: float(np.mean([each[name] for each in sound])) for name in sound[0]}
         ranked = sorted(means, key=means.__getitem__, reverse=True)[:2]
         close = len(ranked) == 2 and means[ranked[0]] - means[ranked[1]] < self.margin
@@ -105,4 +113,4 @@ class SubjectDecision(Decision):
             means, [f"{TOO_CLOSE}: " + ", ".join(f"{name} {means[name]:.2f}" for name in ranked)] * close
         )
         cautions = ("a mean of several specimens, which training did not test",) * (not self.validated)
-        return self(replace(verdict, cautions=cautions, simulated_model=verdicts[0].simulated_model))
+        return self(replace(verdict, cautions=cautions))

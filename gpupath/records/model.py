@@ -16,7 +16,7 @@ import xxhash
 from gpupath.errors import Error
 from gpupath.io.files import PathLike
 from gpupath.io.store import hdf5
-from gpupath.io.store.sources import refuse_source
+from gpupath.io.store.sources import refuse_source, table_checksums
 from gpupath.io.tables.delimited import plain, write_table
 from gpupath.records.anonymity import subject_digest, unnamed, unnamed_validation
 from gpupath.records.decision import Decision, SubjectDecision
@@ -87,6 +87,13 @@ class Model:
         """The rule of `subject_verdict`."""
         return SubjectDecision.for_subjects(self.validation, self.settings.get("margin", 0))
 
+    @property
+    def cautions(self) -> list[str]:
+        """What a reader of its figures on new subjects must know of its training, as sentences."""
+        found = self.validation.cautions if self.validation else []
+        doubts = [f"{each[0].upper()}{each[1:]}." for each in Decision.of(self.validation).doubts]
+        return [*(each.replace("Caution:", "Caution, from the model's training:", 1) for each in found), *doubts]
+
     def was_trained_on(self, subject: str) -> bool:
         """Whether a subject of this name was among those that it learned from."""
         salt = self.provenance.get("salt")
@@ -112,7 +119,14 @@ class Model:
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Write the `anonymous` model as one HDF5 file, which `gpupath.load` opens and which may be passed on."""
         refuse_source(path, self.sources())
-        hdf5.write_tree(path, "model", to_tree(self.anonymous()), overwrite)
+        tables = {"table_checksums": table_checksums(self.sources())}
+        saved = self.anonymous()
+        hdf5.write_tree(path, "model", to_tree(replace(saved, provenance=tables | saved.provenance)), overwrite)
+
+    def refuse_output(self, path: Path) -> None:
+        """Refuse to replace a table that it was trained on. A saved model holds no path, and knows one by its bytes."""
+        if set(table_checksums([path])) & set(self.provenance.get("table_checksums", ())):
+            raise Error(f"{path} is an input of the model, and is never replaced. Choose another name for the output.")
 
     def save_cases(self, path: PathLike, overwrite: bool = False) -> None:
         """Write each held-out call with its specimen, subject and label as a CSV, which is to stay at the lab."""

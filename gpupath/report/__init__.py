@@ -89,7 +89,7 @@ def _verdict_banner(result: Result) -> Banner:
 
 
 def _figures_banner(headline: str, lines: list[str], validation: Validation | None, model: Model) -> Banner:
-    cautions = model.validation.cautions if model.validation else []
+    cautions = validation.cautions if validation else []
     if validation:
         lines += [line for line in str(validation).splitlines() if not line.startswith((*cautions, *validation.others))]
     simulated = ["Trained on simulated data: the figures say nothing about real tissue."] * model.simulated

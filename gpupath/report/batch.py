@@ -71,6 +71,7 @@ class Summary:
             "verdicts": dict(self.verdicts),
             "changed": self.changed if self.compared_with else None,
             "validation": self.validation and self.validation.summary(),
+            "cautions": self.model.cautions if self.model else [],
             "simulated_model": bool(self.model and self.model.simulated),
         }
 
@@ -97,7 +98,7 @@ def write_summary(summary: Summary, path: PathLike, cards: Iterable[tuple[Any, .
         sections.append(_accuracy(summary))
     shown = (_card(*each) for each in cards)
     if first := next(shown, None):
-        text = "Those least like the others come first, by the feature that lies furthest from the run's median."
+        text = "By their rows in results.csv. Those with a feature far from the run's median come first."
         sections.append(Section("Specimens", [text, Gallery(chain([first], shown))]))
     chapter = Chapter(f"{summary.pipeline} batch", banner, [*sections, _run(summary)])
     return write_page([chapter], path, overwrite=True)
@@ -134,7 +135,9 @@ def _findings(summary: Summary) -> list[str]:
 
 def _cautions(summary: Summary) -> list[str]:
     cautions = [f"{summary.simulated:,} of the specimens are simulated."] * bool(summary.simulated)
-    return cautions + ["The model was trained on simulated data."] * bool(summary.model and summary.model.simulated)
+    if model := summary.model:
+        cautions += [*model.cautions, *["The model was trained on simulated data."] * model.simulated]
+    return cautions
 
 
 def _verdicts(summary: Summary) -> Section:
@@ -148,10 +151,7 @@ def _changes(summary: Summary) -> Section:
     if summary.changed:
         moves = [(*move, count) for move, count in summary.transitions.most_common() if move[0] != move[1]]
         listed = _unnamed(summary, pd.DataFrame(summary.changes).drop(columns="expected"), "why")
-        blocks += [
-            Table(pd.DataFrame(moves, columns=["before", "after", "specimens"])),
-            Table(listed.dropna(axis=1, how="all")),
-        ]
+        blocks += [Table(pd.DataFrame(moves, columns=["before", "after", "specimens"])), Table(listed)]
         blocks += _rest(summary.changes, summary.changed, "changes.csv")
     else:
         blocks.append("No verdict changed.")
@@ -172,7 +172,8 @@ def _unnamed(summary: Summary, table: pd.DataFrame, text: str) -> pd.DataFrame:
     table[text] = list(map(shareable, table[text], paths, subjects))
     table.insert(0, "row", numbers)
     table.insert(1, "file", list(map(file_name, paths, subjects)))
-    return table.rename(columns=lambda name: name.replace("_", " "))
+    filled = (table.notna() & (table != "")).any()
+    return table.loc[:, filled].rename(columns=lambda name: name.replace("_", " "))
 
 
 def _rest(listed: Sequence[Any], count: int, file: str) -> list[str]:
@@ -182,7 +183,8 @@ def _rest(listed: Sequence[Any], count: int, file: str) -> list[str]:
 def _accuracy(summary: Summary) -> Section:
     if summary.validation is None:
         return Section("Accuracy", ["No labelled specimen can test the model."])
-    words = [*str(summary.validation).splitlines()[1:], "A specimen that failed counts as missed."]
+    lines = str(summary.validation).splitlines()[1 + len(summary.validation.cautions) :]  # the banner has those
+    words = [*lines, "A specimen that failed counts as missed."]
     return Section("Accuracy", [*validation_section(summary.validation).blocks, " ".join(words)])
 
 

@@ -139,7 +139,7 @@ def _features(result: Result, objects: pd.DataFrame, axes: dict[str, np.ndarray]
     own = {name: value for name, value in result.features.items() if name.removesuffix("_mean") not in objects}
     found = objects.mean().to_dict() | {name: value for name, value in own.items() if not name.endswith("_px")}
     for (channel, unit), curve in () if (curves := result.curves).empty else curves.groupby(["channel", "unit"]):
-        axis = axes.setdefault(channel, curve["axis"].to_numpy())
+        axis = axes.setdefault(f"{channel} {unit}", curve["axis"].to_numpy())
         values = np.interp(axis, curve["axis"], curve["intensity"], np.nan, np.nan)
         found |= {f"{channel} at {place:g} {unit}": value for place, value in zip(axis, values, strict=True)}
     return found
@@ -147,7 +147,7 @@ def _features(result: Result, objects: pd.DataFrame, axes: dict[str, np.ndarray]
 
 def _forest(table: pd.DataFrame) -> Picture:
     top = table.head(_IN_THE_FOREST).iloc[::-1]
-    pairs = top["group"] + " − " + top["against"]
+    pairs = top["group"] + " against " + top["against"]
     plot = figure(1.0 + 0.2 * len(top))
     axes = plot.add_subplot(xlabel="effect size (Hedges' g)" + f", {pairs.iloc[0]}" * (pairs.nunique() == 1))
     places, sure = np.arange(len(top)), top["q_value"] < _DISCOVERY_RATE

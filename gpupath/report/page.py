@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -40,6 +41,8 @@ _STYLE: Any = {
 }
 _MOST_VECTOR_POINTS = 5000
 """A denser part of an SVG is drawn as pixels."""
+_NOT_XML = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
+"""One of these in a label, and a browser shows none of the picture."""
 _COMPRESSION = {"quality": 88, "compress_level": 3}
 
 
@@ -89,7 +92,7 @@ class Picture:
         with warnings.catch_warnings():  # the reader's own fonts draw an SVG's text
             warnings.filterwarnings("ignore", "Glyph .* missing from")
             self.figure.savefig(buffer, format=self.format, **own)
-        return buffer.getvalue()
+        return _NOT_XML.sub(b"", buffer.getvalue()) if self.format == "svg" else buffer.getvalue()
 
     @property
     def uri(self) -> str:

@@ -110,3 +110,33 @@ def test_a_column_is_held_out_with_no_subject_on_both_sides():
 
 def test_a_learning_curve_thins_the_training_subjects():
     assert validated(learning_curve=True).tables["learning_curve"]["subjects"].tolist() == [40, 80, 120, 160]
+
+
+def test_a_column_that_goes_with_the_class_cannot_be_held_out():
+    known = [{"probe": "AB"[n % 2]} for n in range(20)]
+    with pytest.raises(Error, match="cannot tell probe from the class"):
+        validated(count=20, known=known, hold_out="probe")
+
+
+def test_new_subjects_figures_repeat_what_is_wrong_with_the_model():
+    new, known = validated(3, sites=2, seed=1), [{"probe": "AB"[n % 2], "ward": str(n // 4 % 2)} for n in range(200)]
+    confounded = validated(known=known)
+    assert confounded.tables["confounders"]["predicts"].tolist() == [1, 0.5]
+    assert "from the model's training: probe alone" in str(as_decided(model_of(confounded), new))
+    guessed = as_decided(model_of(validated(-1)), new)
+    assert guessed.indeterminate_share == guessed.by_subject.indeterminate_share == 1
+    assert guessed.confusion_table()["withheld"].sum() == 400 and guessed.balanced_accuracy == new.balanced_accuracy
+
+
+def test_a_subject_with_one_specimen_is_called_as_it_was_validated():
+    model = model_of(validated(2, sites=4, positive="cancer", sensitivity=0.9))
+    between = (model.threshold + model.validation.by_subject.threshold) / 2
+    site = model.decide(verdict(between))
+    assert (site.label, model.subject_verdict([site]).label) == ("cancer", "normal")
+    assert model.subject_verdict([faulty := verdict(between, "it is blurred")]) == faulty
+
+
+def test_a_lone_probability_is_not_averaged_into_a_class():
+    slides = [Verdict("inadequate", 0.8, (), {"adequate": 0.2}, simulated_model=True)] * 2
+    found = model_of(validated()).subject_verdict(slides)
+    assert found.label == "indeterminate" and found.simulated_model

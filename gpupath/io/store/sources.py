@@ -1,5 +1,6 @@
 """No output replaces a file that it was made from, even when asked to overwrite."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -34,6 +35,16 @@ def files_behind(paths: Iterable[PathLike | None], companions: Callable[[Path], 
         with suppress(Error, OSError):
             others = companions(path)
         yield from others if others and path.is_dir() else [path, *others]
+
+
+def table_checksums(paths: Iterable[Path]) -> list[str]:
+    """Of the CSV files among `paths`, as far as they can be read."""
+    found = set()
+    with suppress(Error, OSError):
+        for path in dict.fromkeys(each for each in paths if each.suffix.lower() == ".csv" and each.is_file()):
+            with path.open("rb") as file:
+                found.add(hashlib.file_digest(file, "sha256").hexdigest()[:16])
+    return sorted(found)
 
 
 def _lies_in(path: Path, folder: Path) -> bool:
