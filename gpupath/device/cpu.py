@@ -12,7 +12,8 @@ from gpupath.device.base import Array, Device, R, T, Transfer, native, on_a_gpu
 from gpupath.device.operations import Operations
 from gpupath.kernels import Kernel
 
-_CHUNKS = 64
+_CHUNKS_A_THREAD, _MOST_CHUNKS = 8, 64
+"""More chunks share the work more evenly, and each costs a call into Numba."""
 
 
 class _Finished:
@@ -27,7 +28,7 @@ class Cpu(Device):
 
     def _run(self, kernel: Kernel, args: Sequence[Any], values: Sequence[Any]) -> None:
         items = int(kernel.items(*args))
-        step = -(-items // _CHUNKS)
+        step = -(-items // min(1 + _CHUNKS_A_THREAD * (threads.count() - 1), _MOST_CHUNKS))
         starts = iter(range(0, items, step))
 
         def work() -> list[Any]:

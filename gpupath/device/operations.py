@@ -22,6 +22,8 @@ class Operations:
         self.provider = provider
         self.widest_px = 1280 if provider == "cpu" else 32768
         """How wide a strip of a large image to work on at once: to stay in a core's cache, or to need few launches."""
+        self.stacked = 1 if provider == "cpu" else 4
+        """Where the image is narrower than that, how many rows of blocks may be worked on as one."""
 
     def __getattr__(self, name: str) -> Any:
         if name not in PROVIDERS:

@@ -58,7 +58,7 @@ def analyze(source: Any, model: ModelLike | None = None, device: str = "auto", *
             table = pd.DataFrame(measure(buffer, block_row.objects, names), columns=names)
         with run.stage("classify"):
             scores = selector.probability(table) if selector else table["solidity"].to_numpy()
-            inside = np.flatnonzero(~_at_border(buffer, block_row.objects))
+            inside = np.flatnonzero(slide_map.covered(*_boxes(buffer, block_row.objects)))
             eligible = np.zeros(len(table), bool)
             if selector:
                 eligible = (scores >= selector.threshold) & ~selector.unfamiliar(table) & ~selector.lacks_nucleus(table)
@@ -77,7 +77,6 @@ def analyze(source: Any, model: ModelLike | None = None, device: str = "auto", *
         doubts, sharpness = slide_map.doubts, focus.sharpness(arrays["crops"], buffer.pixel_um)
         reasons = list(doubts.rejections)
         if run.model:
-            reasons += doubts.stage if doubts.layout else []
             reasons += quality.out_of_focus(sharpness, run.model.parameters.get("sharpness", ()), focus.TOLERANCE)
         verdict = _verdict(objects, selector is not None, facts.min_cells, reasons)
         if selector and selector.threshold != 0.5:
@@ -110,17 +109,21 @@ def analyze(source: Any, model: ModelLike | None = None, device: str = "auto", *
     return result
 
 
-def _at_border(buffer: RowBuffer, masks: Masks) -> np.ndarray:
-    return ~buffer.slide_map.covered(*(masks.boxes * buffer.factor + (-2, 2, -2, 2)).T)
+def _boxes(buffer: RowBuffer, masks: Masks) -> np.ndarray:
+    """(4, object): y0, y1, x0 and x1 in the slide-map, with a margin."""
+    return (masks.boxes * buffer.factor + (-2, 2, -2, 2)).T
 
 
 def _describe(buffer: RowBuffer, masks: Masks, table: pd.DataFrame, selector: Selector | None) -> pd.DataFrame:
     """A row an object. `table` has the features of the first objects; the rest are too large to have any."""
-    too_large = np.arange(len(masks)) >= len(table)
+    slide_map, too_large = buffer.slide_map, np.arange(len(masks)) >= len(table)
     table = table.reindex(range(len(masks))).assign(area_um2=masks.areas * buffer.pixel_um**2)
     probability = table.pop("probability").to_numpy()
     y, x = (masks.centres.T + 0.5) * buffer.factor - 0.5
-    stage_y, stage_x = buffer.slide_map.to_stage(y, x)
+    stage_y, stage_x = slide_map.to_stage(y, x)
+    cut = ~slide_map.covered(*_boxes(buffer, masks))
+    if slide_map.doubts.layout:  # the other side of a seam may belong elsewhere
+        cut |= slide_map.on_seam(*_boxes(buffer, masks))
     columns = {
         "id": numbers(masks),
         "probability": np.where(too_large, 0.0, probability) if selector else probability,
@@ -129,7 +132,7 @@ def _describe(buffer: RowBuffer, masks: Masks, table: pd.DataFrame, selector: Se
         "stage_y_um": stage_y,
         "y_px": y,
         "x_px": x,
-        "at_border": _at_border(buffer, masks),
+        "at_border": cut,
         "too_large": too_large,
         "unusual": (selector.unfamiliar(table) if selector else table.isna().to_numpy().any(axis=1)) & ~too_large,
         "no_nucleus": selector.lacks_nucleus(table) if selector else table["nucleus_count"] < 0.5,

@@ -24,7 +24,7 @@ from gpupath.slide.stitch.slidemap import SlideMap
 _ASPECT = 32
 """A block is at most this many times as wide as high."""
 _READ_ROWS = 1024
-"""The most rows of the slide-map that are read at once."""
+"""Of the slide-map, at once."""
 _MOST_OBJECTS = 8192
 """Measured at once: their tables grow with their number."""
 _PALE_SIZE = 2.5
@@ -43,6 +43,8 @@ class RowBuffer:
         self.height, self.width = (-(-size // self.factor) for size in slide_map.shape)
         widest = min(on.ops.widest_px, _ASPECT * settings.block_px)
         self.block_width = math.ceil(self.width / math.ceil(self.width / widest))
+        self.stacked = min(on.ops.stacked, widest // self.block_width)
+        """How many rows of blocks are taken as one. That needs no more memory than the widest block does."""
         self.top = 0
         self.colour = on.xp.empty((0, self.width, slide_map.channels), np.uint8)
         """From the row `top`, and somewhat further down than `levels`."""
@@ -88,7 +90,7 @@ class RowBuffer:
 
     def _read(self, y0: int, y1: int) -> None:
         (height, width), factor = self.slide_map.shape, self.factor
-        rows, step = math.ceil(_READ_ROWS / factor), self.block_width
+        rows, step = math.ceil(self.stacked * _READ_ROWS / factor), self.block_width
 
         def read_piece(corner: tuple[int, int]) -> None:
             y, x = corner
@@ -114,19 +116,20 @@ class BlockDetector:
 
     def __init__(self, slide_map: SlideMap, settings: Settings, on: Device) -> None:
         self.buffer, self._settings = RowBuffer(slide_map, settings, on), settings
+        self._row_px = self.buffer.stacked * settings.block_px
         self._largest_px = int(settings.largest_um / self.buffer.pixel_um)
         self._unfinished = np.empty((0, 3), np.int32)
 
     def tops(self) -> Iterator[int]:
         """The top of each row of blocks. For each in turn, call `read` and then `detect`."""
-        return progress.track(range(0, self.buffer.height, self._settings.block_px), "Finding objects")
+        return progress.track(range(0, self.buffer.height, self._row_px), "Finding objects")
 
     def read(self, top: int) -> None:
-        self.buffer.move(top - self._largest_px - HALO, top + self._settings.block_px + HALO)
+        self.buffer.move(top - self._largest_px - HALO, top + self._row_px + HALO)
 
     def detect(self, top: int) -> BlockRow:
         buffer, on = self.buffer, self.buffer.device
-        bottom = min(top + self._settings.block_px, buffer.height)
+        bottom = min(top + self._row_px, buffer.height)
         new = find_runs(self._mask(top - buffer.top, bottom - buffer.top))
         new[:, 0] += top
         runs = on.xp.concatenate([on.upload(self._unfinished), new])

@@ -51,7 +51,7 @@ def test_the_calls_suit_the_installed_cucim(stand_in, monkeypatch, image):
 
 def test_cupy_alone_finds_the_same_objects(stand_in):
     """cupyx.scipy.ndimage mirrors SciPy's."""
-    stand_in.ops = standin.Namespace(SimpleNamespace(**vars(ndimage), take=np.take, widest_px=32768))
+    stand_in.ops = standin.Namespace(SimpleNamespace(**vars(ndimage), take=np.take, widest_px=32768, stacked=4))
     np.testing.assert_array_equal(slide.self_check(stand_in)["objects"], slide.self_check(CPU)["objects"])
 
 

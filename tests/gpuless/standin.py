@@ -227,7 +227,7 @@ class StandIn(Cuda):
     def __init__(self):
         super().__init__(Cupy(np), Namespace(Operations("cpu")))
         real = Operations("cucim")
-        for name in ("maximum_filter", "minimum_filter", "sobel", "widest_px", "provider"):  # which need no CuPy
+        for name in ("maximum_filter", "minimum_filter", "sobel", "widest_px", "stacked", "provider"):  # need no CuPy
             setattr(self.ops, name, getattr(real, name))
 
     def library(self, name):

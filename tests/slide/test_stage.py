@@ -25,6 +25,21 @@ def test_sparse_abutting_tiles_of_a_turned_stage_never_pass(seed):
         doubts = slide.read(tiles, pixel_um=1).doubts
         assert doubts.stage and (doubts.rejections or doubts.layout)
         assert not slide.read(tiles, pixel_um=1, **convention._asdict()).doubts.stage
+        for reason in doubts.rejections:
+            if "only if" in reason and "too few objects" not in reason:
+                assert Convention(*(f"{name}=True" in reason for name in Convention._fields)) == convention
+
+
+def test_where_the_order_of_tiles_is_in_doubt_only_objects_on_seams_are_set_aside():
+    y, x = np.mgrid[:400, :400]
+    discs = [np.hypot(y - row, x - column) < 25 for row, column in [(100, 100), (300, 174), (100, 300)]]
+    image, places = np.uint8(230 - 80 * np.any(discs, axis=0)), grid_indices(2, 2) * 200
+    tiles = slide.Tiles([image[y : y + 200, x : x + 200] for y, x in places], places + 100.0)
+    unstated, stated = (slide.analyze(tiles, pixel_um=1, **axes) for axes in ({}, {"flip_x": False}))
+    assert unstated.positions_withheld
+    assert not unstated.verdict.reasons
+    assert unstated.objects["at_border"].tolist() == [False, False, True]
+    assert not stated.objects["at_border"].any()
 
 
 @pytest.mark.parametrize("overlap", [0, 0.2])

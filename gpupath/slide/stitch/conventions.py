@@ -21,6 +21,10 @@ PROOF = 2
 """The lead in `Support.evidence` by which one layout rules out another."""
 _LEAST_MEASURED = 0.03
 """Tiles that were meant to abut overlap by this much through the stage's errors alone."""
+_UNSETTLED = (
+    ", but too few objects cross their edges to show that this is all: learn the stage's axes from a crowded scan "
+    "before you state them"
+)
 _MEANINGS = {
     "flip_y": ("stage y is not flipped", "stage y is flipped"),
     "flip_x": ("stage x is not flipped", "stage x is flipped"),
@@ -63,6 +67,10 @@ class Support(NamedTuple):
     def fails(self) -> bool:
         return self.misfits > (3 * self.fits + 5 if self.abutting else max(self.fits, 2))
 
+    def lead(self, rival: "Support") -> int:
+        """In evidence. There is none without more fits: a wrong layout that lays glass on glass has no misfits."""
+        return (self.evidence - rival.evidence) * (self.fits > rival.fits)
+
 
 def support(
     tiles: TileCache,
@@ -95,16 +103,12 @@ def support(
 
 
 def leads(tiles: TileCache, corners: np.ndarray, given: Support, others: Sequence[np.ndarray]) -> np.ndarray:
-    """By how much evidence these `corners`, whose support is `given`, beat each of the `others`.
-
-    There is no lead without more fits: a wrong layout that lays bare glass on bare glass has no misfits either.
-    """
+    """By how much evidence these `corners`, whose support is `given`, beat each of the `others`."""
     if not given.decisive and len(corners) > _PAIRS_AN_AXIS:
         given = support(tiles, corners, _MOST_PAIRS_AN_AXIS)
     if given.decisive or not given.fits:
         return np.full(len(others), PROOF * given.decisive)
-    rivals = [support(tiles, each, _MOST_PAIRS_AN_AXIS) for each in others]
-    return np.array([(given.evidence - each.evidence) * (given.fits > each.fits) for each in rivals])
+    return np.array([given.lead(support(tiles, each, _MOST_PAIRS_AN_AXIS)) for each in others])
 
 
 def from_moves(pairs: Iterable[tuple[Array, Array]], move_px: np.ndarray) -> Convention | None:
@@ -122,15 +126,26 @@ def from_moves(pairs: Iterable[tuple[Array, Array]], move_px: np.ndarray) -> Con
     return shown.pop() if len(shown) == 1 else None
 
 
-def likely_cause(tiles: TileCache, given: Support, layouts: Iterable[Layout]) -> str:
-    """The change of convention under which clearly more neighbours fit than under the `given` one, or else nothing."""
-    best: Mapping[str, bool] = {}
-    most = given.fits + (given.abutting or not given.suspect)
-    for changes, corners in layouts if given.suspect or (given.unproven and not given.abutting) else ():
-        other = support(tiles, corners)
-        if other.fits > most and not other.suspect and other.misfits < max(given.misfits, 1):
-            best, most = changes, other.fits
-    return " and ".join(f"{_MEANINGS[name][value]} ({name}={value})" for name, value in best.items())
+def likely_cause(tiles: TileCache, given: Support, layouts: Iterable[Layout], for_a_stage: bool = False) -> str:
+    """The change of convention under which clearly more neighbours fit than under the `given` one, or else nothing.
+
+    Whoever follows it states the axes. So `for_a_stage` it also says when the tiles do not show all of them.
+    """
+    if not (given.suspect or (given.unproven and not given.abutting)):
+        return ""
+    tried = [(changes, support(tiles, corners)) for changes, corners in layouts]
+    least = given.fits + (given.abutting or not given.suspect)
+    better = [
+        (changes, other)
+        for changes, other in tried
+        if other.fits > least and not other.suspect and other.misfits < max(given.misfits, 1)
+    ]
+    if not better:
+        return ""
+    changes, best = max(better, key=lambda each: each[1].fits)
+    cause = " and ".join(f"{_MEANINGS[name][value]} ({name}={value})" for name, value in changes.items())
+    unsettled = not best.decisive and any(best.lead(other) < PROOF for _, other in tried if other is not best)
+    return cause + _UNSETTLED * (for_a_stage and unsettled)
 
 
 def measure_overlap(tiles: TileCache, corners: np.ndarray) -> np.ndarray:

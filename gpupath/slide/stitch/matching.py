@@ -154,7 +154,9 @@ def _detail(tile: Array, box: np.ndarray) -> np.ndarray:
 
 
 def _noise(detail: np.ndarray) -> float:
-    return max(1.4826 * float(np.median(np.abs(detail[::3, ::3]))), 1e-3)
+    sizes = np.abs(detail[::3, ::3]).ravel()
+    sizes.partition(half := len(sizes) // 2)  # `np.median` selects several values at once, which is far slower
+    return max(1.4826 * float(sizes[half] + sizes[: (len(sizes) + 1) // 2].max()) / 2, 1e-3)
 
 
 def _tame(detail: np.ndarray) -> np.ndarray:

@@ -25,7 +25,7 @@ class Doubts(NamedTuple):
     stage: Sequence[str] = ()
     """Reasons to send no stage by it."""
     layout: bool = False
-    """For want of the stage's axes, the tiles may also lie in the wrong order."""
+    """For want of the stage's axes, the tiles may also lie in the wrong order. What lies in one tile is unharmed."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -127,6 +127,13 @@ class SlideMap:
         for gap in self.unscanned(top.min(), bottom.max(), left.min(), right.max()) if whole.any() else ():
             whole &= (bottom <= gap[0]) | (top >= gap[1]) | (right <= gap[2]) | (left >= gap[3])
         return whole
+
+    def on_seam(self, y0: np.ndarray, y1: np.ndarray, x0: np.ndarray, x1: np.ndarray) -> np.ndarray:
+        """Whether each box reaches into more than one tile."""
+        touched = sum(
+            (y1 > top) & (y0 < bottom) & (x1 > left) & (x0 < right) for top, bottom, left, right in self.boxes
+        )
+        return np.asarray(touched > 1)
 
     @cached_property
     def _gaps(self) -> np.ndarray:

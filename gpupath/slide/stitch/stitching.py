@@ -58,11 +58,9 @@ def stitch(
     table.insert(0, "name", [Path(name).name for name in cache.names])
 
     def find_doubts() -> Doubts:
-        support, other_axes = (
-            conventions.support(cache, nominal, known=found.matches),
-            list(conventions.of_axes(stage_um / pixel_um, facts.convention)),
-        )
-        failures = _failures(cache, nominal, support, layouts or other_axes, table)
+        support = conventions.support(cache, nominal, known=found.matches)
+        other_axes = list(conventions.of_axes(stage_um / pixel_um, facts.convention))
+        failures = _failures(cache, nominal, support, layouts or other_axes, table, tiles.on_stage)
         rejections = [*tiles.rejections, *failures]
         if failures or facts.states_axes or not tiles.on_stage:
             return Doubts(rejections, failures or ([] if tiles.on_stage else _off_stage(facts)))
@@ -211,8 +209,9 @@ def _failures(
     support: conventions.Support,
     layouts: Iterable[conventions.Layout],
     table: pd.DataFrame,
+    on_stage: bool,
 ) -> list[str]:
-    if cause := conventions.likely_cause(cache, support, layouts):
+    if cause := conventions.likely_cause(cache, support, layouts, on_stage):
         return [f"the stitch failed: the tiles fit together only if {cause}"]
     if support.fails:
         overlap = conventions.measure_overlap(cache, nominal)
