@@ -82,7 +82,7 @@ def inspect_scan(image: Array, spacing_um: Spacing, bit_depth: int | None, max_s
         faults.append(
             f"offset lines: alternate lines lie {abs(_OFFSETS[offset])} pixels apart, as in a bidirectional scan"
         )
-    return Scan(saturated, _sharpness(detail[0], spacing_um[2]), faults)
+    return Scan(saturated, _sharpness(detail[0] + 2 * detail[1], spacing_um[2]), faults)
 
 
 def _planes(before: Array, after: Array) -> tuple[Array, Array]:
@@ -134,6 +134,7 @@ def _collapsed(values: np.ndarray, errors: np.ndarray, at_the_ends: bool = False
 
 
 def _sharpness(detail: np.ndarray, pixel_um: float) -> float:
+    """From the most `detail` that the noise allows at each lag, so that a dim stack does not pass for a blurred one."""
     lag = max(_FINE_UM / pixel_um, 1)
     if not detail[-1] > 0:
         return math.nan

@@ -22,15 +22,17 @@ _TRIAL_VOXELS, _TRIAL_DEPTH = 200_000, 8
 _SIZE_PENALTY = 0.75
 """Support is the share of the image that nuclei fill, over this power of their diameter. Without it, a few spaces or
 whole organoids would outweigh the nuclei; with much more, droplets would."""
+_BLUR_HIDES = 1.08
+"""A candidate lies on the steepest edge, which blur draws inwards by about this factor."""
 _SEVERAL = 4
 """So few bodies give a quarter of their support: they may be whole clusters of nuclei."""
 _BLACK_DISCOUNT = 0.5
 """Of the score of a body with no light at all, which is as likely a space or a gap between bright nuclei."""
 _LEAST_NUCLEUS, _HOLLOW_SHARE = 0.4, 0.3
 """Bright bodies are cells if this share of them hold a dark one, of at least so much of their diameter."""
-_DOUBTFUL_SCORE, _DOUBTFUL_SIZE = 4.0, 1.4
+_DOUBTFUL_SCORE, _DOUBTFUL_SIZE = 4.0, 1.45
 """A given choice is tried against others if its typical nucleus scores less, or is off its diameter by this factor."""
-_PLAINLY_OFF, _PLAINLY_BETTER = 1.6, 2.0
+_PLAINLY_OFF, _PLAINLY_BETTER = 2.1, 2.0
 """It is contradicted by one of the other polarity, or this far off its diameter, that has so many times its support."""
 
 
@@ -41,6 +43,7 @@ class Trial(NamedTuple):
     frames_um: np.ndarray
     """The nuclei's ellipsoids."""
     diameters_um: np.ndarray
+    """Within the planes, since blur draws nuclei out along z."""
     scores: np.ndarray
     support: float
 
@@ -60,12 +63,13 @@ class Trial(NamedTuple):
         frames = grid.to_voxels(candidates.frames[rows])
         frames[:, :, 3] += corner
         support = several * float((score**2 * filled / diameters**_SIZE_PENALTY).sum())
-        return cls(polarity, frames * np.array(search.spacing_um)[:, None], diameters, score * counts, support)
+        across = diameters * np.exp(-candidates.features["height"][rows] / 2)
+        return cls(polarity, frames * np.array(search.spacing_um)[:, None], across, score * counts, support)
 
     @property
     def diameter_um(self) -> float:
         """The typical nucleus's, or 0 if there is none."""
-        return rule.median(self.diameters_um, self.scores**2 * self.diameters_um)
+        return _BLUR_HIDES * rule.median(self.diameters_um, self.scores**2 * self.diameters_um)
 
 
 def estimate(search: Search, diameter_um: float | None = None, polarity: Polarity | None = None) -> Trial | None:
@@ -81,7 +85,7 @@ def estimate(search: Search, diameter_um: float | None = None, polarity: Polarit
     best = max(trials, key=lambda each: each.support, default=None)
     if best is None or not best.support:
         return None
-    nuclei = [each for each in trials if each.polarity == "dark" and best.polarity == "bright" and _lie_in(each, best)]
+    nuclei = [each for each in trials if each.polarity == "dark" and best.polarity == "bright" and _hold(best, each)]
     return max(nuclei, key=lambda each: each.support, default=best)
 
 
@@ -108,8 +112,8 @@ def contradiction(search: Search, candidates: Candidates, diameter_um: float, po
     best = estimate(search)
     if best is None or len(best.scores) < _FEWEST_WITNESSES or best.support < _PLAINLY_BETTER * given.support:
         return []
-    if (polarity, best.polarity) == ("dark", "bright") and off < _PLAINLY_OFF and _lie_in(given, best, least=0):
-        return []
+    if (polarity, best.polarity) == ("dark", "bright") and off < _DOUBTFUL_SIZE**2 and _lie_in(given, best):
+        return []  # the image suits whole cells better, but their nuclei were asked for
     better = [f"diameter_um={rounded(best.diameter_um):g}"] * (_off(best.diameter_um, diameter_um) >= _PLAINLY_OFF)
     better += [f"polarity={best.polarity}"] * (best.polarity != polarity)
     sought = f"{polarity} nuclei of {diameter_um:g} um were looked for"
@@ -131,9 +135,15 @@ def _trial(search: Search, diameter_um: float, polarity: Polarity) -> Trial:
     return Trial.of(search._replace(image=part).run(diameter_um, polarity)[0], search, diameter_um, polarity, corner)
 
 
-def _lie_in(dark: Trial, bright: Trial, least: float = _LEAST_NUCLEUS) -> bool:
-    """Whether the dark bodies are the nuclei of the bright ones, as in autofluorescence. Nucleoli are smaller."""
-    if not least < dark.diameter_um / bright.diameter_um < 1:
+def _hold(bright: Trial, dark: Trial) -> bool:
+    """Whether the bright bodies are cells with the dark ones as nuclei, not nuclei with smaller nucleoli."""
+    if not _LEAST_NUCLEUS < dark.diameter_um / bright.diameter_um < 1:
         return False
     holders = {row for centre in dark.frames_um[:, :, 3] for row in holding(bright.frames_um, centre).tolist()}
     return bool((bright.scores[list(holders)] ** 2).sum() > _HOLLOW_SHARE * (bright.scores**2).sum())
+
+
+def _lie_in(dark: Trial, bright: Trial) -> bool:
+    """Whether a good share of the dark bodies lie within bright ones, and not in the gaps between them."""
+    within = [len(holding(bright.frames_um, centre)) > 0 for centre in dark.frames_um[:, :, 3]]
+    return bool((dark.scores[within] ** 2).sum() > _HOLLOW_SHARE * (dark.scores**2).sum())

@@ -12,7 +12,7 @@ from gpupath.volume.segment.working import COARSE, FINE, MEDIUM
 Features = dict[str, np.ndarray]
 
 _RELATIVE = ("size", "contrast", "lightness", "brightness", "modulation", "entropy")
-_TYPICAL = ("prominence", "outline", "clarity")
+_TYPICAL = ("prominence", "clarity")
 BLACK, _GREY = -1.35, -0.5
 """The lightness of blobs that are a sixth, and a half, as bright as their surroundings."""
 _SPOTLESS = 4.0

@@ -32,49 +32,50 @@ class Table(NamedTuple):
 
 
 CLARITY = Table(
-    5.78,
+    5.75,
     [
-        Term("gradient_alignment", "below", 1.0, 15.99),
-        Term("enclosure", "below", 1.0, 7.95),
-        Term("blob_significance", "below", 2.0, 2.03),
-        Term("plane_prominence", "below", 1.5, 9.0),
-        Term("whole_size", "below", 0.0, 5.53),
-        Term("visible", "below", 0.0, 2.16),
-        Term("air", "above", 0.0, 17.12),
+        Term("gradient_alignment", "below", 1.0, 15.84),
+        Term("enclosure", "below", 1.0, 8.11),
+        Term("blob_significance", "below", 2.0, 1.89),
+        Term("plane_prominence", "below", 1.5, 8.64),
+        Term("whole_size", "below", 0.0, 5.66),
+        Term("visible", "below", 0.0, 2.19),
+        Term("air", "above", 0.0, 16.98),
     ],
 )
 """That a candidate is a nucleus, judged by itself. It only decides what is typical of a stack's nuclei."""
 
 NUCLEUS = Table(
-    9.53,
+    9.48,
     [
-        Term("typical_clarity", "below", 1.0, 2.82),
-        Term("height", "above", 0.3, 2.94),
-        Term("modulation", "below", -1.0, 2.1),
-        Term("relative_modulation", "above", 0.0, 5.85),
-        Term("gradient_alignment", "below", 1.0, 9.11),
-        Term("edge_fit", "below", 1.0, 4.45),
-        Term("enclosure", "below", 1.0, 9.68),
-        Term("blob_significance", "below", 2.0, 0.88),
-        Term("prominence", "below", 1.8, 1.92),
-        Term("plane_prominence", "below", 2.2, 3.66),
-        Term("visible", "below", 0.0, 2.06),
-        Term("partly_air", "above", 0.0, 5.9),
-        Term("relative_size", "below", 0.0, 6.43),
-        Term("relative_brightness", "below", 0.0, 2.34),
-        Term("typical_outline", "below", 1.6, 5.92),
-        Term("typical_prominence", "above", 2.0, 0.88),
+        Term("typical_clarity", "below", 1.0, 3.24),
+        Term("height", "above", 0.3, 3.06),
+        Term("modulation", "below", -1.0, 2.56),
+        Term("relative_modulation", "above", 0.0, 5.73),
+        Term("gradient_alignment", "below", 1.0, 9.19),
+        Term("edge_fit", "below", 1.0, 4.43),
+        Term("enclosure", "below", 1.0, 9.6),
+        Term("prominence", "below", 1.8, 1.73),
+        Term("plane_prominence", "below", 2.2, 3.68),
+        Term("visible", "below", 0.0, 2.19),
+        Term("partly_air", "above", 0.0, 5.65),
+        Term("relative_size", "below", 0.0, 7.05),
+        Term("relative_brightness", "below", 0.0, 2.26),
+        Term("typical_prominence", "above", 2.0, 1.13),
     ],
 )
-"""That a candidate is a nucleus, or a good part of one. `rule.assess` describes the features."""
+"""That a candidate is a nucleus, or a good part of one. `rule.assess` describes the features.
+
+`height` and `relative_brightness` refuse haze, and `partly_air` air. One set alone shows each, so leaving sets out
+cannot show their worth.
+"""
 
 JOIN = Table(
-    5.04,
+    4.49,
     [
-        Term("neck", "below", 1.2, 6.43),
-        Term("step", "above", 0.0, 2.56),
-        Term("separation", "above", 0.7, 2.48),
-        Term("sharpness", "below", 0.0, 4.01),
+        Term("neck", "below", 1.2, 6.95),
+        Term("step", "above", 0.0, 2.87),
+        Term("sharpness", "below", 0.0, 4.27),
     ],
 )
 """That two neighbouring pieces belong to one nucleus. `joining.contacts` describes the features."""
