@@ -7,7 +7,7 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from gpupath import device
-from gpupath.volume.segment import rule
+from gpupath.volume.segment import joining, rule
 from gpupath.volume.segment.candidates import Candidates
 from gpupath.volume.segment.frames import holding, winners
 from gpupath.volume.segment.search import Polarity, Search
@@ -49,9 +49,18 @@ class Trial(NamedTuple):
 
     @classmethod
     def of(
-        cls, candidates: Candidates, search: Search, tried_um: float, polarity: Polarity, corner: np.ndarray
+        cls,
+        candidates: Candidates,
+        search: Search,
+        tried_um: float,
+        polarity: Polarity,
+        corner: np.ndarray,
+        join: bool = True,
     ) -> "Trial":
-        """From the candidates of a part of an image, whose first voxel is `corner`."""
+        """From the candidates of a part of an image, whose first voxel is `corner`.
+
+        Unless asked not to `join` them, a piece of a long nucleus counts with the diameter of the whole.
+        """
         grid, rows = candidates.grid, winners(candidates.frames, candidates.features["score"])
         size, score, visible = (candidates.features[name][rows] for name in ("size", "score", "visible"))
         if polarity == "dark":
@@ -59,6 +68,9 @@ class Trial(NamedTuple):
         diameters, counts = tried_um * np.exp(size), np.exp(visible)
         extent = np.multiply(grid.shape, search.spacing_um)[int(grid.flat) :]
         filled = counts * diameters ** len(extent) * math.pi / (4 if grid.flat else 6) / extent.prod()
+        if join:
+            first = joining.groups(len(rows), *joining.contacts(candidates, rows))
+            diameters = np.bincount(first, diameters ** len(extent))[first] ** (1 / len(extent))
         several = (counts.sum() / (counts.sum() + _SEVERAL)) ** 2
         frames = grid.to_voxels(candidates.frames[rows])
         frames[:, :, 3] += corner
@@ -105,7 +117,7 @@ def rounded(diameter_um: float) -> float:
 
 def contradiction(search: Search, candidates: Candidates, diameter_um: float, polarity: Polarity) -> list[str]:
     """The reason to withhold a verdict if the image plainly shows other nuclei than were looked for, or none."""
-    given = Trial.of(candidates, search, diameter_um, polarity, np.zeros(3))
+    given = Trial.of(candidates, search, diameter_um, polarity, np.zeros(3), join=False)
     off = _off(given.diameter_um, diameter_um)
     if off < _DOUBTFUL_SIZE and rule.median(given.scores, given.scores**2) > _DOUBTFUL_SCORE:
         return []
