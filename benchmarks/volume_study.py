@@ -18,7 +18,7 @@ from gpupath.volume.simulation.study import CLASSES, simulate_subject
 SHAPE = (48, 224, 224)
 GIVEN = {"diameter_um": 9, "polarity": "dark"}
 """As `train` settles them for these stacks."""
-STUDIES, SHUFFLES = 4, 25
+STUDIES, SHUFFLES = 4, 5
 
 
 def measured(simulation: volume.Simulation, device: str) -> list[tuple[Measured, ...]]:

@@ -93,8 +93,8 @@ def segment(
         settings = settings.completed(*estimation.settled([estimate and (estimate.diameter_um, estimate.polarity)]))
     assert settings.diameter_um and settings.polarity
     candidates, supervoxels = search.run(settings.diameter_um, settings.polarity)
-    nuclei = (selector or Selector()).draw(candidates)
-    return Segmentation(nuclei, working.enlarge(supervoxels, candidates.grid), candidates, settings, search)
+    supervoxels = working.enlarge(supervoxels, candidates.grid)
+    return Segmentation((selector or Selector()).draw(candidates), supervoxels, candidates, settings, search)
 
 
 def search_of(image: Array, spacing_um: Sequence[float], settings: SearchSettings) -> Search:

@@ -24,6 +24,8 @@ _SIZE_PENALTY = 0.75
 whole organoids would outweigh the nuclei; with much more, droplets would."""
 _BLUR_HIDES = 1.08
 """A candidate lies on the steepest edge, which blur draws inwards by about this factor."""
+_PLENTY, _CLEAR_SCORE, _STEP = 10, 5.5, 1.25
+"""Nothing else is tried on a stack where `USUAL` finds so many nuclei, so clear, and within a step of its size."""
 _SEVERAL = 4
 """So few bodies give a quarter of their support: they may be whole clusters of nuclei."""
 _BLACK_DISCOUNT = 0.5
@@ -79,6 +81,11 @@ class Trial(NamedTuple):
         return cls(polarity, frames * np.array(search.spacing_um)[:, None], across, score * counts, support)
 
     @property
+    def score(self) -> float:
+        """The typical nucleus's."""
+        return rule.median(self.scores, self.scores**2)
+
+    @property
     def diameter_um(self) -> float:
         """The typical nucleus's, or 0 if there is none."""
         return _BLUR_HIDES * rule.median(self.diameters_um, self.scores**2 * self.diameters_um)
@@ -88,6 +95,10 @@ def estimate(search: Search, diameter_um: float | None = None, polarity: Polarit
     """The best supported of the choices that agree with what is given. None if no choice finds a nucleus."""
     spacing, shape = np.array(search.spacing_um), search.image.shape[:3]
     possible = (_FEWEST_PIXELS * spacing[1:].max() <= _TRIED_UM) & ((shape * spacing)[1:].min() / 1.5 >= _TRIED_UM)
+    if shape[0] > 1 and not diameter_um and polarity != "bright" and USUAL[0] in _TRIED_UM[possible]:
+        usual = _trial(search, *USUAL)
+        if len(usual.scores) >= _PLENTY and usual.score > _CLEAR_SCORE and _off(usual.diameter_um, USUAL[0]) < _STEP:
+            return usual
     polarities = [polarity] if polarity else get_args(Polarity)
     trials = [
         _trial(search, tried, each)
@@ -112,14 +123,14 @@ def settled(choices: Sequence[tuple[float, Polarity] | None]) -> tuple[float, Po
 
 def rounded(diameter_um: float) -> float:
     """To a step of a quarter. No more matters to the search, and like stacks then get the same value."""
-    return float(f"{USUAL[0] * 1.25 ** round(math.log(diameter_um / USUAL[0], 1.25)):.2g}")
+    return float(f"{USUAL[0] * _STEP ** round(math.log(diameter_um / USUAL[0], _STEP)):.2g}")
 
 
 def contradiction(search: Search, candidates: Candidates, diameter_um: float, polarity: Polarity) -> list[str]:
     """The reason to withhold a verdict if the image plainly shows other nuclei than were looked for, or none."""
     given = Trial.of(candidates, search, diameter_um, polarity, np.zeros(3), join=False)
     off = _off(given.diameter_um, diameter_um)
-    if off < _DOUBTFUL_SIZE and rule.median(given.scores, given.scores**2) > _DOUBTFUL_SCORE:
+    if off < _DOUBTFUL_SIZE and given.score > _DOUBTFUL_SCORE:
         return []
     best = estimate(search)
     if best is None or len(best.scores) < _FEWEST_WITNESSES or best.support < _PLAINLY_BETTER * given.support:
