@@ -1,4 +1,4 @@
-"""What 30 clicks on one stack do for the others: on the embryo stacks, and on simulated CARS that is made hard.
+"""What 30 clicks on one stack do for the others, on simulated CARS that is made hard.
 
 A scripted labeller works through `StackReview`, answering from the true labels, and `volume.train` reads what it saved.
 """
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from common import arguments, record, seconds
-from volume_sets import errors, f1, match, real_sets, simulated, with_vacuoles
+from volume_sets import errors, f1, match, simulated, with_vacuoles
 
 from gpupath import volume
 from gpupath.device import choose
@@ -119,9 +119,7 @@ def latency(options):
 
 def main():
     options = arguments(__doc__)
-    if options.data:
-        measure("Embryo", real_sets(options.data / "volume")["embryo"][: 3 if options.quick else None], options)
-    cars = simulated(options.seed, *((2, (24, 128, 128)) if options.quick else (4, (48, 256, 256))))
+    cars = simulated(options.seed, *((2, (24, 128, 128)) if options.quick else (4, (40, 192, 192))))
     measure("Dim CARS, simulated", dimmed(cars, options), options)
     rng = np.random.default_rng(options.seed)
     measure("Vacuoles, simulated", [with_vacuoles(case, rng) for case in cars], options)

@@ -6,6 +6,8 @@ directions have no z. The image's edge voxels repeat outwards, and only edges in
 is zero has been given up, and every kernel passes over it.
 """
 
+from typing import Any
+
 import numpy as np
 
 from gpupath.kernels import Launch, compiled, cover, inlined, kernel
@@ -17,7 +19,7 @@ TRACED = ("offset", "fall", "level", "contrast")
 """What `trace_edges` gives for a ray: its edge's t - 1; the fall in value over 0.2 there, or 0 if it has no edge; the
 value there; and the fall from 0.4 before the edge to 0.4 after it."""
 
-_F = np.float32
+_F: Any = np.float32
 _ZERO, _HALF, _ONE, _TWO = _F(0), _F(0.5), _F(1), _F(2)
 _ROUNDS = ((32, _F(0.6), _F(0)), (32, _F(0.5), _F(0.4)), (32, _F(0.35), _F(0.5)), (RAYS, _F(0.25), _F(0.5)))
 """Each round's number of rays, how far from the surface it looks, and the share of its edges that must then lie within
@@ -46,7 +48,8 @@ def _nearest(image: np.ndarray, z: float, y: float, x: float) -> float:
     depth, height, width = image.shape
     k = np.uint64(min(max(z, _ZERO), _F(depth - 1)) + _HALF)
     j = np.uint64(min(max(y, _ZERO), _F(height - 1)) + _HALF)
-    return image[k, j, np.uint64(min(max(x, _ZERO), _F(width - 1)) + _HALF)]
+    i = np.uint64(min(max(x, _ZERO), _F(width - 1)) + _HALF)
+    return image[k, j, i]  # type: ignore[index, return-value]
 
 
 @inlined

@@ -65,10 +65,12 @@ def companions(path: Path) -> list[Path]:
 
 def other_channels(source: PathLike | Stack | Array, facts: Facts) -> dict[str, Array]:
     """The images of the `measure_channels`, by the names that they were asked for by."""
-    if facts.measure_channels and not isinstance(source, str | os.PathLike):
+    if not facts.measure_channels:
+        return {}
+    if not isinstance(source, str | os.PathLike):
         raise Error("measure_channels chooses from a file. For arrays, give `images` to volume.measure_nuclei.")
-    given = facts.model_dump(exclude_none=True)
-    return {name: read(source, **given | {"channel": name}).image for name in facts.measure_channels or ()}
+    given = facts.model_dump(exclude_none=True, exclude={"channel"})
+    return {name: read(source, channel=name, **given).image for name in facts.measure_channels}
 
 
 def specimen_of(source: PathLike | Stack | Array, facts: Mapping[str, Any]) -> Specimen:

@@ -23,7 +23,11 @@ FIRST: Method = {"nuclei": "found by method 1"}
 def found_by(selector: Selector | None) -> Method:
     """The method of nuclei that gpupath finds under this selector."""
     outline = selector.outline if selector else ON_THE_EDGE
-    taught = "" if np.array_equal(outline, ON_THE_EDGE) else f", with taught outlines {xxhash.xxh32_hexdigest(outline)}"
+    taught = (
+        ""
+        if np.array_equal(outline, ON_THE_EDGE)
+        else f", with taught outlines {xxhash.xxh32_hexdigest(outline.tobytes())}"
+    )
     return {"nuclei": f"found by method {VERSION}{taught}"}
 
 

@@ -176,7 +176,8 @@ def _context(image: Array, grid: Grid) -> Array:
     spaces = boxes = block_means(image, np.rint(grid.scale).clip(1, image.shape).astype(int))
     for _ in range(3):  # every box of so many radii along each axis
         side = min(4 if grid.flat else 3, len(spaces))
-        spaces = (sum(spaces[k : len(spaces) - side + 1 + k] for k in range(side)) / side).transpose(1, 2, 0)
+        spaces = xp.stack([spaces[k : len(spaces) - side + 1 + k] for k in range(side)], axis=3).mean(axis=3)
+        spaces = spaces.transpose(1, 2, 0)
     numbers = (grain, image.max(), boxes.max(), boxes.mean(dtype=float), spaces.max())
     return xp.stack([each.astype(np.float32) for each in numbers])
 

@@ -93,7 +93,7 @@ class Trial(NamedTuple):
 
 def estimate(search: Search, diameter_um: float | None = None, polarity: Polarity | None = None) -> Trial | None:
     """The best supported of the choices that agree with what is given. None if no choice finds a nucleus."""
-    spacing, shape = np.array(search.spacing_um), search.image.shape[:3]
+    spacing, shape = np.array(search.spacing_um), np.array(search.image.shape[:3])
     possible = (_FEWEST_PIXELS * spacing[1:].max() <= _TRIED_UM) & ((shape * spacing)[1:].min() / 1.5 >= _TRIED_UM)
     if shape[0] > 1 and not diameter_um and polarity != "bright" and USUAL[0] in _TRIED_UM[possible]:
         usual = _trial(search, *USUAL)

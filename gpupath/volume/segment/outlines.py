@@ -16,8 +16,17 @@ from gpupath.kernels import outlines, rays
 from gpupath.volume.segment.candidates import Candidates, directions
 from gpupath.volume.segment.frames import inverted
 
-TERMS = ("margin", "margin_by_size", "margin_by_contrast", "upwards", "axial", "axial_by_size", "axial_by_contrast")
-TERMS += ("depth", "height")
+TERMS = (
+    "margin",
+    "margin_by_size",
+    "margin_by_contrast",
+    "upwards",
+    "axial",
+    "axial_by_size",
+    "axial_by_contrast",
+    "depth",
+    "height",
+)
 """What a voxel's score is a weighted sum of. `depth` is 1 less its radius in the ellipsoid, and `height` its value
 above the edge's, in contrasts. The others shift the outline: all round, on the upper side, and along z."""
 ON_THE_EDGE = np.array([0, 0, 0, 0, 0, 0, 0, 1.0, 1.0])
