@@ -30,11 +30,13 @@ class Aim(NamedTuple):
 def aimed(validation: Validation, aim: Aim) -> Validation:
     """The figures when each fold is called at the threshold that the other subjects' held-out calls give."""
     calls = validation.predictions
-    scores, subjects = calls[f"p_{validation.positive}"].to_numpy(), calls["subject"].to_numpy(str)
-    positive, thresholds = (calls["label"] == validation.positive).to_numpy(), np.empty(len(calls))
-    subject_of = np.unique(subjects, return_inverse=True)[1]
+    # A case that was left out in many folds is still one case, or a few would seem to assure a high aim.
+    _, firsts, case_of = np.unique(calls["case"], return_index=True, return_inverse=True)
+    scores = calls[f"p_{validation.positive}"].groupby(case_of).mean().to_numpy()
+    positive, thresholds = (calls["label"] == validation.positive).to_numpy()[firsts], np.empty(len(calls))
+    subject_of = np.unique(calls["subject"].to_numpy(str), return_inverse=True)[1]
     for fold in calls.groupby("fold" if "fold" in calls else "subject").indices.values():
-        others = ~np.isin(subject_of, subject_of[fold])
+        others = ~np.isin(subject_of[firsts], subject_of[fold])
         thresholds[fold] = aim.threshold(scores[others], positive[others])
     return replace(at_threshold(validation, thresholds), threshold=aim.threshold(scores, positive))
 

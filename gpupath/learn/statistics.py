@@ -4,7 +4,7 @@ A bootstrap is too sure of few cases, and certain of a perfect score. So each in
 the one that as many independent cases would give: Jeffreys' for shares, and Newcombe's for an AUC.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from itertools import chain
 
 import numpy as np
@@ -38,12 +38,9 @@ class _Calls:
         """(figure, resample), with the study itself first. NaN where a resample lacks a class."""
         rng, count = np.random.default_rng(0), self._subjects.max() + 1
         drawn = (np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(_RESAMPLES))
+        resamples = (each[self._subjects] for each in chain([np.ones(count)], drawn))
         with np.errstate(invalid="ignore", divide="ignore"):
-            rows = [[figure(weights) for figure in figures] for weights in self._weights(np.ones(count), drawn)]
-        return np.transpose(rows)
-
-    def _weights(self, first: np.ndarray, others: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        return (each[self._subjects] for each in chain([first], others))
+            return np.transpose([[figure(weights) for figure in figures] for weights in resamples])
 
     def share(self, right: np.ndarray, among: np.ndarray) -> Figure:
         return lambda weights: weights[right & among].sum() / weights[among].sum()
@@ -114,11 +111,7 @@ def statistics(validation: Validation, prevalence: float | None = None) -> pd.Da
     if len(calls.present) > 1:
         counts = [calls.count(calls.truth == k) for k in calls.present]
         low, high = _interval(area[1:])
-        floor = (
-            _newcombe(area[0], *counts)
-            if len(counts) == 2
-            else _newcombe(area[0], min(counts), sum(counts) - min(counts))
-        )
+        floor = _newcombe(area[0], min(counts), sum(counts) - min(counts))
         rows.append(("AUC", area[0], min(low, floor[0]), max(high, floor[1])))
     return pd.DataFrame([*rows, ("Brier score", brier[0], *_interval(brier[1:]))], columns=_COLUMNS)
 

@@ -118,11 +118,6 @@ def auc(scores: np.ndarray, positive: np.ndarray) -> float:
     return float(roc_auc_score(positive, scores)) if 0 < positive.sum() < len(positive) else float("nan")
 
 
-def resampled_subjects(count: int, resamples: int) -> np.ndarray:
-    """How often each of `count` subjects is drawn, in each bootstrap resample."""
-    return np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), resamples)
-
-
 def _interval(truth: np.ndarray, right: np.ndarray, subjects: np.ndarray, cases: np.ndarray) -> list[float]:
     """The subjects' bootstrap, and never narrower than Jeffreys' interval for as many independent cases.
 

@@ -140,3 +140,12 @@ def test_a_lone_probability_is_not_averaged_into_a_class():
     slides = [Verdict("inadequate", 0.8, (), {"adequate": 0.2}, simulated_model=True)] * 2
     found = model_of(validated()).subject_verdict(slides)
     assert found.label == "indeterminate" and found.simulated_model
+
+
+def test_leaving_a_case_out_many_times_does_not_move_the_threshold():
+    labels, subjects = np.repeat(["cancer", "normal"], 8), np.arange(16).astype(str)
+    shares = np.column_stack([np.linspace(0.9, 0.1, 16), np.linspace(0.1, 0.9, 16)])
+    training = Validating(positive="cancer", sensitivity=0.8)
+    for outer in (folds.grouped(labels, subjects, 4), folds.leave_pair_out(labels, subjects, 64)):
+        found = training.validate("", labels, subjects, outer, lambda f: (shares[f.test], 0 * f.test))
+        assert found.threshold == pytest.approx(shares[7, 0])
