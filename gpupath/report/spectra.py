@@ -109,7 +109,7 @@ def bands_section(bands: pd.DataFrame, spectra: pd.DataFrame, classes: Sequence[
             where = {"transform": top.get_xaxis_transform(), "ha": "center", "va": "bottom"}
             top.text((band["start"] + band["end"]) / 2, 1, str(band["rank"]), **where)
         top.set_title(channel, pad=14)
-    recipe, titles = spectra["recipe"].iloc[0], (f"less {classes[0]},\nin deviations", "folds, %")
+    recipe, titles = spectra["recipe"].iloc[0], (f"minus {classes[0]},\nin deviations", "folds, %")
     for axes, title in zip(grid[:, 0], (recipe, *titles), strict=True):
         axes.set_ylabel(title)
     grid[2, 0].set_ylim(0, 100)
@@ -203,12 +203,16 @@ def _why(result: Result) -> list[str | Picture | Table]:
     _legend(plot)
     withheld = " No class is given, for the reasons above: do not rely on them." * bool(result.verdict.reasons)
     shown = f", in {len(panels)} of the model's {len(channels)} channels" * (len(panels) < len(channels))
-    return [
+    blocks: list[str | Picture | Table] = [
         Picture(bars, f"The probability of each class.{withheld}"),
         Picture(plot, f"This site beside the mean of each class in training{shown}."),
-        "For each pair of classes, the probability that the site is of the second, if it is one of the two:",
-        Table(result.pairs.round(2).rename(columns={"negative": "first", "positive": "second"})),
     ]
+    if len(classes) > 2:
+        blocks += [
+            "For each pair of classes, the probability that the site is of the second, if it is one of the two:",
+            Table(result.pairs.round(2).rename(columns={"negative": "first", "positive": "second"})),
+        ]
+    return blocks
 
 
 def _excited(channels: Sequence[Channel]) -> np.ndarray:

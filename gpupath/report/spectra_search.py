@@ -75,9 +75,16 @@ def _banner(findings: Findings) -> Banner:
         figures = "Recall: " + ", ".join(f"{k.removeprefix('loo_recall_')} {v:.0%}" for k, v in recalls.items())
     stabilities = bands["stability"][bands["chosen"]]
     best = "Best bands: " + ", ".join(band_names(bands, sites.layout.unit)[: len(stabilities)])
-    lines = [
-        f"{best}. " * (not alone) + f"The folds that chose each: {', '.join(map('{:.0%}'.format, stabilities))}.",
-        f"{figures}, as the mean of {pairs} pair(s) of classes, in the paper's search.",
+    figures += f", as the mean of {pairs} pairs of classes" * (pairs > 1)
+    chosen, folds = names(sets["set"].iloc[0]), ", ".join(map("{:.0%}".format, stabilities))
+    stability = f"The folds that chose each: {folds}."
+    # The figures are those of the paper's search, whose bands need not be the ones that are ranked best.
+    lines = (
+        [stability, f"The paper's search takes {chosen}. {figures}."]
+        if alone
+        else [f"{figures}.", f"{best}. {stability}"]
+    )
+    lines += [
         f"{table['channels'].nunique():,} combinations of "
         f"{f'{len(bands)} bands' if alone else f'{len(sites.layout.channels)} channels'} and "
         f"{findings.asked.permutations} shuffles, on {usable.sum()} sites of {subjects} subjects; "
@@ -86,7 +93,7 @@ def _banner(findings: Findings) -> Banner:
     lines += [f"The plots show the first {_MOST_PAIRS} pairs, and the tables all."] * (pairs > _MOST_PAIRS)
     cautions = ["These figures are optimistic, since the same sites chose the channels. Quote those of `train`."]
     cautions += ["The study is simulated: it says nothing about real tissue."] * sites.simulated
-    return Banner(best if alone else f"Best channels: {names(sets['set'].iloc[0])}", lines, cautions)
+    return Banner(best if alone else f"Best channels: {chosen}", lines, cautions)
 
 
 def _bars(table: pd.DataFrame, group: str, words: list[str], caption: str) -> Picture:

@@ -136,6 +136,11 @@ def names(channels: Iterable[Channel], separator: str = ", ") -> str:
     return separator.join(map(name_of, channels))
 
 
+def is_lone(channels: Sequence[Channel], separations_mm: Mapping[str, float]) -> bool:
+    """Whether these are one plain spectrum: neither fluorescence nor reflectance at a stated separation."""
+    return len(channels) == 1 and isinstance(channels[0], str) and not separations_mm
+
+
 def excitations(channels: Sequence[Channel]) -> np.ndarray:
     return np.array([np.nan if isinstance(channel, str) else channel for channel in channels])
 

@@ -38,6 +38,7 @@ from gpupath.spectra.measurement import (
     as_numbers,
     as_text,
     excitations,
+    is_lone,
     name_of,
     resample,
 )
@@ -166,7 +167,7 @@ def _from_results(rows: Sequence[Row], results: Iterable[Result]) -> Study:
     axis = np.frombuffer(Counter(own.tobytes() for _, own, _ in spectra).most_common(1)[0][0])
     channels = list(dict.fromkeys(channel for facts, _, _ in spectra for channel in facts["channels"]))
     separations = {name: mm for facts, _, _ in spectra for name, mm in facts["separations_mm"].items()}
-    if len(channels) > 1 and all(_is_lone(facts["channels"], separations) for facts, _, _ in spectra):
+    if len(channels) > 1 and all(is_lone(facts["channels"], separations) for facts, _, _ in spectra):
         channels = [UNTITLED]  # exports are often titled after their sample
     intensity = np.full((len(rows), len(channels), len(axis)), np.nan)
     for site, (facts, own, values) in zip(intensity, spectra, strict=True):
@@ -174,11 +175,6 @@ def _from_results(rows: Sequence[Row], results: Iterable[Result]) -> Study:
         site[places] = values if np.array_equal(own, axis) else resample(own, values, axis, tolerant=True)
     labels, subjects = np.array([(row.label, row.subject) for row in rows]).T
     return Study(intensity, tuple(channels), axis, labels, subjects, units.pop(), separations, simulated, origins)
-
-
-def _is_lone(channels: Sequence[Channel], separations_mm: Mapping[str, float]) -> bool:
-    """Whether these are one plain spectrum: neither fluorescence nor reflectance at a stated separation."""
-    return len(channels) == 1 and isinstance(channels[0], str) and not separations_mm
 
 
 def checked(
@@ -207,11 +203,8 @@ def checked(
             origins.append(Origin(f"site {number}", signature, reasons, ()))
             own[:] = calibrated.intensity
         study = replace(study, intensity=intensity)
-    return (
-        study,
-        np.array([each.signature.checksum for each in origins]) if study.subjects is None else study.subjects,
-        origins,
-    )
+    subjects = np.array([each.signature.checksum for each in origins]) if study.subjects is None else study.subjects
+    return study, subjects, origins
 
 
 @dataclass(frozen=True, eq=False)
@@ -322,5 +315,5 @@ def _layout(study: Study, settings: Settings, wanted: Sequence[str] | None) -> L
             f"Nothing is left of channel {', '.join(empty)} once it is cropped and its scatter masked. A channel that "
             "is a number is an excitation in nm: give other channels names."
         )
-    scaling, lone = (settings.scale_to_peak, settings.calibrated_level), _is_lone(study.channels, study.separations_mm)
+    scaling, lone = (settings.scale_to_peak, settings.calibrated_level), is_lone(study.channels, study.separations_mm)
     return Layout(study.channels, study.emission_nm, study.unit, points, *scaling, lone).only(rows)[0]

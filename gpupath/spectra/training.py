@@ -163,10 +163,12 @@ def _new_sites(
         return layout.features(new.channels, new.emission_nm, new.unit, new.intensity), new.labels, subjects, known
     rows = study_rows(NAME, study, ["label"], grouping)
     results = (measure or in_process(NAME, "cpu"))(rows, None, {**settings.model_dump(exclude_none=True), **facts})
-    x, origins, lacking = np.full((len(rows), layout.starts[-1]), np.nan), [], 0
+    x, origins, refused = np.full((len(rows), layout.starts[-1]), np.nan), [], 0
     for own, row, result in zip(x, rows, results, strict=True):
         origins.append(Origin.of(row, result))
-        if layout.lacking(result.channels) and (lacking := lacking + 1) < len(rows):
+        lacking = bool(layout.lacking(result.channels))
+        refused += lacking
+        if lacking and refused < len(rows):  # if every site lacks one, `features` names it in an error
             origins[-1] = origins[-1]._replace(reasons=(_LACKS_A_CHANNEL,))
             continue
         with naming(row):

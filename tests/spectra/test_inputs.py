@@ -212,6 +212,7 @@ def test_one_plain_spectrum_stands_for_another_whatever_its_title(raman, tmp_pat
         rows.append(f"{number}.csv,{label},{number}")
     (tmp_path / "manifest.csv").write_text("\n".join(rows))
     assert spectra.read_study(tmp_path / "manifest.csv").channels == ("spectrum",)
+    assert set(spectra.analyze(tmp_path / "0.csv", device="cpu").curves["channel"]) == {"spectrum"}
     model = spectra.train(replace(raman(16, seed=1), channels=("counts",)), "cpu", classifier="pls", folds=2)
     assert spectra.evaluate(tmp_path / "manifest.csv", model, "cpu").balanced_accuracy > 0.8
 

@@ -97,7 +97,7 @@ def test_evaluate_batch_and_analyze_agree_on_files_with_their_own_axes(raman, ra
     rows = []
     for number, offset in enumerate([0.6, 0.6, 0.6, 0.02, 0, -0.4, 9, 0]):
         new = raman(2, seed=1 + number, axis=np.arange(800, 1400, 1.2) + offset, effect=0.35)
-        channels = ("other",) if number == 7 else new.channels
+        channels = (785,) if number == 7 else new.channels
         site = Measurement(channels, new.emission_nm, new.intensity[number % 2], new.unit)
         spectra.write_site(tmp_path / f"{number}.h5", site)
         rows.append({"path": f"{number}.h5", "label": new.labels[number % 2], "subject": f"new {number}"})

@@ -75,9 +75,8 @@ class Bands:
         within, (first, second) = binned - means[class_of], np.array(probability.pairs(len(classes))).T
         covariance, differences = within.T @ within / len(within), (means[second] - means[first]).T
         usual = covariance.diagonal().mean() + 1e-12 * (means**2).mean() + 1e-100
-        covariance += (_SHRINKAGE * np.median((np.diff(within) ** 2).mean(axis=0)) + 1e-8 * usual) * np.eye(
-            len(covariance)
-        )
+        between_neighbours = np.median((np.diff(within) ** 2).mean(axis=0))
+        covariance += (_SHRINKAGE * between_neighbours + 1e-8 * usual) * np.eye(len(covariance))
         at_known_gain = covariance
         if not self.layout.uses_level:
             channel, mean = self.layout.channel_of[self._starts], means.mean(axis=0)

@@ -112,10 +112,8 @@ class SiteClassifier:
         """All reasons to withhold each site's class. Of a site with `faults` or gaps, the model has no opinion."""
         layout, classes, found = self.layout, self.classes, []
         excesses, rises = self.envelope.excess(layout.scaled(x)), layout.rises(x)
-        misfits, by_level = (
-            self.shapes.rejections(x) if self.shapes else [[]] * len(x),
-            self._decided_by_level(x, shares),
-        )
+        misfits = self.shapes.rejections(x) if self.shapes else [[]] * len(x)
+        by_level = self._decided_by_level(x, shares)
         for site, fault in enumerate(faults):
             found.append(
                 [*fault, *layout.gaps(x[site])]
@@ -142,10 +140,8 @@ class SiteClassifier:
         """Plain values and arrays, for a model's `parameters`."""
         assert self.shapes is not None
         tree = {name: getattr(self, name).to_tree() for name in ("layout", "estimator", "envelope")}
-        tree |= {
-            "profile": self.profile._asdict(),
-            "shapes": {"axes": self.shapes.axes, "misfits": self.shapes.misfits},
-        }
+        tree["profile"] = self.profile._asdict()
+        tree["shapes"] = {"axes": self.shapes.axes, "misfits": self.shapes.misfits}
         return tree | {"method": self.method, "recipes": list(self.recipes), "priors": self.priors}
 
     @classmethod

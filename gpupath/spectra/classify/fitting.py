@@ -1,6 +1,6 @@
 """All that is learned from one set of sites: the channels or bands, the method and the estimator."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -72,16 +72,12 @@ class Fit:
         if training.best_bands:
             columns = np.sort(np.concatenate([views.bands.members[band] for band in self.best_bands[0]]))
         elif training.best_channels:
-            pairs, paper = pairs_of(self.labels, self.subjects, self._folds), self._paper
-            columns = views.layout.only(
-                paper.best_channels(self.features("mahalanobis"), pairs, training.best_channels)
-            )[1]
+            pairs = pairs_of(self.labels, self.subjects, self._folds)
+            rows = self._paper.best_channels(self.features("mahalanobis"), pairs, training.best_channels)
+            columns = views.layout.only(rows)[1]
         else:
             return self
-        narrow = Views(views.layout.keeping(columns), views.x[:, columns], None)
-        return type(self)(
-            narrow, self.cases, self.labels, self.subjects, self.settings, training, self.device, self.last
-        )
+        return replace(self, views=Views(views.layout.keeping(columns), views.x[:, columns], None))
 
     def recipes(self, method: str) -> list[str]:
         """What a method reads."""
@@ -107,12 +103,8 @@ class Fit:
             self.views[recipe]  # made once, before the threads ask for it
         fitted = dict(zip(self.methods, self.device.map(self.estimator, self.methods), strict=True))
         method = max(self.methods, key=lambda method: self._sure_gain(fitted[method], fitted[self.methods[0]]))
-        layout, x, estimator, recipes = (
-            self.views.layout,
-            self.views.x[self.cases],
-            fitted[method],
-            self.recipes(method),
-        )
+        layout, x = self.views.layout, self.views.x[self.cases]
+        estimator, recipes = fitted[method], self.recipes(method)
         if recipes == ["scaled"]:  # the model needs only the channels that some pair has chosen
             used = layout.channel_of[np.concatenate([rule.columns for rule in estimator.machines_])]
             layout, columns = layout.only(np.unique(used).tolist())

@@ -57,10 +57,9 @@ class Shapes:
         left = ((moved - fitted) ** 2).sum(axis=1) / (known @ misfit + 1e-300)
         left[known.mean(axis=1) < 0.5] = np.inf
         if left.min() * _GAIN > 1:
-            foreign = misfit.mean() > max(_FOREIGN * self.misfits[1], _LEAST_FOREIGN)
-            return [f"unlike the training data: {misfit.mean():.0%} of its shape is in no training site"] * bool(
-                foreign
-            )
+            if misfit.mean() > max(_FOREIGN * self.misfits[1], _LEAST_FOREIGN):
+                return [f"unlike the training data: {misfit.mean():.0%} of its shape is in no training site"]
+            return []
         shift = f"{shifts[left.argmin()]:+.2g} {self.layout.unit}"
         return [f"shifted axis: the spectra lie about {shift} from the training sites'; check the calibration"]
 
