@@ -36,6 +36,14 @@ def test_a_fill_of_any_colour_changes_no_object(colour, quality):
     np.testing.assert_allclose(found["area_um2"].sort_values(), clean["area_um2"].sort_values(), rtol=0.05)
 
 
+@pytest.mark.parametrize("quality", [0, 75])
+@pytest.mark.parametrize("degrees", [4, 40])
+def test_the_bright_fill_around_a_turned_scan_hides_no_object(degrees, quality):
+    turn = cv2.getRotationMatrix2D((240, 200), degrees, 1) + np.array([[0, 0, 200]] * 2)
+    turned = cv2.warpAffine(scanned(), turn, (900, 800), borderValue=(255, 255, 255))
+    assert len(objects(compressed(turned, quality))) == 12
+
+
 def test_a_cell_that_the_fill_cuts_is_at_the_border_on_any_device_and_in_any_blocks(gpu):
     cell = objects(scanned()).query("120 < x_px < 400").iloc[0]
     image = scanned().copy()

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -94,7 +94,7 @@ def from_image(picture: LargeImage, path: Path | None, facts: Facts, pixel_um: f
     cache.span(picture.shape[1])
     sampled = _scanned_pieces(cache)
     photograph = unscanned.is_photograph(sampled)
-    fills = CPU.map(unscanned.find_fill, sampled) if photograph else ()
+    sampled, fills = unscanned.with_fills(sampled) if photograph else (sampled, ())
     gain = shading.gain(sampled, _blank(blank, (*picture.shape, cache.shape[2])), estimate=False, skipped=fills)
     background = shading.WHITE / gain[len(gain) // 2, gain.shape[1] // 2]
 
@@ -129,7 +129,7 @@ def _off_stage(facts: Facts) -> list[str]:
     return [_NO_ORIGIN] * (facts.origin_um is None) + [NO_AXES] * (not facts.states_axes)
 
 
-def _scanned_pieces(cache: TileCache) -> list[Array]:
+def _scanned_pieces(cache: TileCache) -> Sequence[Array]:
     """A few pieces from all over an image, in which to find the glass. Those of one colour are passed over."""
     count, looked_at = shading.SAMPLED_TILES, set[int]()
     found: list[Array] = []

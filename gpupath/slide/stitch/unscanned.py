@@ -1,15 +1,15 @@
 """Ground that was never scanned, which scanners and stitchers fill with one colour: white, black, or any other.
 
 A camera's pixels are noisy and a fill is not. But glass is even too where it is overexposed or heavily compressed,
-so a fill is also known by its outline: it ends in long, straight edges along the rows and columns, and has no objects
-on it. It is looked for in one piece of an image at a time, on the host.
+so a fill is also known by its outline: it has no objects on it, and ends in long, straight edges along the rows and
+columns, or else in a step to bare glass. It is looked for in one piece of an image at a time, on the host.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from gpupath.device import Array, to_host
+from gpupath.device import CPU, Array, to_host
 
 NONE = np.empty((0, 4), int)
 
@@ -25,7 +25,11 @@ _RINGING, _RINGING_PX = 0.12, 16
 """By what share of the glass's brightness, and how far from its edge, JPEG compression disturbs a fill."""
 _LARGEST_OBJECT_PX = 256
 """Even ground that encloses something smaller is glass. A fill in the colour of a stain is over half as wide."""
+_NEARLY_ALL = 0.9
+"""A piece with this share of one colour, which is not the glass's, needs no edge to be taken for fill."""
 _COLOURS = 4
+_EVEN_GLASS, _SHADED = 0.05, 0.1
+"""The shares by which glass may differ from the glass near it, and from that of the whole slide."""
 
 
 def sparse(piece: Array) -> np.ndarray:
@@ -57,8 +61,20 @@ def find_fill(piece: Array, background: np.ndarray | None = None) -> np.ndarray:
     if not colours:
         return NONE
     pixels = to_host(piece)
-    masks = [mask for colour in colours if (mask := _fill_of(pixels, colour)) is not None]
+    masks = [mask for colour in colours if (mask := _fill_of(pixels, colour, background)) is not None]
     return _boxes(np.maximum.reduce(masks)) if masks else NONE
+
+
+def with_fills(pieces: Sequence[Array]) -> tuple[Sequence[Array], Sequence[np.ndarray]]:
+    """The pieces in which to look for the glass, and the fill of each.
+
+    Where some have a fill, those are left out that seem to have one too, with too little beside it to tell.
+    """
+    fills = CPU.map(find_fill, pieces)
+    if not any(map(len, fills)):
+        return pieces, fills
+    sure = [index for index, fill in enumerate(fills) if len(fill) or not _even_colours(pieces[index], None)]
+    return [pieces[index] for index in sure], [fills[index] for index in sure]
 
 
 def _even_colours(piece: Array, background: np.ndarray | None) -> list[np.ndarray]:
@@ -103,7 +119,7 @@ def _within(pixels: np.ndarray, colour: np.ndarray, tolerance: float) -> np.ndar
     return cv2.inRange(pixels, low, high)
 
 
-def _fill_of(pixels: np.ndarray, colour: np.ndarray) -> np.ndarray | None:
+def _fill_of(pixels: np.ndarray, colour: np.ndarray, background: np.ndarray | None) -> np.ndarray | None:
     """The uint8 mask of the fill in this colour, or None if the colour is that of glass or of an object."""
     import cv2
 
@@ -119,7 +135,8 @@ def _fill_of(pixels: np.ndarray, colour: np.ndarray) -> np.ndarray | None:
     ground = beside[np.argsort(np.abs(brightness - colour.sum()))[len(beside) * 3 // 5]].astype(float)
     step, scale = np.abs(ground - colour).max(), np.abs(ground).max()
     if step <= _DISTINCT * scale:
-        return None
+        nearly_all = background is not None and np.count_nonzero(core) > _NEARLY_ALL * core.size
+        return _in_squares(core) if nearly_all else None
     # Where compression has disturbed the fill, lines along its edge are still nearer to its colour than to the glass.
     rim: np.ndarray = cv2.dilate(fringe, np.ones((_RINGING_PX + 1,) * 2, np.uint8))
     ringing = _stretches(
@@ -131,9 +148,40 @@ def _fill_of(pixels: np.ndarray, colour: np.ndarray) -> np.ndarray | None:
     inside = not (mask[[0, -1]].any() or mask[:, [0, -1]].any())
     if could_be_stain and inside and np.count_nonzero(mask) < (_LARGEST_OBJECT_PX // 2) ** 2:
         return None
-    if max(_straight_share(mask), _straight_share(cv2.medianBlur(core, 5))) < _STRAIGHT or _encloses_an_object(mask):
+    if _encloses_an_object(mask):
         return None
-    return cv2.dilate(mask, np.ones((3, 3), np.uint8))  # the pixels on the edge are a blend
+    if max(_straight_share(mask), _straight_share(cv2.medianBlur(core, 5))) >= _STRAIGHT:
+        return cv2.dilate(mask, np.ones((3, 3), np.uint8))  # the pixels on the edge are a blend
+    mask = _in_squares(mask)
+    return mask if not inside and _borders_glass(pixels, mask, background) else None
+
+
+def _in_squares(mask: np.ndarray) -> np.ndarray:
+    """The mask grown to whole squares, which hide a blended edge and make a slanted one of far fewer boxes."""
+    import cv2
+
+    side = _RINGING_PX
+    squares = cv2.dilate(mask, np.ones((2 * side + 1,) * 2, np.uint8), anchor=(side // 2, side // 2))[::side, ::side]
+    return squares.repeat(side, axis=0).repeat(side, axis=1)[: mask.shape[0], : mask.shape[1]]
+
+
+def _borders_glass(pixels: np.ndarray, mask: np.ndarray, background: np.ndarray | None) -> bool:
+    """Whether most of what lies beside the mask has one colour: the glass's, or one too widespread for an object."""
+    import cv2
+
+    step = 4
+    sample, mask = np.float32(pixels[::step, ::step]), np.ascontiguousarray(mask[::step, ::step])
+    smooth = cv2.medianBlur(np.ascontiguousarray(sample), 3).reshape(sample.shape)
+    beside = (cv2.dilate(mask, np.ones((2 * _RINGING_PX // step + 1,) * 2, np.uint8)) & ~mask) > 0
+    if not beside.any():
+        return background is not None
+    ground = np.median(smooth[beside], axis=0)
+    alike = _within(smooth, ground, _EVEN_GLASS * np.abs(ground).max()) > 0
+    if background is None:
+        known = np.count_nonzero(alike) * step**2 > _LARGEST_OBJECT_PX**2
+    else:
+        known = np.abs(ground - background).max() < _SHADED * np.abs(background).max()
+    return bool(known and alike[beside].mean() > 0.5)
 
 
 def _stretches(mask: np.ndarray, axes: Sequence[int] = (0, 1)) -> np.ndarray:
