@@ -1,7 +1,8 @@
 """The console in headless Chromium: how soon it shows things, what it costs a run, and its memory over a long one.
 
 The browser has a process of its own on the same cores. The instruments are simulated. Specimens alternate between a
-plain session and a console whose page is open, so that both see the same data and the same load.
+plain session and a console whose page is open, so that both see the same data and the same load. That page is open,
+and idle, during the plain session's specimens too. `--quick` gives every ratio, from 4 pairs of smaller specimens.
 """
 
 import multiprocessing
@@ -30,8 +31,9 @@ SIMULATIONS = {
     "slide": {"objects": 150},
     "spectra": {},
 }
+SMALLER = {"volume": {"shape": (16, 192, 192)}, "slide": {"objects": 40}, "spectra": {}}
 FRAME_S = {"volume": 0.03, "slide": 0.1, "spectra": 0.03}
-SETTLE_S = 0.4
+SETTLE_S = 0.1
 WATCH = """() => {
     window.seen = [];
     for (const id of ["stage", "card"]) {
@@ -40,32 +42,40 @@ WATCH = """() => {
         new MutationObserver(() => note({ ...element.dataset })).observe(element, { attributes: true });
     }
 }"""
+SEEN = """async () => {
+    while (!(seen.some((each) => each.name === "NAME") && seen.some((each) => each.of === "result"))) {
+        await new Promise((done) => setTimeout(done, 20));
+    }
+    return seen.splice(0);
+}"""
+Ask = Callable[[str], Any]
 
 
-def browse(address: str, pipe: Connection) -> None:
-    """Hold the page open, and answer questions about it."""
+def browse(pipe: Connection) -> None:
+    """Hold a page open. It is sent an address to go to, a script to answer, or `memory`."""
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1366, "height": 768})
-        page.goto(address)
         tools = page.context.new_cdp_session(page)
         while script := pipe.recv():
-            if script != "memory":
+            if script.startswith("http:"):
+                pipe.send(page.goto(script).ok)
+            elif script == "memory":
+                tools.send("HeapProfiler.collectGarbage")
+                renderers = [each for each in psutil.Process().children(True) if "renderer" in " ".join(each.cmdline())]
+                resident = sum(each.memory_info().rss for each in renderers)
+                pipe.send((tools.send("Runtime.getHeapUsage")["usedSize"], resident))
+            else:
                 pipe.send(page.evaluate(script))
-                continue
-            tools.send("HeapProfiler.collectGarbage")
-            renderers = [each for each in psutil.Process().children(True) if "renderer" in " ".join(each.cmdline())]
-            resident = sum(each.memory_info().rss for each in renderers)
-            pipe.send((tools.send("Runtime.getHeapUsage")["usedSize"], resident))
 
 
 @contextmanager
-def page_of(console: Console) -> Iterator[Callable[[str], Any]]:
+def browser_page() -> Iterator[Ask]:
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
-    (process := context.Process(target=browse, args=(console.address, theirs))).start()
+    (process := context.Process(target=browse, args=(theirs,))).start()
     theirs.close()
     try:
         yield lambda script: ours.send(script) or ours.recv()
@@ -80,8 +90,9 @@ def rig_for(name: str, folder: Path, seed: int, frame_s: float, **simulation: An
     return rig
 
 
-def speed(name: str, folder: Path, count: int, seed: int, where: str) -> None:
-    rig, told, came = rig_for(name, folder, seed, FRAME_S[name], **SIMULATIONS[name]), [], []
+def speed(name: str, ask: Ask, folder: Path, quick: bool, seed: int, where: str) -> None:
+    count, simulation = (4, SIMULATIONS[name] | SMALLER[name]) if quick else (10, SIMULATIONS[name])
+    rig, told, came = rig_for(name, folder, seed, FRAME_S[name], **simulation), [], []
     frames, verdicts, acquiring, lags, lost, append = [], [], [], [], 0, Recorder.append
     with (
         patch.object(Recorder, "append", lambda *given: came.append(time.time()) or append(*given)),
@@ -89,16 +100,17 @@ def speed(name: str, folder: Path, count: int, seed: int, where: str) -> None:
         Console(
             name, rig, folder / "seen", device=where, on_outcome=lambda o: told.append((o, time.time()))
         ) as console,
-        page_of(console) as ask,
     ):
+        ask(console.address)
         ask(WATCH)
         for _ in range(count + 1):
             alone = plain.acquire().result()
             time.sleep(SETTLE_S)
             came.clear()
             console.run(1)
+            watched, made = told.pop()
+            seen = ask(SEEN.replace("NAME", watched.name))
             time.sleep(SETTLE_S)
-            (watched, made), seen = told.pop(), ask("seen.splice(0)")
             pictures = [each for each in seen if each["id"] == "stage" and each["of"]]
             shown = [(int(each["frames"] or len(came)), each["at"]) for each in pictures]
             frames.append([min(at for n, at in shown if n > index) - time_s for index, time_s in enumerate(came)])
@@ -117,9 +129,10 @@ def speed(name: str, folder: Path, count: int, seed: int, where: str) -> None:
     record(f"{name}: recordings that differ with the page", lost, at_most=0)
 
 
-def endurance(folder: Path, count: int, seed: int, where: str) -> None:
+def endurance(ask: Ask, folder: Path, count: int, seed: int, where: str) -> None:
     rig, samples = rig_for("volume", folder, seed, 0, shape=(12, 48, 48), spacing_um=(2.0, 1.0, 1.0)), []
-    with Console("volume", rig, folder / "out", device=where, subject="A") as console, page_of(console) as ask:
+    with Console("volume", rig, folder / "out", device=where, subject="A") as console:
+        ask(console.address)
         for _ in range(10):
             console.run(count // 10)
             samples.append((psutil.Process().memory_info().rss, *ask("memory")))
@@ -135,11 +148,10 @@ def main() -> None:
     if not (find_spec("playwright") and shutil.which("chromium")):
         print("# skipped: this needs Playwright and chromium")
         return
-    for name in SIMULATIONS:
-        with TemporaryDirectory() as folder:
-            speed(name, Path(folder), 1 if options.quick else 10, options.seed, options.device)
-    with TemporaryDirectory() as folder:
-        endurance(Path(folder), 20 if options.quick else 1000, options.seed, options.device)
+    with browser_page() as ask, TemporaryDirectory() as folder:
+        for name in SIMULATIONS:
+            speed(name, ask, Path(folder, name), options.quick, options.seed, options.device)
+        endurance(ask, Path(folder, "endurance"), 10 if options.quick else 1000, options.seed, options.device)
 
 
 if __name__ == "__main__":

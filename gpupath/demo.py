@@ -1,6 +1,6 @@
 """A first run: for each pipeline, simulate a study, train on it, and classify a specimen from another study."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,9 +33,9 @@ class Example(NamedTuple):
     """The class that the simulator gave the specimen, where specimens have one."""
 
 
-def run(folder: Path, device: str = "auto") -> Iterator[Example]:
-    """Each pipeline's example as it is ready. Studies, models and results are kept under `folder`."""
-    for name in PIPELINES:
+def run(folder: Path, device: str = "auto", names: Iterable[str] = PIPELINES) -> Iterator[Example]:
+    """Each named pipeline's example as it is ready. Studies, models and results are kept under `folder`."""
+    for name in names:
         steps, own = pipeline.get(name), folder / name
         subjects, simulation, training = _SIZES[name]
         model = steps.train(steps.simulate(own / "study", seed=1, subjects=subjects, **simulation), device, **training)

@@ -16,10 +16,12 @@ from gpupath.live.outcome import Outcome
 from gpupath.records import Verdict
 
 NAME = "session.csv"
-FAILED, UNFINISHED, MEASURED = "failed", "unfinished", "measured"
-"""The verdicts of a specimen that has an error, whose run has not got to it or was killed, and that had no model."""
+FAILED, STOPPED, UNFINISHED, MEASURED = "failed", "stopped", "unfinished", "measured"
+"""The verdicts of a specimen that has an error, that the operator stopped, whose run has not got to it or was killed,
+and that had no model."""
 
-_COLUMNS = ("path", "subject", "label", "site", "time", "verdict", "probability", "reasons", "note", "name", "result")
+_OF_A_VERDICT = ("verdict", "probability", "reasons", "cautions")
+_COLUMNS = ("path", "subject", "label", "site", "time", *_OF_A_VERDICT, "note", "name", "result")
 
 
 class Log:
@@ -50,7 +52,7 @@ class Log:
 
     def begin(self, outcome: Outcome, started: float) -> None:
         """Enter a specimen that has no verdict yet. If the file cannot be written, `conclude` will say so."""
-        cells = dict.fromkeys(("probability", "reasons", "result"), "") | {
+        cells = dict.fromkeys((*_OF_A_VERDICT, "result"), "") | {
             "name": outcome.name,
             "subject": outcome.subject or "",
             "site": outcome.site or "",
@@ -62,7 +64,8 @@ class Log:
 
     def conclude(self, outcome: Outcome) -> None:
         """Enter a specimen's verdict, or its failure."""
-        cells = _cells_of(outcome.result.verdict) if outcome.result else {"verdict": FAILED, "reasons": outcome.error}
+        failure = {"verdict": STOPPED if outcome.stopped else FAILED, "reasons": outcome.error}
+        cells = _cells_of(outcome.result.verdict) if outcome.result else failure
         self._change(outcome, cells | {"result": outcome.saved.name if outcome.saved else ""})
 
     def annotate(self, outcome: Outcome, note: str) -> None:
@@ -119,7 +122,8 @@ class Log:
 
 def _cells_of(verdict: Verdict) -> dict[str, Any]:
     probability = "" if verdict.reasons or verdict.probability is None else f"{verdict.probability:.4f}"
-    return {"verdict": verdict.label or MEASURED, "probability": probability, "reasons": "; ".join(verdict.reasons)}
+    words = {"reasons": "; ".join(verdict.reasons), "cautions": "; ".join(verdict.cautions)}
+    return {"verdict": verdict.label or MEASURED, "probability": probability, **words}
 
 
 def _cell(fact: Any) -> str:

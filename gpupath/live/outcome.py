@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 
 from gpupath.records import Result
 
+BY_STOP = "It was stopped."
+"""Why a recording is incomplete if the operator pressed Stop."""
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -24,13 +27,18 @@ class Outcome:
     saved: Path | None = None
     """The result's file, once it is written. That is just after the verdict has been announced."""
 
+    @property
+    def stopped(self) -> bool:
+        """Whether it has no result because the operator pressed Stop, which is no fault of the rig."""
+        return self.result is None and (self.error or "").endswith(BY_STOP)
+
     def summary(self) -> dict[str, Any]:
         """Ready for JSON."""
         return {
             "name": self.name,
             "subject": self.subject,
             "site": self.site,
-            "status": "failed" if self.error else "ok",
+            "status": "stopped" if self.stopped else "failed" if self.error else "ok",
             "error": self.error,
             "recording": self.recording and str(self.recording),
             "lag_s": self.lag_s,
@@ -39,7 +47,7 @@ class Outcome:
 
     def __str__(self) -> str:
         if self.result is None:
-            return f"{self.name}: failed: {self.error}"
+            return f"{self.name}: {'stopped' if self.stopped else 'failed'}: {self.error}"
         return f"{self.name}: {self.result.verdict}" + (f", but {self.error}" if self.error else "")
 
 

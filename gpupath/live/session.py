@@ -24,7 +24,7 @@ from gpupath.live.folder import Folder, Watching
 from gpupath.live.instrument import InstrumentError
 from gpupath.live.interrupts import Stop, Stopped
 from gpupath.live.log import Log
-from gpupath.live.outcome import Outcome, Status
+from gpupath.live.outcome import BY_STOP, Outcome, Status
 from gpupath.live.replay import Replay, Replaying
 from gpupath.live.rig import read_rig
 from gpupath.live.ring import Ring
@@ -242,7 +242,7 @@ class Session:
         except InstrumentError as error:
             reason = str(error)
         except BaseException as error:
-            cut_short = "It was stopped." if isinstance(error, Stopped) else "It was interrupted."
+            cut_short = BY_STOP if isinstance(error, Stopped) else "It was interrupted."
             reason = str(error) if isinstance(error, Exception) else cut_short
             raise
         finally:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpupath.io.store.recording import Header, Recording
 from gpupath.pipeline.acquisition import Step
+from gpupath.records.verdict import GUESSING, TOO_CLOSE
 from gpupath.views.pictures import Image, Line, Picture, Plot, coloured, exposure, sharpness, thinned
 
 _UNITS = {"um": "µm", "nm": "nm", "ms": "ms", "mw": "mW"}
@@ -58,6 +59,8 @@ class Findings:
         "standard": "Measure the standards again, and then the specimen.",
         "unlike the training": "Check that this is tissue of the kind that the model knows, and measure again.",
         "measured otherwise": "The model does not suit this rig. Train one on specimens measured like these.",
+        TOO_CLOSE: "Measure another site nearby.",
+        GUESSING: "Measuring again will not help. Train a better model.",
     }
     """What to do about a reason that holds these words. The first that fits counts."""
     of_subjects: ClassVar[bool] = True

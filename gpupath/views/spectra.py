@@ -7,11 +7,13 @@ import numpy as np
 from gpupath.io.store.recording import Header, Recording
 from gpupath.pipeline.acquisition import Step
 from gpupath.spectra.acquisition import Plan
+from gpupath.spectra.measurement import names
 from gpupath.spectra.results import Result
 from gpupath.views import default
 from gpupath.views.pictures import Line, Plot, exposure
 
 _MOST_LINES = 32
+_MOST_CHANNELS = 3
 _MEAN = "mean_"
 
 
@@ -49,17 +51,25 @@ class Findings(default.Findings):
         if (table := result.tables.get("comparison")) is None:
             lines = [_line(result.emission_nm, each) for each in result.intensity[:_MOST_LINES]]
             return Plot(lines, result.unit, "The calibrated spectra")
-        # The channels stand side by side, with a gap after each.
+        # The channels in which the classes differ most stand side by side, with a gap after each.
+        columns = [name for name in table if name.startswith(_MEAN)]
+        spread = table[columns].var(axis=1).groupby(table["channel"]).mean()
+        table = table[table["channel"].isin(spread.nlargest(_MOST_CHANNELS).index)]
         gaps = np.flatnonzero(np.diff(table["channel"])) + 1
-        x = table["emission_nm"].to_numpy() if not len(gaps) else np.arange(len(table) + len(gaps))
+        x = np.arange(len(table) + len(gaps)) if len(gaps) else table["emission_nm"].to_numpy()
 
         def line(column: str) -> np.ndarray:
             return np.insert(table[column].to_numpy(), gaps, np.nan)
 
-        means = [Line(x, line(name), "reference", name.removeprefix(_MEAN)) for name in table if name.startswith(_MEAN)]
-        x_label = "" if len(gaps) else result.unit
-        caption = "This site beside each class's mean" + f", in {len(gaps) + 1} channels side by side" * bool(len(gaps))
-        return Plot([*means, Line(x, line("site"), "main", "this site")], x_label, caption)
+        lines = [Line(x, line(name), "reference", name.removeprefix(_MEAN)) for name in columns]
+        lines.append(Line(x, line("site"), "main", "this site"))
+        caption = "This site beside each class's mean"
+        if not len(gaps):
+            return Plot(lines, result.unit, caption)
+        shown = names(result.channels[int(each)] for each in table["channel"].unique())
+        return Plot(
+            lines, "", f"{caption}, in channels {shown}" + ", where they differ most" * (len(spread) > _MOST_CHANNELS)
+        )
 
 
 def _line(axis: np.ndarray, spectrum: np.ndarray) -> Line:

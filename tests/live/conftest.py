@@ -1,6 +1,6 @@
 import pytest
 from live import toy
-from live.studies import PWS, SIZES, run
+from live.studies import PWS, SIZES, TRAINING, run
 
 from gpupath import live, pipeline
 
@@ -33,7 +33,8 @@ def studies(tmp_path_factory):
         """A simulated study's folder, with a model and a live run of two specimens in it."""
         if name not in made:
             steps, folder = pipeline.get(name), tmp_path_factory.mktemp(name)
-            steps.train(steps.simulate(folder, **SIZES.get(name, PWS)), "cpu").save(folder / "model.h5")
+            manifest = steps.simulate(folder, **SIZES.get(name, PWS))
+            steps.train(manifest, "cpu", **TRAINING.get(name, {})).save(folder / "model.h5")
             made[name] = folder, run(name, folder / "rig.toml", folder / "run", folder / "model.h5", count=2)
         return made[name]
 

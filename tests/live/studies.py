@@ -7,6 +7,7 @@ SIZES = {
     "slide": {"subjects": 3, "objects": 16, "pixel_um": 1.0, "tile_shape": (200, 256)},
     "spectra": {"subjects": 24},
 }
+TRAINING = {"slide": {"comparisons": False, "max_features": 4}, "spectra": {"classifier": "lda", "folds": 2}}
 PWS = {"subjects": 4, "cells": 5, "unsuitable": 1, "side_px": 32}
 
 

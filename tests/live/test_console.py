@@ -9,6 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -20,6 +21,7 @@ import gpupath
 from gpupath.io.manifest import read_manifest
 from gpupath.io.store.recording import read_recording
 from gpupath.live.console import Console, desk
+from gpupath.records.verdict import GUESSING, Verdict
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -58,7 +60,7 @@ def browser():
     api = pytest.importorskip("playwright.sync_api", reason="needs Playwright")
     if not (path := shutil.which("chromium")):
         pytest.skip("needs chromium")
-    api.expect.set_options(timeout=60_000)
+    api.expect.set_options(timeout=30_000)
     with api.sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)
 
@@ -91,7 +93,7 @@ def visit(browser, expect):
 
 def press_start(page, expect):
     expect(page.locator("#start")).to_be_enabled()
-    page.wait_for_timeout(450)  # a quicker second press is a pedal's bounce
+    page.wait_for_timeout(450)  # a quicker second press is a pedal's bounce, or a barcode reader's
     page.keyboard.press("Space")
 
 
@@ -106,6 +108,7 @@ def test_a_procedure_with_a_fault_and_a_reload(name, studies, serve, visit, expe
     page.keyboard.type("P 017\n")  # as a barcode reader does
     expect(page.locator("#activity")).to_have_text("Ready")
     press_start(page, expect)
+    until(lambda: console.session.newest)
     page.reload()
     expect(page.locator("#headline")).to_have_text(unwatched.result.verdict.label)
     expect(page.locator("#stage")).to_have_attribute("data-of", "result")
@@ -130,6 +133,7 @@ def test_a_procedure_with_a_fault_and_a_reload(name, studies, serve, visit, expe
     first, failed, _ = read_manifest(out / "session.csv")
     assert (first.subject, first.columns["note"], failed.columns["verdict"]) == ("P 017", MARKUP, "failed")
     if name == "spectra":
+        expect(page.locator("#running-cautions")).to_contain_text("a mean of several specimens")
         with page.context.expect_page() as opened:
             page.locator("#rows td").first.click()
         expect(opened.value.locator("h1")).to_contain_text("spectra result")
@@ -156,23 +160,55 @@ def test_a_veto_brings_the_next_best_cell_into_the_position_list(studies, serve,
     assert listed() == before
 
 
+def test_no_barcode_puts_the_light_on(serve, visit, expect, tmp_path):
+    page = visit(serve(toy.rig(tmp_path)))
+    asked = []
+    page.on("websocket", lambda socket: socket.on("framesent", asked.append))
+    page.clock.install()
+    page.reload()
+    expect(page.locator("#start")).to_be_enabled()
+    page.clock.pause_at(time.time() + 100)  # so the keys are a burst, however busy the machine
+    for code in (" P017\n", "P017\n \n", "P017\tleft\t\n", "P017\tleft\t\t\n", "P017\tleft\t\t "):
+        for each in code:
+            page.keyboard.press({"\t": "Tab"}.get(each, each))
+        page.clock.run_for(1000)
+    page.keyboard.press("Escape")
+    while '{"do":"stop"}' not in asked:
+        page.wait_for_timeout(10)
+    assert {json.loads(each)["do"] for each in asked if each.startswith("{")} == {"name", "stop"}
+    expect(page.locator("#subject")).to_have_value("P017")
+
+
+def test_cautions_are_shown_and_logged_and_a_useless_model_is_blamed(serve, visit, expect, tmp_path, monkeypatch):
+    verdicts = [Verdict("a", 1.0, cautions=("it is untested",)), Verdict.of({"a": 1.0}, [f"{GUESSING}: 50%"])]
+    monkeypatch.setattr(toy, "Verdict", SimpleNamespace(of=lambda *_: verdicts.pop(0)))
+    page = visit(serve(toy.rig(tmp_path)))
+    press_start(page, expect)
+    expect(page.locator("#cautions")).to_have_text("it is untested.")
+    press_start(page, expect)
+    expect(page.locator("#reasons")).to_contain_text("Train a better model")
+    assert read_manifest(tmp_path / "run/session.csv")[0].columns["cautions"] == "it is untested"
+
+
 def test_prompts_stop_and_a_second_page(serve, visit, expect, tmp_path):
     rig = toy.rig(tmp_path, scan={"planes": 100, "dark_valid_s": 600}, simulation={"frame_s": 0.05})
     rig.write_text(rig.read_text().replace(";:CONF:TARGET {target}", ""))
     console = serve(rig, subject=MARKUP)
     page = visit(console)
-    expect(page.locator("#standards")).to_contain_text("not measured yet")
+    expect(page.locator("#next-standards")).to_have_text("due at the next Start")
     for instruction in ("Cover the lens.", "Go back to the specimen."):
         press_start(page, expect)
         expect(page.locator("#instruction")).to_have_text(instruction)
     press_start(page, expect)
+    expect(page.locator("#next-standards")).to_have_text("good for 10 min more")
     expect(page.locator("#standards")).to_contain_text("0 min old")
     second = visit(console)
     page.close()
     frames = console.session.status.frames
     until(lambda: console.session.status.frames > frames + 2)
     second.keyboard.press("Escape")
-    expect(second.locator("#reasons")).to_contain_text("It was stopped")
+    expect(second.locator("#headline")).to_have_text("stopped")
+    expect(second.locator("#rows")).to_contain_text("stopped")
     expect(second.locator("#whose")).to_have_text(MARKUP)
     recording = console.session.latest
     assert not console.session.source.simulated.light
@@ -237,10 +273,9 @@ def test_only_its_own_page_is_answered(serve, tmp_path):
     own, socket = address.path, f"{address.path}socket"
     assert address.hostname == "127.0.0.1" and len(own) > 32
     assert (status(own), status(socket, **upgrade, Origin=f"http://{address.netloc}")) == (200, 101)
-    assert {status("/"), status(f"{own}report/..%2Frig"), status(f"{own}..%2Fdesk.py"), status(f"{own}desk.py")} == {
-        404
-    }
+    assert {status(own + each) for each in ("report/..%2Frig", "..%2Fdesk.py", "desk.py")} == {404}
     assert {
+        status("/"),
         status("/wrong/"),
         status("//socket", **upgrade),
         status(own, Host="elsewhere.invalid"),

@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 from live import toy
+from live.studies import TRAINING
 
 import gpupath
 from gpupath.cli import main
@@ -42,7 +43,7 @@ def test_with_labels_it_trains_and_with_a_folders_facts_it_is_batched(studies, t
             opened.acquire(f"P{number}")
     table = pd.read_csv(tmp_path / "session.csv").assign(label=["a", "b"] * 6)
     table.to_csv(tmp_path / "session.csv", index=False)
-    assert len(gpupath.spectra.train(tmp_path / "session.csv", "cpu").subjects) == 12
+    assert len(gpupath.spectra.train(tmp_path / "session.csv", "cpu", **TRAINING["spectra"]).subjects) == 12
 
     (tmp_path / "in").mkdir()
     (tmp_path / "in/P1_left.csv").write_text("".join(f"{400 + n},{n * (40 - n)}\n" for n in range(40)))

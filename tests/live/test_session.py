@@ -142,7 +142,9 @@ def test_the_first_frame_after_a_change_of_exposure_is_dropped(session):
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 @pytest.mark.parametrize(("name", "raised"), [("SIGINT", KeyboardInterrupt), ("SIGTERM", SystemExit)])
-def test_a_signal_ends_a_stalled_specimen_at_once_with_the_light_off(session, name, raised):
+def test_a_signal_ends_a_stalled_specimen_at_once_with_the_light_off(session, name, raised, request):
+    former = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, former))
     outcomes = []
     faults = [{"kind": "stall", "frame": 2}]
     opened = session(camera={"timeout_s": 60}, simulation={"faults": faults}, options={"on_outcome": outcomes.append})

@@ -51,7 +51,7 @@ class Terminal:
         """Print a verdict or a failure."""
         again = outcome.name in self.told
         self.told.add(outcome.name)
-        if outcome.error:
+        if outcome.error and not outcome.stopped:
             self.failed.add(outcome.name)
         doubtful = outcome.result and outcome.result.verdict.reasons
         line = Text(printable(outcome), "bold red" if outcome.error else "bold yellow" if doubtful else "bold green")

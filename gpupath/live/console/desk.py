@@ -167,6 +167,9 @@ class Desk:
         session, bench = self.session, self.bench
         faults = dict(bench.faults) if bench else {}
         header = getattr(session.source, "header", None)
+        requirements = bench.requirements if bench else {}
+        ages = {name: bench.age_s(name) for name in requirements if bench}
+        left_s = [each.valid_s - ages[name] for name, each in requirements.items() if each.valid_s]
         return {
             "pipeline": self.pipeline,
             "device": session.choice.device.describe(),
@@ -175,11 +178,9 @@ class Desk:
             "steps": bench.header.shape[0] if bench else 0,
             "instruments": [(name, text, faults.get(name)) for name, text in session.instruments.items()],
             "standards": [
-                (name, *_age(bench.age_s(name), each.valid_s), each.instruction, bool(each.valid_s))
-                for name, each in bench.requirements.items()
-            ]
-            if bench
-            else [],
+                (name, *_age(ages[name], each.valid_s), each.instruction) for name, each in requirements.items()
+            ],
+            "next_standards": _validity(min(left_s)) if left_s else None,
         }
 
     def _specimen(self) -> _Job:
@@ -227,5 +228,9 @@ def _age(age_s: float, valid_s: float) -> tuple[str, bool]:
         return "taken with each specimen", False
     if math.isinf(age_s):
         return "not measured yet", True
-    left = f"good for {math.ceil((valid_s - age_s) / 60)} min more" if age_s < valid_s else "expired"
-    return f"{age_s // 60:.0f} min old, {left}", age_s >= valid_s
+    return f"{age_s // 60:.0f} min old" + ", expired" * (age_s >= valid_s), age_s >= valid_s
+
+
+def _validity(left_s: float) -> tuple[str, bool]:
+    """The same for all of the standards together, from the time until the first of them expires."""
+    return (f"good for {math.ceil(left_s / 60)} min more", False) if left_s > 0 else ("due at the next Start", True)

@@ -3,14 +3,15 @@
 
 const HEARTBEAT_MS = 1000;
 const BOUNCE_MS = 400; // a pedal that closes twice is one press
-const MARKS = { class: "●", withheld: "▲", failed: "✕", measured: "○" };
+const BURST_MS = 150; // keys that come closer together are a barcode reader's
+const MARKS = { class: "●", withheld: "▲", failed: "✕", stopped: "■", measured: "○" };
 const REFERENCES = ["#6cbcff", "#ffb454", "#62d2a2", "#d9a0ff", "#f0e442", "#ff8a80"];
 const [PLOT_WIDTH, PLOT_HEIGHT] = [2000, 1000]; // the units that a plot's points come in
 
 const $ = (id) => document.getElementById(id);
 const state = {};
-let socket;
-let pressed = -Infinity;
+let socket, starting;
+let pressed = -Infinity, typed = -Infinity; // when Start was last pressed, and any key but Space
 
 function make(tag, properties, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
@@ -43,7 +44,7 @@ const isBusy = () => ["specimen", "standards"].includes(state.status.phase);
 // Drawing, a function for each part of the state.
 
 const draw = {
-  rig({ pipeline, device, simulated, classes, steps, instruments, standards }) {
+  rig({ pipeline, device, simulated, classes, steps, instruments, standards, next_standards }) {
     document.title = `gpupath ${pipeline}`;
     write("pipeline", pipeline);
     $("simulated").hidden = !simulated;
@@ -53,7 +54,9 @@ const draw = {
     const facts = [...instruments, ["device", device], ["model", classes?.join(", ") ?? "none, so no class is given"]];
     $("instruments").replaceChildren(...facts.flatMap(([name, text, fault]) =>
       [make("dt", {}, name), make("dd", { className: fault ? "fault" : "" }, fault ?? text)]));
-    $("standards").hidden = !standards.some(([, , , , lasts]) => lasts);
+    $("standards").hidden = !next_standards;
+    write("next-standards", next_standards?.[0]);
+    $("next-standards").classList.toggle("due", Boolean(next_standards?.[1]));
     $("standard-list").replaceChildren(...standards.flatMap(([name, age, due, instruction]) =>
       [make("dt", {}, name), make("dd", { className: due ? "due" : "", title: instruction ?? "" }, age)]));
   },
@@ -69,6 +72,7 @@ const draw = {
     write("start-text", prompt ? "Continue" : "Start");
     $("start").disabled = !prompt && !["ready", "preview"].includes(phase);
     $("preview").disabled = $("calibrate").disabled = $("end").disabled = isBusy();
+    $("stop").disabled = false;
     $("preview").ariaPressed = phase === "preview";
     $("placing").hidden = phase !== "preview";
     $("progress").value = status.planned ? status.frames / status.planned : 0;
@@ -77,8 +81,8 @@ const draw = {
     }
     state.filled = status;
     write("activity", activity(status));
-    write("blank", phase === "watching" ? "Specimens appear here as they reach the folder."
-      : phase === "ready" && !state.card ? "Scan or type the subject, then press Start." : "");
+    const next = status.subject ? "Press Start, or the pedal." : "Scan or type the subject, then press Start.";
+    write("blank", { watching: "Specimens appear here as they reach the folder.", ready: next }[phase]);
   },
 
   card(card) {
@@ -94,7 +98,7 @@ const draw = {
     $("reasons").replaceChildren(...[...reasons].map(([advice, causes]) =>
       make("li", {}, make("strong", {}, advice), ...causes.map(([why]) => make("span", {}, why)))));
     show("trouble", card.trouble);
-    $("cautions").replaceChildren(...(card.cautions ?? []).map((text) => make("li", {}, `${text}.`)));
+    cautions("cautions", card.cautions);
     const { running } = card;
     $("running").hidden = !running;
     if (running) {
@@ -102,6 +106,7 @@ const draw = {
       write("running-headline", running.headline);
       write("running-detail", running.probability ? `probability ${running.probability.toFixed(2)}` : running.reasons.join("; "));
       write("running-tally", running.tally.map(([label, count]) => `${count} ${label}`).join(", "));
+      cautions("running-cautions", running.cautions);
     }
   },
 
@@ -139,6 +144,10 @@ const draw = {
     Object.assign($("stage").dataset, { of: picture?.of ?? "", frames: picture?.frames ?? "" });
   },
 };
+
+function cautions(id, texts = []) {
+  $(id).replaceChildren(...texts.map((text) => make("li", {}, `${text}.`)));
+}
 
 function activity({ phase, standard, prompt, name, frames, planned, flags, waiting, lag_s, preview_left_s }) {
   const parts = [];
@@ -248,17 +257,31 @@ $("note").onchange = () => send({ do: "note", specimen: $("note").dataset.specim
 $("note").onblur = () => setTimeout(relate);
 addEventListener("resize", () => state.picture?.plot && plot(state.picture.plot));
 
-// A barcode reader types its code and then Enter. So Enter never starts anything, and typing goes to the subject.
+// A barcode reader types its code in a burst, which may hold spaces, Tabs and Enters. None of them may press anything.
+// So Space counts only if no other key comes just before or just after it. Typing goes to the subject.
 addEventListener("keydown", (event) => {
-  const typing = event.target.matches("input:not([type=range])");
-  if (event.key === "Escape") {
+  const { key, target } = event, now = performance.now();
+  const typing = target.matches("input:not([type=range])"), inBurst = now - typed < BURST_MS;
+  if (key !== " ") {
+    typed = now;
+    clearTimeout(starting);
+  }
+  if (key === "Escape") {
     send({ do: "stop" });
-  } else if (event.key === "F2" || (event.key === " " && !typing)) {
+  } else if (key === "F2") {
     event.preventDefault();
     if (!event.repeat) start();
-  } else if (event.key === "Enter" && typing) {
-    event.target.blur();
-  } else if (event.key.length === 1 && !typing && !event.ctrlKey && !event.metaKey && !event.altKey) {
+  } else if (key === " " && !typing) {
+    event.preventDefault();
+    target.blur(); // or the key's release would click a button
+    if (!event.repeat && !inBurst) {
+      clearTimeout(starting);
+      starting = setTimeout(start, BURST_MS);
+    }
+  } else if (key === "Enter" && (typing || inBurst)) {
+    event.preventDefault();
+    target.blur();
+  } else if (key.length === 1 && !typing && !event.ctrlKey && !event.metaKey && !event.altKey) {
     $("subject").focus();
     $("subject").select();
   }
@@ -280,9 +303,9 @@ function connect() {
   };
   socket.onclose = ({ reason }) => {
     document.body.classList.add("offline");
-    $("start").disabled = $("preview").disabled = true;
+    for (const id of ["start", "stop", "preview", "calibrate", "end"]) $(id).disabled = true;
     show("notice", reason === "ended" ? "The run has ended. Its specimens are listed in session.csv."
-      : "No connection to gpupath. What is shown may be out of date, and Stop will not work here: use Ctrl-C in its terminal.");
+      : `No connection to gpupath${state.status?.lit ? ", and the light may still be on" : ""}. To stop it, use Ctrl-C in its terminal.`);
     if (reason !== "ended") setTimeout(connect, HEARTBEAT_MS);
   };
 }

@@ -15,7 +15,7 @@ import psutil
 from gpupath import views
 from gpupath.errors import Error
 from gpupath.io.tables.delimited import plain
-from gpupath.live.log import FAILED, MEASURED
+from gpupath.live.log import FAILED, MEASURED, STOPPED
 from gpupath.live.outcome import Outcome
 from gpupath.live.session import Session
 from gpupath.pipeline import load
@@ -26,6 +26,7 @@ _MOST_ROWS = 100
 _SHOWN = ("name", "subject", "site", "time", "verdict", "probability", "note", "result")
 _OTHERWISE = "Measure again, here or at a site nearby."
 _AFTER_A_FAULT = "Put right what is named here, and measure again."
+_AFTER_A_STOP = "Press Start to measure again."
 _LOW_PRIORITY = psutil.BELOW_NORMAL_PRIORITY_CLASS if sys.platform == "win32" else 5
 
 
@@ -117,6 +118,8 @@ class Review:
 
     def _words(self, outcome: Outcome) -> dict[str, Any]:
         card = {"name": outcome.name, "subject": outcome.subject, "site": outcome.site, "lag_s": outcome.lag_s}
+        if outcome.stopped:
+            return card | {"kind": "stopped", "headline": STOPPED, "reasons": [(outcome.error, _AFTER_A_STOP)]}
         if outcome.result is None:
             return card | {"kind": "failed", "headline": FAILED, "reasons": [(outcome.error, _AFTER_A_FAULT)]}
         verdict, advice = outcome.result.verdict, self.findings.advice
@@ -142,7 +145,9 @@ class Review:
             return None
         verdict = model.subject_verdict(self._verdicts.values())
         tally = Counter(each.label for each in self._verdicts.values()).most_common()
-        return {**_headline(verdict), "tally": tally, "reasons": verdict.reasons}
+        said = outcome.result.verdict.cautions if outcome.result else ()
+        cautions = [each for each in verdict.cautions if each not in said]
+        return {**_headline(verdict), "tally": tally, "reasons": verdict.reasons, "cautions": cautions}
 
     def _load(self, file: str | Path) -> Result:
         if not isinstance(result := load(self._session.out / file), Result):

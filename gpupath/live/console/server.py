@@ -75,6 +75,8 @@ class Server:
         routes = {r"socket": _Page, r"report/([^/]+)": _Report, r"crop/([^/]+)/(\d{1,9})": _Crop, r"([^/]*)": _File}
         application = web.Application(
             [(rf"/[^/]*/{route}", handler, {"server": self}) for route, handler in routes.items()],
+            default_handler_class=_Guarded,
+            default_handler_args={"server": self},
             websocket_max_message_size=_MOST_MESSAGE_BYTES,
             log_function=lambda _: None,  # a log would hold the token
         )
@@ -123,6 +125,10 @@ class _Guarded(web.RequestHandler):
             or not secrets.compare_digest(token.encode(), self.server.token.encode())
         ):
             raise web.HTTPError(403)
+
+    def write_error(self, status_code: int, **_: Any) -> None:
+        self.set_header("Content-Type", "text/plain")
+        self.finish(f"{status_code}. Open the whole address that gpupath printed. It is new for each run.")
 
     async def answer(self, kind: str, pool: ThreadPoolExecutor, make: Callable[..., bytes], *arguments: Any) -> None:
         try:
