@@ -158,6 +158,9 @@ def test_a_veto_brings_the_next_best_cell_into_the_position_list(studies, serve,
     page.locator("#choices .vetoed").click()
     expect(page.locator("#choices button")).to_have_count(2)
     assert listed() == before
+    gpupath.load(f"{stem}.result.h5").vetoed(before[1:]).save(f"{stem}.result.h5", overwrite=True)  # as napari does
+    expect(page.locator("#choices .vetoed")).to_have_count(1)
+    assert sorted(listed()) == sorted([before[0], spare])
 
 
 def test_no_barcode_puts_the_light_on(serve, visit, expect, tmp_path):

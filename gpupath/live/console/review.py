@@ -45,6 +45,8 @@ class Review:
         _, self.findings = views.find(pipeline)
         self._verdicts: dict[str, Verdict] = {}
         """By the specimen's name, for the current subject."""
+        self._handed: dict[Path, tuple[Outcome, int]] = {}
+        """By its file, each result that was handed on (without the result itself), and that file's time of change."""
         self._table: tuple[int, dict[str, Any]] = (-1, {})
         self._clerk = ThreadPoolExecutor(1, thread_name_prefix="gpupath review")
 
@@ -63,6 +65,11 @@ class Review:
 
     def veto(self, name: str, id: int, vetoed: bool) -> None:
         self._submit(self._veto, name, id, vetoed)
+
+    def follow(self) -> None:
+        """Take up the vetoes that napari has saved in any result of this run. Call it now and then."""
+        for path in list(self._handed):
+            self._submit(self._follow, path)
 
     def table(self) -> dict[str, Any]:
         """This run's specimens, the latest first."""
@@ -158,6 +165,8 @@ class Review:
         if outcome.saved:
             findings = self.findings(outcome.result)
             said, choices = findings.hand_on(self._session.out / outcome.name), findings.choices()
+            if said:
+                self._handed[outcome.saved] = replace(outcome, result=None), outcome.saved.stat().st_mtime_ns
             if self.outcome and self.outcome.name == outcome.name:
                 self.outcome = outcome
                 self.gallery = {"name": outcome.name, "choices": choices, "said": said} if choices or said else None
@@ -170,9 +179,19 @@ class Review:
         if id in (choices := {each.id: each.vetoed for each in findings.choices()}):
             result = findings.with_vetoes([each for each, out in (choices | {id: vetoed}).items() if out])
             result.save(outcome.saved, overwrite=True)
-            self._show(outcome := replace(outcome, result=result))
-            self._hand_on(outcome)
-            self._session.log.conclude(outcome)
+            self._revise(replace(outcome, result=result))
+
+    def _follow(self, path: Path) -> None:
+        outcome, before = self._handed[path]
+        if path.exists() and (now := path.stat().st_mtime_ns) != before:
+            self._handed[path] = outcome, now  # a file that cannot be read is tried once
+            self._revise(replace(outcome, result=self._load(path)))
+
+    def _revise(self, outcome: Outcome) -> None:
+        if self.outcome and self.outcome.name == outcome.name:
+            self._show(outcome)
+        self._hand_on(outcome)
+        self._session.log.conclude(outcome)
 
 
 def _headline(verdict: Verdict) -> dict[str, Any]:

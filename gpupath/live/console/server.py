@@ -17,7 +17,7 @@ from importlib.resources import files
 from typing import Any
 
 from pydantic import ValidationError
-from tornado import httpserver, netutil, web, websocket
+from tornado import httpserver, ioloop, netutil, web, websocket
 
 from gpupath.errors import Error
 from gpupath.live.console.desk import Desk, Request, Visitor
@@ -27,6 +27,8 @@ _LOOPBACK = "127.0.0.1"
 _TICK_S = 0.04
 _PICTURE_S = 0.1
 """The shortest time from one picture to the next."""
+_FOLLOW_MS = 1000
+"""How often the results' files are looked at for another program's vetoes."""
 _MOST_MESSAGE_BYTES = 1 << 15
 _FILES = {"page.html": "text/html", "page.css": "text/css", "page.js": "text/javascript"}
 _HEADERS = {
@@ -83,6 +85,7 @@ class Server:
         server = httpserver.HTTPServer(application, max_body_size=_MOST_MESSAGE_BYTES)
         server.add_sockets(self._sockets)
         painting = asyncio.create_task(self._paint())
+        ioloop.PeriodicCallback(self.desk.review.follow, _FOLLOW_MS).start()
         while not self._closing:
             self.desk.guard()
             self.publish()
