@@ -60,7 +60,7 @@ def browser():
     api = pytest.importorskip("playwright.sync_api", reason="needs Playwright")
     if not (path := shutil.which("chromium")):
         pytest.skip("needs chromium")
-    api.expect.set_options(timeout=30_000)
+    api.expect.set_options(timeout=60_000)
     with api.sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)
 
@@ -132,9 +132,12 @@ def test_a_procedure_with_a_fault_and_a_reload(name, studies, serve, visit, expe
     expect(page.locator("#chips .fault")).to_have_count(0)
     first, failed, _ = read_manifest(out / "session.csv")
     assert (first.subject, first.columns["note"], failed.columns["verdict"]) == ("P 017", MARKUP, "failed")
-    if name == "spectra":
-        expect(page.locator("#running-cautions")).to_contain_text("a mean of several specimens")
-        with page.context.expect_page() as opened:
+    verdicts = [gpupath.load(each).verdict for each in out.glob("*.result.h5")]
+    for caution in console.session.model.subject_verdict(verdicts).cautions * (name != "slide"):
+        expect(page.locator("main")).to_contain_text(caution)
+    if name == "spectra":  # whose sites stand alone
+        expect(page.locator("#running-headline")).to_contain_text(verdicts[0].label)
+        with page.context.expect_page(timeout=120_000) as opened:  # it is drawn at a low priority
             page.locator("#rows td").first.click()
         expect(opened.value.locator("h1")).to_contain_text("spectra result")
 

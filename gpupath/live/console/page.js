@@ -104,8 +104,8 @@ const draw = {
     if (running) {
       write("running-title", `Subject ${card.subject} so far:`);
       write("running-headline", running.headline);
-      write("running-detail", running.probability ? `probability ${running.probability.toFixed(2)}` : running.reasons.join("; "));
-      write("running-tally", running.tally.map(([label, count]) => `${count} ${label}`).join(", "));
+      write("running-detail", running.detail);
+      write("running-tally", running.tally);
       cautions("running-cautions", running.cautions);
     }
   },

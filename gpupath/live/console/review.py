@@ -19,7 +19,7 @@ from gpupath.live.log import FAILED, MEASURED, STOPPED
 from gpupath.live.outcome import Outcome
 from gpupath.live.session import Session
 from gpupath.pipeline import load
-from gpupath.records import INDETERMINATE, Result, Verdict
+from gpupath.records import Result, Verdict
 
 _MOST_ROWS = 100
 """The page's table has the latest. session.csv has all."""
@@ -131,7 +131,8 @@ class Review:
             return card | {"kind": "failed", "headline": FAILED, "reasons": [(outcome.error, _AFTER_A_FAULT)]}
         verdict, advice = outcome.result.verdict, self.findings.advice
         return card | {
-            **_headline(verdict),
+            "kind": "withheld" if verdict.reasons else "class" if verdict.label else "measured",
+            "headline": verdict.label or MEASURED,
             "reasons": [(why, next((advice[k] for k in advice if k in why), _OTHERWISE)) for why in verdict.reasons],
             "probabilities": [] if verdict.reasons else list(verdict.probabilities.items()),
             "cautions": [*verdict.cautions, *["the model was trained on simulated data"] * verdict.simulated_model],
@@ -150,11 +151,18 @@ class Review:
         self._verdicts = verdicts | ({outcome.name: outcome.result.verdict} if outcome.result else {})
         if not self._verdicts:
             return None
+        counts = Counter(each.label for each in self._verdicts.values())
+        tally = ", ".join(f"{count} {label}" for label, count in counts.most_common())
+        if model.subject_decision.mixed:
+            return {"headline": tally, "detail": "This model calls sites, not subjects."}
         verdict = model.subject_verdict(self._verdicts.values())
-        tally = Counter(each.label for each in self._verdicts.values()).most_common()
         said = outcome.result.verdict.cautions if outcome.result else ()
-        cautions = [each for each in verdict.cautions if each not in said]
-        return {**_headline(verdict), "tally": tally, "reasons": verdict.reasons, "cautions": cautions}
+        return {
+            "headline": verdict.label,
+            "detail": "; ".join(verdict.reasons) or f"probability {verdict.probability:.2f}",
+            "tally": tally,
+            "cautions": [each for each in verdict.cautions if each not in said],
+        }
 
     def _load(self, file: str | Path) -> Result:
         if not isinstance(result := load(self._session.out / file), Result):
@@ -192,11 +200,3 @@ class Review:
             self._show(outcome)
         self._hand_on(outcome)
         self._session.log.conclude(outcome)
-
-
-def _headline(verdict: Verdict) -> dict[str, Any]:
-    if verdict.reasons:
-        return {"kind": "withheld", "headline": INDETERMINATE}
-    if verdict.label is None:
-        return {"kind": "measured", "headline": MEASURED}
-    return {"kind": "class", "headline": verdict.label, "probability": verdict.probability}
