@@ -12,6 +12,8 @@ MOST = 20_000
 """A page shows no more thumbnails than this."""
 
 _MAD_TO_SD = 1.4826
+_LONG_TAILED = ("skewness", "kurtosis")
+"""One odd object takes these far from the median, in a specimen like any other."""
 
 
 def cards(book: Ledger) -> Iterator[tuple[int, str, str, float, str]]:
@@ -20,7 +22,7 @@ def cards(book: Ledger) -> Iterator[tuple[int, str, str, float, str]]:
     numbers, values = array("I"), array("f")
     for number, entry in enumerate(book.entries(), 1):
         if entry.receipt.thumbnail:
-            names = names or list(entry.receipt.features) or [""]
+            names = names or [name for name in entry.receipt.features if not name.endswith(_LONG_TAILED)] or [""]
             numbers.append(number)
             values.extend(entry.receipt.features.get(name, np.nan) for name in names)
     if not numbers:

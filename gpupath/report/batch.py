@@ -106,7 +106,7 @@ def write_summary(summary: Summary, path: PathLike, cards: Iterable[tuple[Any, .
 
 def _card(row: int, verdict: str, feature: str, score: float, jpeg: str) -> Card:
     odd = abs(score) > _OUTLYING
-    lines = [f"row {row}", verdict, *[f"{feature} {score:+.0f} SD"] * odd]
+    lines = [f"row {row}", verdict, *[f"{feature.replace('_', ' ')} {score:+.0f} SD"] * odd]
     return Card(f"data:image/jpeg;base64,{jpeg}", lines, odd)
 
 

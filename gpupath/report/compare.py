@@ -22,6 +22,7 @@ PAGE = "comparison.html"
 
 _DISCOVERY_RATE = 0.05
 _PLOTTED, _IN_THE_FOREST, _LISTED = 12, 30, 200
+_ACROSS, _LETTERS_A_PANEL = 3, 30
 _OBJECTS_A_GROUP = 5000
 """About as many of each group's objects are drawn, evenly from its specimens. All count in the means."""
 
@@ -165,11 +166,11 @@ def _forest(table: pd.DataFrame) -> Picture:
 
 def _distributions(comparison: Comparison) -> Picture:
     features, groups = comparison.table["feature"].unique()[:_PLOTTED], comparison.subjects.index.unique(0)
-    across = 4 if len(groups) < 4 else 3
-    down, rng = -(-len(features) // across), np.random.default_rng(0)
-    plot = figure(2.3 * down)
+    down, rng = -(-len(features) // _ACROSS), np.random.default_rng(0)
+    crowded = len(groups) * max(map(len, groups)) > _LETTERS_A_PANEL
+    plot = figure((2.3 + 0.5 * crowded) * down)
     for place, feature in enumerate(features, 1):
-        axes = plot.add_subplot(down, across, place, title=feature)
+        axes = plot.add_subplot(down, _ACROSS, place, title=feature)
         for index, group in enumerate(groups):
             objects = comparison.objects.get(feature, pd.Series()).loc[lambda each, own=group: each.index == own]
             objects = objects[objects.between(*objects.astype(float).quantile([0.005, 0.995]))]
@@ -181,7 +182,7 @@ def _distributions(comparison: Comparison) -> Picture:
             axes.scatter(
                 index + rng.uniform(-0.13, 0.13, len(values)), values, 12, colour(index), linewidths=0, label=group
             )
-        axes.set_xticks(range(len(groups)), groups)
+        axes.set_xticks(range(len(groups)), groups, rotation=30 * crowded, ha="right" if crowded else "center")
         axes.set_xlim(-0.6, len(groups) - 0.4)
     shaded = ", and the shape behind it the objects" * (not comparison.objects.empty)
     return Picture(plot, f"A dot is one subject's mean{shaded}.")

@@ -29,7 +29,7 @@ def test_any_preview_becomes_a_small_picture(pixels):
 
 
 def test_outliers_come_first_and_only_the_first_hundred_are_unfolded(tmp_path, rng):
-    features = [{"size": size, "same": 1.0, "lacking": np.nan} for size in rng.normal(size=250)]
+    features = [{"size": size, "same": 1.0, "lacking": np.nan, "kurtosis": 9**size} for size in rng.normal(size=250)]
     features[76]["size"], features[199]["same"] = -40, 2
     receipts = [Receipt(label="<b>", features=each, thumbnail="AAAA") for each in features] + [Receipt("It is cut.")]
     entries = [Entry("Ann.tif", "/Lee/Ann.tif", None, None, None, each, {}) for each in receipts]
