@@ -52,10 +52,11 @@ def result_sections(result: Result) -> list[Section]:
 def model_sections(model: Model) -> list[Section]:
     validation = model.validation
     assert validation is not None
-    pictures = [_effects(model)]
+    count = len(model.feature_names)
+    blocks: list[str | Picture] = [f"A support vector machine with a radial kernel, on {count} of the 100 features."]
     if "curves" in validation.tables:
-        pictures.append(_curves(validation.tables["curves"], len(model.feature_names)))
-    sections = [Section("Features", pictures)]
+        blocks.append(_curves(validation.tables["curves"], count))
+    sections = [Section("Classifier", blocks), Section("Features", [_effects(model)])]
     if len(missed := validation.tables["missed"]):
         sections.append(Section("Outlines that match no object", [Table(missed.head(200))], folded=True))
     return sections

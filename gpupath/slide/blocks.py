@@ -164,6 +164,3 @@ class BlockDetector:
             darker = self.buffer.map(lambda pixels: pixels.grey_counts, masks[small]).cumsum(axis=1)
             kept[small] = (darker[:, _DARK - 1] >= _DARK_PIXELS) | (2 * darker[:, _STAINED - 1] > darker[:, -1])
         return masks[kept]
-
-
-Sweep = BlockDetector  # until tests/live/test_pipelines.py has the new name

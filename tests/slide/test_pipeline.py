@@ -373,6 +373,7 @@ def test_reports(result, model, tmp_path, monkeypatch):
     monkeypatch.setattr("gpupath.report.slide._MOST_OUTLINES", 20)
     pages = [report.write(record, tmp_path / f"{k}.html").read_text() for k, record in enumerate((result, model))]
     assert all(words in pages[0] for words in ("The best objects", "The least certain", "The worst", "Cells to visit"))
+    assert {"Validation", "Classifier", "Features"} <= {section.title for section in report.chapter(model).sections}
     assert all(words in pages[1] for words in ("Random forest", "Against the number of features", "simulated"))
 
 

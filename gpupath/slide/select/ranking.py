@@ -14,7 +14,10 @@ _TOO_FEW = "too few suitable cells"
 
 
 def fit_to_visit(objects: pd.DataFrame) -> np.ndarray:
-    """Whether each object is a suitable cell that is whole, like those of training, nucleated, and not vetoed."""
+    """Whether each object is a suitable cell that is whole, like those of training, nucleated, and not vetoed.
+
+    The `label` carries the model's threshold. A table without one is cut at one half.
+    """
     fit = np.asarray(objects["label"] == CLASSES[0] if "label" in objects else objects["probability"] >= 0.5)
     for flag in ("at_border", "unusual", "no_nucleus", "vetoed"):
         if flag in objects:
