@@ -64,9 +64,8 @@ def analyze(
         masked = np.where(calibrated.scatter, np.nan, calibrated.intensity)
     with run.stage("check"):
         reasons = reasons_against(checked, calibrated, run.settings.quality_checks)
-    if run.model is None:
-        verdict, pairs, tables = Verdict.of({}, reasons), _no_pairs().copy(), {}
-    else:
+    probabilities, pairs, tables = {}, None, {}
+    if run.model is not None:
         with run.stage("classify"):
             classifier = SiteClassifier.of(run.model)
             x = classifier.layout.features(site.channels, site.emission_nm, site.unit, calibrated.intensity[None])
@@ -75,14 +74,15 @@ def analyze(
             pairwise = classifier.pairwise(x)
             shares = classifier.probabilities(pairwise)
             (reasons,) = classifier.rejections(x, shares, [reasons], run.settings)
-            verdict = Verdict.of(dict(zip(classifier.classes, shares[0], strict=True)), reasons)
-            pairs = _pairs(classifier, pairwise[0], run.model.validation.positive if run.model.validation else None)
+            if not (reasons and classifier.layout.unreadable(x)[0]):
+                probabilities = dict(zip(classifier.classes, shares[0], strict=True))
+                pairs = _pairs(classifier, pairwise[0], run.model.validation.positive if run.model.validation else None)
             tables = {"comparison": _comparison(run.model, classifier, site, x)}
     peaks = np.fmax.reduce(masked, axis=1).tolist()
     return run.result(
         Result,
-        verdict,
-        pairs,
+        Verdict.of(probabilities, reasons),
+        _no_pairs().copy() if pairs is None else pairs,
         path=site.path,
         checksum=provenance.checksum(site.emission_nm, site.intensity),
         sample=site.intensity,

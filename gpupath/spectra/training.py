@@ -33,8 +33,6 @@ from gpupath.spectra.settings import NAME, SHOWN_RECIPES, Settings, Training
 from gpupath.spectra.study import Origin, Sites, Study, StudyLike, checked, sites_of
 
 PAPER = "The paper's protocol (optimistic)"
-_LACKS_A_CHANNEL = "a channel is missing"
-"""`analyze` refuses such a site, so it gets no call, and counts as wrong."""
 
 
 @takes(settings=Settings, facts=Facts, training=Training)
@@ -142,8 +140,10 @@ def evaluate(
     faults = [[*each.reasons, *mismatch(each.applied, *usual)] for each in origins]
     shares = classifier.probabilities(classifier.pairwise(x))
     withheld = _withheld(classifier, x, shares, settings, faults)
-    shares[[_LACKS_A_CHANNEL in each.reasons for each in origins]] = np.nan
-    protocol = evaluation_protocol(model, "sites", subjects.tolist())
+    protocol, unreadable = evaluation_protocol(model, "sites", subjects.tolist()), classifier.layout.unreadable(x)
+    if unreadable.any():
+        shares[unreadable] = np.nan
+        protocol += f"; {unreadable.sum()} sites lack data that the model reads, and count as wrong"
     figures = as_decided(model, validation.score(protocol, model.classes, labels, subjects, shares, withheld))
     figures.tables["pairs"] = _by_pair(figures, figures.positive)
     return figures
@@ -169,8 +169,7 @@ def _new_sites(
         lacking = bool(layout.lacking(result.channels))
         refused += lacking
         if lacking and refused < len(rows):  # if every site lacks one, `features` names it in an error
-            origins[-1] = origins[-1]._replace(reasons=(_LACKS_A_CHANNEL,))
-            continue
+            continue  # `analyze` refuses the site, so it stays NaN: it gets no call, and counts as wrong
         with naming(row):
             own[:] = layout.features(result.channels, result.emission_nm, result.unit, result.unmasked)
     labels, subjects = np.array([(row.label, row.subject) for row in rows]).T
@@ -234,6 +233,9 @@ class _Nested:
             method: classifier.probabilities(fit.estimator(method).predict_pairs(fit.features(method, test)))
             for method in fit.methods
         }
+        x = sites.x[np.ix_(test, sites.layout.columns_of(classifier.layout))]
+        for each in shares.values():
+            each[classifier.layout.unreadable(x)] = np.nan
         if record:  # not for a learning curve
             used = classifier.layout.channels
             channels = "all" if used == sites.layout.channels else names(used)
@@ -241,7 +243,7 @@ class _Nested:
             self.bands.append(whole.best_bands[0])
             for method in fit.methods[1:]:
                 self._others.setdefault(method, []).append(shares[method])
-        x, own = sites.x[np.ix_(test, sites.layout.columns_of(classifier.layout))], shares[classifier.method]
+        own = shares[classifier.method]
         return own, _withheld(classifier, x, own, self.settings, [sites.origins[case].reasons for case in test])
 
 

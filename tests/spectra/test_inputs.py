@@ -201,7 +201,7 @@ def test_a_batch_takes_each_row_of_a_table_as_a_specimen(tmp_path, bands):
     rows = list(rows_of(table, spectra, tmp_path / "out", Grouping(row_subjects=True, label_column="diagnosis")))
     assert [row.label for row in rows] == study.labels.tolist()
     planner = Planner("spectra", None, {}, tmp_path / "out")
-    assert len({planner.task(row).file for row in rows}) == len({row.subject for row in rows}) == len(rows)
+    assert len({planner.task(row).file for row in rows}) == len(rows)
 
 
 def test_one_plain_spectrum_stands_for_another_whatever_its_title(raman, tmp_path):

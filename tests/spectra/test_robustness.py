@@ -83,7 +83,17 @@ def test_an_axis_that_is_a_little_off_is_aligned(raman, raman_model, offset):
 
 
 def test_a_narrower_axis_is_not_extrapolated(raman, raman_model):
-    assert verdict(raman(2, axis=np.arange(806, 1400, 1.2)), 0, raman_model).reasons[0].startswith("missing data")
+    narrow = verdict(raman(2, axis=np.arange(806, 1400, 1.2)), 0, raman_model)
+    assert narrow.reasons[0].startswith("missing data")
+    assert not narrow.probabilities
+
+
+def test_a_site_with_nothing_to_read_is_never_right_by_luck(raman):
+    study = raman(24)
+    study.intensity[:2, :, 100:120] = np.nan
+    figures = spectra.train(study, "cpu", classifier="pls", folds=2).validation
+    assert figures.predictions["p_cancer"].isna().sum() == 2
+    assert figures.accuracy == pytest.approx(22 / 24)
 
 
 @pytest.mark.parametrize("shift", [2.4, -6, 36])
@@ -104,8 +114,10 @@ def test_evaluate_batch_and_analyze_agree_on_files_with_their_own_axes(raman, ra
     pd.DataFrame(rows).to_csv(tmp_path / "manifest.csv", index=False)
     figures = spectra.evaluate(tmp_path / "manifest.csv", raman_model, "cpu")
     verdicts = [spectra.analyze(tmp_path / f"{number}.h5", raman_model, "cpu").verdict for number in range(7)]
+    assert "2 sites lack data" in figures.protocol
     calls = figures.predictions
-    np.testing.assert_allclose(calls["p_cancer"], [*(each.probabilities["cancer"] for each in verdicts), np.nan])
+    expected = [each.probabilities.get("cancer", np.nan) for each in verdicts]
+    np.testing.assert_allclose(calls["p_cancer"], [*expected, np.nan])
     assert calls["indeterminate"].tolist() == [*(bool(each.reasons) for each in verdicts), True]
     pd.DataFrame(rows[:7]).to_csv(tmp_path / "whole.csv", index=False)
     figures = spectra.evaluate(tmp_path / "whole.csv", raman_model, "cpu")

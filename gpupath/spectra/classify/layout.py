@@ -124,6 +124,10 @@ class Layout:
             f"missing data: channel {where} {self.unit}" + f", and {len(rows) - 1} more lack some" * (len(rows) > 1)
         ]
 
+    def unreadable(self, x: np.ndarray) -> np.ndarray:
+        """Whether each site lacks points in every channel. Its probabilities would then be those of no data at all."""
+        return np.isnan(self.means(x)).all(axis=1)
+
     def blocks(self, x: np.ndarray) -> list[np.ndarray]:
         """Features (site, feature), split by channel."""
         return np.split(x, self.starts[1:-1], axis=1)
