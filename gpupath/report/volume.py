@@ -12,6 +12,11 @@ from gpupath.volume.classify.classifier import coefficients
 from gpupath.volume.measure.features import FEATURES, MOMENTS, counted, dimensions_of
 from gpupath.volume.results import Result
 
+METHOD = (
+    "Each nucleus was described by its size, its axes and the arrangement of its neighbours, and each stack by the "
+    "mean, standard deviation, skewness and kurtosis of these over its whole nuclei."
+)
+
 _TITLES = {
     "volume_um3": "volume (µm³)",
     "area_um2": "area (µm²)",

@@ -2,10 +2,14 @@
 
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 from gpupath import records
-from gpupath.device import Array, Labels
+from gpupath.device import Array, Labels, to_host
 from gpupath.errors import Error
 from gpupath.volume import reading
+from gpupath.volume.measure.features import FEATURES, counted, dimensions_of
 from gpupath.volume.settings import NAME
 from gpupath.volume.specimen import Specimen
 
@@ -57,6 +61,15 @@ class Result(records.Result):
     def sharpness(self) -> float:
         """Fine detail over coarse detail, which falls with blur. NaN if it is not known."""
         return float(self.facts.get("sharpness") or "nan")
+
+    @property
+    def measurements(self) -> pd.DataFrame:
+        """The size, shape and arrangement of the nuclei that count in the stack's statistics."""
+        return self.objects.loc[counted(self.objects), list(FEATURES[dimensions_of(self.objects)])]
+
+    def preview(self) -> np.ndarray:
+        """The middle plane, on the host."""
+        return to_host(self.image[len(self.image) // 2])
 
 
 def specimen_in(result: Result) -> Specimen:

@@ -27,7 +27,7 @@ class Settings(NucleusSettings):
     NEVER_FROM_A_MODEL = ("segmenter",)
 
     segmenter: Annotated[str | None, NAMED] = None
-    """Your own function(image, spacing_um) -> labels, as module:name, to find the nuclei in place of gpupath."""
+    """Your own function(image, spacing_um) -> labels, to find the nuclei. A colon joins its module and its name."""
     min_nuclei: int = Field(default=10, ge=2)
     """A stack with fewer whole nuclei is indeterminate."""
     max_saturated: float = Field(default=0.02, ge=0, le=1)

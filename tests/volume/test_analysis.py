@@ -264,3 +264,12 @@ def test_a_segmenter_takes_the_place_of_finding_nuclei(tissue):
 def test_a_faulty_segmenter_is_named(tissue, segmenter, message):
     with pytest.raises(Error, match=message):
         analyze(tissue.image, segmenter=segmenter)
+
+
+def test_a_result_offers_its_counted_nuclei_and_its_middle_plane(tissue, result):
+    assert result.measurements["volume_um3"].mean() == pytest.approx(result.features["volume_um3_mean"])
+    assert len(result.measurements) < len(result.objects) and not {"id", "x_um"} & set(result.measurements)
+    np.testing.assert_array_equal(result.preview(), tissue.image[16])
+    plane = analyze(tissue.image[9], nuclei=tissue.nuclei[9])
+    assert "area_um2" in plane.measurements and plane.preview().shape == (80, 96)
+    assert analyze(tissue.image, nuclei=0 * tissue.nuclei).measurements.empty
