@@ -2,7 +2,7 @@
 
 The browser has a process of its own on the same cores. The instruments are simulated. Specimens alternate between a
 plain session and a console whose page is open, so that both see the same data and the same load. That page is open,
-and idle, during the plain session's specimens too. `--quick` gives every ratio, from 4 pairs of smaller specimens.
+and idle, during the plain session's specimens too. `--quick` gives every ratio, from 3 pairs of smaller specimens.
 """
 
 import multiprocessing
@@ -27,12 +27,11 @@ from gpupath.io.store.recording import Recorder, read_recording
 from gpupath.live.console import Console
 
 SIMULATIONS = {
-    "volume": {"shape": (40, 256, 256), "spacing_um": (1.0, 0.4, 0.4)},
-    "slide": {"objects": 150},
-    "spectra": {},
+    "volume": {"frame_s": 0.03, "shape": (40, 256, 256), "spacing_um": (1.0, 0.4, 0.4)},
+    "slide": {"frame_s": 0.1, "objects": 150},
+    "spectra": {"frame_s": 0.03},
 }
-SMALLER = {"volume": {"shape": (16, 192, 192)}, "slide": {"objects": 40}, "spectra": {}}
-FRAME_S = {"volume": 0.03, "slide": 0.1, "spectra": 0.03}
+SMALLER = {"volume": {"shape": (16, 192, 192)}, "slide": {"objects": 40}, "spectra": {"frame_s": 0.015}}
 SETTLE_S = 0.1
 WATCH = """() => {
     window.seen = [];
@@ -91,8 +90,8 @@ def rig_for(name: str, folder: Path, seed: int, frame_s: float, **simulation: An
 
 
 def speed(name: str, ask: Ask, folder: Path, quick: bool, seed: int, where: str) -> None:
-    count, simulation = (4, SIMULATIONS[name] | SMALLER[name]) if quick else (10, SIMULATIONS[name])
-    rig, told, came = rig_for(name, folder, seed, FRAME_S[name], **simulation), [], []
+    count, simulation = (3, SIMULATIONS[name] | SMALLER[name]) if quick else (10, SIMULATIONS[name])
+    rig, told, came = rig_for(name, folder, seed, **simulation), [], []
     frames, verdicts, acquiring, lags, lost, append = [], [], [], [], 0, Recorder.append
     with (
         patch.object(Recorder, "append", lambda *given: came.append(time.time()) or append(*given)),
