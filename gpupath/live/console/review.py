@@ -124,7 +124,7 @@ class Review:
             self.card = self.card | {"running": running}
 
     def _words(self, outcome: Outcome) -> dict[str, Any]:
-        card = {"name": outcome.name, "subject": outcome.subject, "site": outcome.site, "lag_s": outcome.lag_s}
+        card = {"name": outcome.name, "subject": outcome.subject, "site": outcome.site}
         if outcome.stopped:
             return card | {"kind": "stopped", "headline": STOPPED, "reasons": [(outcome.error, _AFTER_A_STOP)]}
         if outcome.result is None:
