@@ -98,7 +98,7 @@ class Cube:
         return replace(self, counts=counts)
 
     def sampled(self, step: int) -> Self:
-        """Every `step`th pixel of each plane, on the host."""
+        """One pixel in `step` along each side of each plane, on the host."""
         return replace(self, counts=np.array(device.to_host(self.counts[:, ::step, ::step])), mask=None)
 
 

@@ -64,6 +64,8 @@ def _analyze(steps: Pipeline) -> Command:
         found = f"{len(result.objects)} objects, " * bool(len(result.objects))
         why = f" ({used['reason']})" * (device == "auto")
         say(f"{found}{sum(result.timings.values()):.2f} s on {used['hardware']}{why}")
+        if estimated := result.facts.get("estimated"):
+            say("Estimated: " + ", ".join(f"{name} {result.settings[name]}" for name in estimated))
 
     return analyze
 

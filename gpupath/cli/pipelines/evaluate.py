@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import pandas as pd
 from cyclopts import Parameter
+from pydantic import create_model
 
 from gpupath.cli.options import (
     Command,
@@ -21,13 +22,17 @@ from gpupath.errors import Error
 from gpupath.io.store.atomic import new_folder
 from gpupath.io.tables.delimited import write_table
 from gpupath.learn.statistics import differences, statistics
+from gpupath.options import Options
 from gpupath.pipeline import Pipeline
 from gpupath.pipeline.analysis import open_model
 from gpupath.pipeline.rows import Grouping
 
 
 def evaluate_command(steps: Pipeline) -> Command:
-    @with_options(study=Grouping, specimen=steps.PerSpecimen)
+    fields = steps.Settings.model_fields
+    own: dict[str, Any] = {name: (fields[name].annotation, fields[name]) for name in steps.Settings.NEVER_FROM_A_MODEL}
+
+    @with_options(study=Grouping, specimen=steps.PerSpecimen, analysis=create_model("Own", __base__=Options, **own))
     def evaluate(
         manifest: ManifestArgument,
         /,
