@@ -14,18 +14,18 @@ from gpupath.io.manifest import SERIES_ENDINGS, SPECTRUM_NUMBER, TABLE_ENDINGS, 
 from gpupath.io.spectra.reading import read_sites
 from gpupath.pipeline import Pipeline
 from gpupath.pipeline.rows import Grouping
-from gpupath.pipeline.runs import STATE
+from gpupath.pipeline.runs import LIVE_TABLE, STATE
 
 Source: TypeAlias = PathLike | Sequence[PathLike]
 
-_MANIFESTS = ("manifest.csv", "manifest.xlsx")
+_MANIFESTS = ("manifest.csv", "manifest.xlsx", LIVE_TABLE)
 _NOT_SPECIMENS = re.compile(
     r"(?:\.|~\$).*|thumbs\.db|desktop\.ini|.*\.(toml|md|html|json|geojson|result\.h5)", re.IGNORECASE
 )
 
 
 def locate(source: Source) -> Source:
-    """`source`, or the manifest.csv or manifest.xlsx in it if it is a folder that has one."""
+    """`source`, or the manifest in it, or a live run's table, if it is a folder that has one."""
     inside = [Path(source, name) for name in _MANIFESTS] if isinstance(source, str | os.PathLike) else []
     return next(filter(Path.is_file, inside), source)
 

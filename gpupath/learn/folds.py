@@ -61,8 +61,8 @@ def _holding_out(test: np.ndarray) -> Fold:
 
 def thinned(fold: Fold, labels: np.ndarray, subjects: np.ndarray, share: float, least: int = 3) -> Fold:
     """The fold with only this share of each class's training subjects, and at least `least` of them."""
-    rng, kept = np.random.default_rng(len(fold.test)), []
+    order, kept = np.random.default_rng(len(fold.test)).permutation(np.unique(subjects[fold.train])), []
     for name in np.unique(labels[fold.train]):
-        own = rng.permutation(np.unique(subjects[fold.train][labels[fold.train] == name]))
+        own = order[np.isin(order, subjects[fold.train][labels[fold.train] == name])]
         kept.append(own[: max(round(share * len(own)), least)])
     return Fold(fold.train[np.isin(subjects[fold.train], np.concatenate(kept))], fold.test)

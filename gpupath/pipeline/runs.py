@@ -118,7 +118,12 @@ class Run:
             return table.drop(columns=own).rename(columns={"expected": "label"})
         rows = []
         if (path := self.folder / LIVE_TABLE).is_file():
-            rows = read_table(path, ["path", "result"]).drop(columns=_OF_A_SESSION, errors="ignore").to_dict("records")
+            table = read_table(path, ["path", "result"])
+            why = table.filter(["verdict", "reasons"]).apply(
+                lambda cells: ": ".join(filter(None, cells)), axis=1, result_type="reduce"
+            )
+            table["error"] = why.where(table["result"] == "", "")
+            rows = table.drop(columns=_OF_A_SESSION, errors="ignore").to_dict("records")
         # A result that no row names was saved by `analyze`, or by a live run of the first release.
         listed = {row["result"] for row in rows}
         for file in sorted(self.folder.glob("*.h5")):

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -86,7 +87,8 @@ def companions(path: Path) -> list[Path]:
     if ending == ".dcm":
         return sorted(path.parent.glob(f"*{path.suffix}"))
     if ending in (".mrxs", ".vms", ".vmu"):
-        return sorted(file for file in path.parent.iterdir() if file != path and file.name.startswith(path.stem))
+        own = re.compile(rf"{re.escape(path.stem)}((?![a-z0-9]).*\.(jpg|ngr|opt))?", re.IGNORECASE)
+        return sorted(file for file in path.parent.iterdir() if own.fullmatch(file.name))
     return other_parts(path)
 
 

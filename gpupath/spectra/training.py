@@ -146,6 +146,7 @@ def evaluate(
         protocol += f"; {unreadable.sum()} sites lack data that the model reads, and count as wrong"
     figures = as_decided(model, validation.score(protocol, model.classes, labels, subjects, shares, withheld))
     figures.tables["pairs"] = _by_pair(figures, figures.positive)
+    name_cases(figures, [each.name for each in origins], faults, np.arange(len(origins)))
     return figures
 
 

@@ -22,6 +22,8 @@ from gpupath.viewer.order import Learner
 _MEASURED = ".features.h5"
 """Beside each slide's outlines, their features, so that the next slide starts from what this one taught."""
 
+_OF_A_RUN = ".result.h5"
+
 
 class SlideReview:
     """A slide's objects while they are labelled. Each answer is on the disk when its method returns, or is not taken.
@@ -114,6 +116,7 @@ class SlideReview:
             vetted = replace(self.vetted, objects=objects.assign(vetoed=False)).vetoed(vetoes)
             if self._saved_at:
                 vetted.save(self._saved_at, overwrite=True)
+                _update_positions(vetted, self._saved_at)
             self.vetted = vetted
 
     def _advance(self) -> None:
@@ -147,3 +150,13 @@ def _known(outlines: dict[int, Outline]) -> pd.Series:
 
 def _suitable(outline: Outline) -> bool | None:
     return class_of(outline) == CLASSES[0] if outline.label else None
+
+
+def _update_positions(result: Result, saved_at: Path) -> None:
+    """A live run's `NAME.pos` never keeps a cell that its `NAME.result.h5` has vetoed."""
+    listed = saved_at.with_name(saved_at.name.removesuffix(_OF_A_RUN) + ".pos")
+    if saved_at.name.endswith(_OF_A_RUN) and "live" in result.provenance and listed.is_file():
+        if result.cells.empty:
+            listed.unlink()
+        else:
+            slide.write_positions(result, listed, overwrite=True)

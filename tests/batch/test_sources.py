@@ -25,4 +25,5 @@ def test_slides_that_are_only_named_alike_stay_apart(tmp_path):
     for name in ("slide1", "slide10"):
         (tmp_path / f"{name}.mrxs").touch()
         (tmp_path / name).mkdir()
-    assert specimens("slide", tmp_path, tmp_path / "out") == ["slide1.mrxs", "slide10.mrxs"]
+    (tmp_path / "slide11.svs").touch()
+    assert specimens("slide", tmp_path, tmp_path / "out") == ["slide1.mrxs", "slide10.mrxs", "slide11.svs"]

@@ -27,7 +27,7 @@ def slide_result(path, places=PLACES, withheld=""):
     """Four selected cells, two that are next best, and one that is unsuitable."""
     objects = pd.DataFrame({"id": [11, 12, 13, 14, 15, 16, 17], "rank": range(1, 8), "visit": [1, 4, 2, 3, 0, 0, 0]})
     objects = objects.assign(probability=[0.99, 0.98, 0.97, 0.96, 0.9, 0.8, 0.1], selected=objects["visit"] > 0)
-    objects = objects.assign(stage_x_um=places.real, stage_y_um=places.imag)
+    objects = objects.assign(stage_x_um=places.real, stage_y_um=places.imag, label=["suitable"] * 6 + ["unsuitable"])
     provenance = {"input": None, "checksum": "abc", "model": {}, "positions_withheld": withheld}
     result = slide.Result("slide", Verdict("adequate"), objects, {}, {}, {}, {}, {}, {}, provenance)
     result.save(path)

@@ -61,7 +61,7 @@ def _analyze(steps: Pipeline) -> Command:
             return
         used = result.provenance["device"]
         say(f"{specimen.name}: {result.verdict}")
-        found = f"{len(result.objects)} objects, " * bool(len(result.objects))
+        found = f"{len(result.objects)} objects, " * (len(result.objects) > 0 and result.curves.empty)
         why = f" ({used['reason']})" * (device == "auto")
         say(f"{found}{sum(result.timings.values()):.2f} s on {used['hardware']}{why}")
         if estimated := result.facts.get("estimated"):

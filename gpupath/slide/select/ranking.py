@@ -16,9 +16,9 @@ _TOO_FEW = "too few suitable cells"
 def fit_to_visit(objects: pd.DataFrame) -> np.ndarray:
     """Whether each object is a suitable cell that is whole, like those of training, nucleated, and not vetoed.
 
-    The `label` carries the model's threshold. A table without one is cut at one half.
+    The `label` carries the model's threshold.
     """
-    fit = np.asarray(objects["label"] == CLASSES[0] if "label" in objects else objects["probability"] >= 0.5)
+    fit = np.asarray(objects["label"] == CLASSES[0])
     for flag in ("at_border", "unusual", "no_nucleus", "vetoed"):
         if flag in objects:
             fit = fit & ~objects[flag].to_numpy(bool)
