@@ -176,10 +176,12 @@ def _nuclei(
     if given is None and name is None:
         selector = _selector(run.model)
         found = segment(image, stack.spacing_um, run.settings, selector)
-        stated = len(run.settings.unknown) < 2 and not selector  # annotations have shown a taught model's to be right
+        unknown = run.settings.unknown
+        stated = len(unknown) < 2 and not selector  # annotations have shown a taught model's to be right
+        doubts = found.contradiction(size_estimated="diameter_um" in unknown) if stated else []
         run.settings = cast(Settings, found.settings)
         arrays = {"supervoxels": found.supervoxels, "nuclei": found.nuclei}
-        return arrays, methods.found_by(selector), found.contradiction() if stated else []
+        return arrays, methods.found_by(selector), doubts
     if image.dtype.kind not in "biu":
         checked(image)  # refuses NaN, as finding nuclei would have
     if given is not None:

@@ -55,10 +55,11 @@ class Segmentation(NamedTuple):
         """The same stack under another selector. It needs no new search."""
         return self._replace(nuclei=selector.draw(self.candidates))
 
-    def contradiction(self) -> list[str]:
+    def contradiction(self, *, size_estimated: bool = False) -> list[str]:
         """The reason to withhold a verdict if the image plainly suits another diameter or polarity, or none."""
         assert self.settings.diameter_um and self.settings.polarity
-        return estimation.contradiction(self.search, self.candidates, self.settings.diameter_um, self.settings.polarity)
+        choice = self.settings.diameter_um, self.settings.polarity
+        return estimation.contradiction(self.search, self.candidates, *choice, size_estimated=size_estimated)
 
 
 @takes(settings=NucleusSettings)

@@ -273,3 +273,10 @@ def test_a_result_offers_its_counted_nuclei_and_its_middle_plane(tissue, result)
     plane = analyze(tissue.image[9], nuclei=tissue.nuclei[9])
     assert "area_um2" in plane.measurements and plane.preview().shape == (80, 96)
     assert analyze(tissue.image, nuclei=0 * tissue.nuclei).measurements.empty
+
+
+def test_droplets_do_not_pass_for_nuclei_under_the_wrong_polarity():
+    image, _, spacing_um = volume.simulate_stack(977, (36, 112, 112), spacing_um=(1, 0.6, 0.6))
+    (reason,) = volume.analyze(image, None, "cpu", spacing_um=spacing_um, polarity="bright").verdict.reasons
+    assert reason.startswith("wrong settings") and reason.endswith("polarity=dark")
+    assert not volume.analyze(image, None, "cpu", spacing_um=spacing_um, polarity="dark").verdict.reasons

@@ -75,6 +75,8 @@ def taken_again(planes):
         (lambda a: with_planes(a, 20, taken_again(np.full(a.shape[1:], 3))), "blank planes: 1"),
         (lambda a: with_offset_lines(a, 4), "offset lines: alternate lines lie 4 pixels"),
         (lambda a: with_offset_lines(a, -2), "offset lines: alternate lines lie 2 pixels"),
+        (lambda a: with_offset_lines(a, 15), "offset lines: alternate lines lie 12 or more pixels"),
+        (lambda a: with_offset_lines(a, 4).swapaxes(1, 2), "offset lines: alternate lines lie 4 pixels"),
         (lambda a: (a * 80).clip(0, 3895) + 100, "saturated"),
     ],
 )

@@ -3,6 +3,7 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import ndimage
 
@@ -121,7 +122,13 @@ def test_a_model_records_its_segmenter_and_never_imports_it(manifest, new_manife
     with pytest.raises(Error, match="refused"):
         volume.analyze(path, replace(model, settings=model.settings | {"segmenter": "lab_nuclei:find"}), "cpu")
     assert "lab_nuclei" not in sys.modules
-    assert volume.analyze(path, model, "cpu", segmenter="lab_nuclei:find").verdict.label in model.classes
+    verdict = volume.analyze(path, model, "cpu", segmenter="lab_nuclei:find").verdict
+    assert verdict.label in model.classes
+
+    batch = ["volume", "batch", str(new_manifest), "--model", str(tmp_path / "m.h5"), "--out", str(tmp_path / "run")]
+    assert main([*batch, "--segmenter", "lab_nuclei:find", "--workers", "1"]) == 0
+    first = pd.read_csv(tmp_path / "run/results.csv").iloc[0]
+    assert (first["label"], first[f"p_{verdict.label}"]) == (verdict.label, pytest.approx(verdict.probability))
 
 
 def test_evaluation_refuses_what_the_model_has_seen(model, rows):

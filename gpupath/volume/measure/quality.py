@@ -23,6 +23,7 @@ _SAMPLED_VOXELS, _FEWEST_LINES, _SEGMENT = 600_000, 16, 8
 _FINE_VOXELS = 100_000
 """Those of the sample that show the sharpness and the lines' offset."""
 _OFFSETS = np.arange(-12, 13)
+_SHORTEST_LINE = 2 * len(_OFFSETS)
 _LAGS = 2 ** np.arange(6)
 _FINE_UM, _COARSE = 0.8, 4
 """Sharpness sets detail of this size, or of one pixel, against detail that is so many times larger."""
@@ -51,38 +52,55 @@ def inspect_scan(image: Array, spacing_um: Spacing, bit_depth: int | None, max_s
     saturated = saturated_share(image, bit_depth, sample=sample)
     faults = [f"saturated: {saturated:.1%} of the voxels are at the sensor's limit"] * (saturated > max_saturated)
     depth, height, width = image.shape[:3]
-    if height < 4 or width < 2 * len(_OFFSETS):
+    if height < 4 or width < _SHORTEST_LINE:
         return Scan(saturated, math.nan, faults)
 
-    stride = max(2, (height // max(_SAMPLED_VOXELS // (depth * width), _FEWEST_LINES)) // 2 * 2)
-    lines = [image[:, first : height - 2 + first : stride] for first in range(3)]
-    lines = [each if image.ndim == 3 else each.sum(axis=3, dtype=float) for each in lines]
     middle, spread = float(np.median(sample)), float(np.ptp(sample.astype(float))) or 1.0
-    before, line, after = (
-        on.xp.subtract(each, middle, dtype=float).astype(np.float32) / np.float32(spread) for each in lines
-    )
-    few = slice(None, None, -(-line.size // _FINE_VOXELS))
-    fine = [each.reshape(-1, width)[few] for each in (before, line, after)]
+    before, line, after = _lines(image, _SAMPLED_VOXELS, middle, spread)
+    fine = _few([before, line, after])
     products = [*_planes(before, after), _detail(fine[0], fine[2]), _mismatch(*fine)]
+    if height >= _SHORTEST_LINE:  # a stack that was saved transposed, as by MATLAB, has its scan lines as columns
+        columns = image[:: -(-depth * height * _FEWEST_LINES // _FINE_VOXELS)].swapaxes(1, 2)
+        products.append(_mismatch(*_few(_lines(columns, _FINE_VOXELS, middle, spread))))
     table = on.xp.concatenate(
         [on.xp.stack([each.mean(axis=1), each.std(axis=1) / math.sqrt(each.shape[1])], axis=1) for each in products]
     )
     parts = np.split(
         on.download(table).astype(float), np.cumsum([len(each) for each in products])[:-1]
     )  # waits for the device
-    structure, change, detail, mismatch = (each.T for each in parts)
+    structure, change, detail, *mismatches = (each.T for each in parts)
 
     blank = _collapsed(*structure)
     if blank.any():
         faults.append(f"blank planes: {blank.sum()} inside the stack, from plane {blank.argmax()}")
     elif (stuck := _stuck(structure[0], *change)).sum() > max(1, _MOST_STUCK * len(stuck)):
         faults.append(f"stuck focus: {stuck.sum()} of the {depth} planes repeat the one before")
-    offset = int(mismatch[0].argmin())
-    if abs(_OFFSETS[offset]) > 1 and -mismatch[0, offset] > _SURE * mismatch[1, offset]:
-        faults.append(
-            f"offset lines: alternate lines lie {abs(_OFFSETS[offset])} pixels apart, as in a bidirectional scan"
-        )
+    faults += [fault for each in mismatches for fault in _offset_lines(*each)][:1]
     return Scan(saturated, _sharpness(detail[0] + 2 * detail[1], spacing_um[2]), faults)
+
+
+def _lines(image: Array, voxels: int, middle: float, spread: float) -> list[Array]:
+    """Even lines of about so many voxels, and the next and the next but one: each (plane, line, x), near unit size."""
+    xp, (depth, height, width) = device.of(image).xp, image.shape[:3]
+    stride = max(2, (height // max(voxels // (depth * width), _FEWEST_LINES)) // 2 * 2)
+    lines = [image[:, first : height - 2 + first : stride] for first in range(3)]
+    lines = [each if image.ndim == 3 else each.sum(axis=3, dtype=float) for each in lines]
+    return [xp.subtract(each, middle, dtype=float).astype(np.float32) / np.float32(spread) for each in lines]
+
+
+def _few(lines: list[Array]) -> list[Array]:
+    """About `_FINE_VOXELS` of each, as (line, x)."""
+    return [each.reshape(-1, each.shape[2])[:: -(-each.size // _FINE_VOXELS)] for each in lines]
+
+
+def _offset_lines(mismatch: np.ndarray, errors: np.ndarray) -> list[str]:
+    """The fault, if lines surely match their neighbours better when they are moved by more than a pixel."""
+    best = int(mismatch.argmin())
+    pixels = abs(_OFFSETS[best])
+    if pixels <= 1 or -mismatch[best] <= _SURE * errors[best]:
+        return []
+    apart = f"{pixels} or more" if pixels == _OFFSETS[-1] else pixels
+    return [f"offset lines: alternate lines lie {apart} pixels apart, as in a bidirectional scan"]
 
 
 def _planes(before: Array, after: Array) -> tuple[Array, Array]:

@@ -126,11 +126,16 @@ def rounded(diameter_um: float) -> float:
     return float(f"{USUAL[0] * _STEP ** round(math.log(diameter_um / USUAL[0], _STEP)):.2g}")
 
 
-def contradiction(search: Search, candidates: Candidates, diameter_um: float, polarity: Polarity) -> list[str]:
-    """The reason to withhold a verdict if the image plainly shows other nuclei than were looked for, or none."""
+def contradiction(
+    search: Search, candidates: Candidates, diameter_um: float, polarity: Polarity, *, size_estimated: bool = False
+) -> list[str]:
+    """The reason to withhold a verdict if the image plainly shows other nuclei than were looked for, or none.
+
+    Finding bodies of the diameter says nothing for the polarity if the size was estimated: droplets would do.
+    """
     given = Trial.of(candidates, search, diameter_um, polarity, np.zeros(3), join=False)
     off = _off(given.diameter_um, diameter_um)
-    if off < _DOUBTFUL_SIZE and given.score > _DOUBTFUL_SCORE:
+    if not size_estimated and off < _DOUBTFUL_SIZE and given.score > _DOUBTFUL_SCORE:
         return []
     best = estimate(search)
     if best is None or len(best.scores) < _FEWEST_WITNESSES or best.support < _PLAINLY_BETTER * given.support:
