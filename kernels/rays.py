@@ -49,7 +49,7 @@ def _nearest(image: np.ndarray, z: float, y: float, x: float) -> float:
     k = np.uint64(min(max(z, _ZERO), _F(depth - 1)) + _HALF)
     j = np.uint64(min(max(y, _ZERO), _F(height - 1)) + _HALF)
     i = np.uint64(min(max(x, _ZERO), _F(width - 1)) + _HALF)
-    return image[k, j, i]  # type: ignore[index, return-value]
+    return image[k, j, i]  # type: ignore[index, return-value, unused-ignore]
 
 
 @inlined
