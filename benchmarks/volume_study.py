@@ -12,7 +12,8 @@ from common import arguments, record
 from gpupath import Validation, volume
 from gpupath.io.manifest import Row
 from gpupath.learn import folds
-from gpupath.volume.classify.validation import BASELINE, Measured, labels_and_subjects, validate
+from gpupath.pipeline.study import labels_and_subjects
+from gpupath.volume.classify.validation import BASELINE, Measured, validate
 from gpupath.volume.simulation.study import CLASSES, simulate_subject
 
 SHAPE = (48, 224, 224)

@@ -15,7 +15,7 @@ from gpupath.learn.backend import fitted_by
 from gpupath.options import Options
 from gpupath.pipeline import Measure, get, provenance
 from gpupath.pipeline.rows import naming, row_options, study_sources
-from gpupath.records import Model, Result, Validation
+from gpupath.records import Model, Result, Validation, Verdict
 from gpupath.records.signature import Signature
 
 
@@ -29,6 +29,17 @@ def in_process(pipeline: str, device: str) -> Measure:
             yield result
 
     return measure
+
+
+def labels_and_subjects(rows: Sequence[Row]) -> tuple[np.ndarray, np.ndarray]:
+    """Two arrays of text, with an entry for each row."""
+    return np.array([row.label for row in rows], str), np.array([row.subject for row in rows], str)
+
+
+def calls(verdicts: Sequence[Verdict], classes: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """The probabilities (case, class), NaN where there was no call, and which cases are indeterminate."""
+    shares = [[verdict.probabilities.get(name, np.nan) for name in classes] for verdict in verdicts]
+    return np.array(shares), np.array([bool(verdict.reasons) for verdict in verdicts])
 
 
 def name_cases(

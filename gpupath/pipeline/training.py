@@ -5,7 +5,7 @@ A pipeline's `Training` derives from `Validating`. Its `train` then:
 1. takes `settings = training.settled(settings)`, and calls `training.check(labels)` before measuring anything;
 2. keeps `circumstances(row, result)` of each specimen, and lists one for each case (`{}` where nothing is known);
 3. takes `protocol, folds = training.folds_by_column(known, subjects) or ITS_OWN`;
-4. gets its validation from `training.validate(...)`, in the place of `learn.validation.cross_validate`.
+4. gets its validation from `training.validated(...)`, in the place of `learn.validation.cross_validate`.
 
 Its `evaluate` passes its figures through `as_decided`. `Analysis.result` applies the model's decision to each verdict.
 """
@@ -111,7 +111,7 @@ class Validating(Grouping):
         folds = [Fold(np.flatnonzero(~np.isin(subjects, subjects[test])), np.flatnonzero(test)) for test in tests]
         return f"each of {len(folds)} values of {column} left out", folds
 
-    def validate(  # type: ignore[override]
+    def validated(
         self,
         protocol: str,
         labels: np.ndarray,

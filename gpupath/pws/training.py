@@ -23,11 +23,11 @@ from gpupath.pipeline import Measure, ModelLike
 from gpupath.pipeline.analysis import open_model
 from gpupath.pipeline.copies import Cohort, refuse_copies, refuse_trained_subjects
 from gpupath.pipeline.rows import Grouping, study_rows
-from gpupath.pipeline.study import evaluation_protocol, in_process, name_cases, new_model
+from gpupath.pipeline.study import calls, evaluation_protocol, in_process, labels_and_subjects, name_cases, new_model
 from gpupath.pipeline.training import as_decided, circumstances
 from gpupath.pws.analysis import FEATURES, judge
 from gpupath.pws.settings import NAME, Facts, Settings, Training
-from gpupath.records import Model, Result, Validation, Verdict
+from gpupath.records import Model, Result, Validation
 
 _LINEAR = TunedSvm([Candidate("linear", cost=1.0)])
 """Two features that rise together need no more, and a few dozen subjects could not choose a kernel."""
@@ -54,7 +54,7 @@ def train(
     given_settings, facts, given_training = split(options, Settings, Facts, Training)
     training = Training.parse(given_training)
     settings, rows = training.settled(Settings.parse(given_settings)), study_rows(NAME, study, ["label"], training)
-    labels, subjects = _labels_and_subjects(rows)
+    labels, subjects = labels_and_subjects(rows)
     positive = training.check(labels)
     folds.require_subjects(labels, subjects)
     measured = _without_maps((measure or in_process(NAME, device))(rows, None, given_settings | facts))
@@ -82,13 +82,13 @@ def train(
     def predict(fold: Fold) -> tuple[np.ndarray, np.ndarray]:
         learned = learn(fold.train)
         verdicts = [judge(learned, slides[case].features, method, reasons[case], settings.margin) for case in fold.test]
-        return _calls(verdicts, sorted(set(labels)))
+        return calls(verdicts, sorted(set(labels)))
 
     known = [circumstances(rows[index], measured[index]) for index in kept]
     grouped = folds.grouped(labels, subjects, training.folds)
     by_subject = (f"whole subjects left out, {len(grouped)} folds", grouped)
     protocol, splits = training.folds_by_column(known, subjects) or by_subject
-    validation = training.validate(protocol + cohort.note, labels, subjects, splits, predict, known, settings.margin)
+    validation = training.validated(protocol + cohort.note, labels, subjects, splits, predict, known, settings.margin)
     name_cases(validation, names, reasons, kept)
     table.insert(0, "label", labels)
     return new_model(
@@ -127,19 +127,15 @@ def evaluate(
     """
     (facts, grouping), model = split(options, Facts, Grouping), open_model(model, NAME)
     rows = study_rows(NAME, study, ["label"], Grouping.parse(grouping))
-    labels, subjects = _labels_and_subjects(rows)
+    labels, subjects = labels_and_subjects(rows)
     class_indices(labels, model.classes)
     refuse_trained_subjects(model, subjects.tolist())
     slides, names = _without_maps((measure or in_process(NAME, device))(rows, model, facts)), [r.name for r in rows]
     refuse_copies(model, names, [each.signature for each in slides])
     protocol, verdicts = evaluation_protocol(model, "slides", subjects.tolist()), [each.verdict for each in slides]
-    validation = score(protocol, model.classes, labels, subjects, *_calls(verdicts, model.classes))
+    validation = score(protocol, model.classes, labels, subjects, *calls(verdicts, model.classes))
     name_cases(validation, names, [each.reasons for each in verdicts], np.arange(len(rows)))
     return as_decided(model, validation)
-
-
-def _labels_and_subjects(rows: Sequence[Row]) -> tuple[np.ndarray, np.ndarray]:
-    return np.array([row.label for row in rows], str), np.array([row.subject for row in rows], str)
 
 
 def _without_maps(results: Iterable[Result]) -> list[Result]:
@@ -156,11 +152,6 @@ def _require_usable(
         faulty = [f"{name}: {own[0]}" for name, own in zip(names, reasons, strict=True) if own]
         why = f" {len(faulty)} slides cannot be used, such as {faulty[0]}." if faulty else ""
         raise Error(f"{error}{why}") from None
-
-
-def _calls(verdicts: Sequence[Verdict], classes: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    shares = [[each.probabilities.get(name, np.nan) for name in classes] for each in verdicts]
-    return np.array(shares), np.array([bool(each.reasons) for each in verdicts])
 
 
 def _effect_sizes(table: pd.DataFrame, subjects: np.ndarray, positive: str | None) -> pd.DataFrame:

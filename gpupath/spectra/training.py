@@ -215,7 +215,7 @@ class _Nested:
             return self._predict(fit_on(fold.train), fold.test, record=len(self._chosen) < len(outer))
 
         whose = sites.labels, sites.subjects
-        figures = training.validate(protocol + sites.note, *whose, outer, predict, known, self.settings.margin)
+        figures = training.validated(protocol + sites.note, *whose, outer, predict, known, self.settings.margin)
         name_cases(figures, [each.name for each in sites.origins], [each.reasons for each in sites.origins], sites.kept)
         figures.tables |= {
             "pairs": _by_pair(figures, figures.positive),

@@ -23,21 +23,12 @@ from gpupath.pipeline import Measure, ModelLike
 from gpupath.pipeline.analysis import open_model
 from gpupath.pipeline.copies import Cohort, refuse_copies, refuse_trained_subjects
 from gpupath.pipeline.rows import Grouping, listed_rows, study_rows
-from gpupath.pipeline.study import evaluation_protocol, in_process, name_cases, new_model
+from gpupath.pipeline.study import calls, evaluation_protocol, in_process, labels_and_subjects, name_cases, new_model
 from gpupath.pipeline.training import as_decided
 from gpupath.records import Model, Validation
 from gpupath.volume import teaching
 from gpupath.volume.classify.classifier import judge, require_features
-from gpupath.volume.classify.validation import (
-    Measured,
-    calls,
-    labels_and_subjects,
-    learn,
-    require_usable,
-    sharpnesses,
-    validate,
-    with_baseline,
-)
+from gpupath.volume.classify.validation import Measured, learn, require_usable, sharpnesses, validate, with_baseline
 from gpupath.volume.measure.features import FEATURES, statistic_names
 from gpupath.volume.segment import estimation
 from gpupath.volume.segmenter import Segmenter
@@ -197,6 +188,7 @@ def evaluate(
         verdicts = [judge(classifier, each.statistics[dimensions], each.reasons, margin) for each in stacks]
         protocol = evaluation_protocol(model, "specimens", subjects.tolist())
         figures = score(protocol, model.classes, labels, subjects, *calls(verdicts, model.classes))
+        name_cases(figures, [row.name for row in rows], [each.reasons for each in stacks], np.arange(len(rows)))
         return as_decided(model, figures)
 
     return with_baseline(*map(tested, _CLASSIFIERS, stacks[0].nuclei))

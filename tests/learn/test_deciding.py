@@ -23,7 +23,7 @@ def validated(separation=1.0, sites=1, count=200, known=(), seed=0, **options):
     cancer = 1 / (1 + np.exp(-rng.normal(size=len(labels)) - separation * ((labels == "cancer") - 0.5)))
     shares, training = np.column_stack([cancer, 1 - cancer]), Validating.parse(options)
     protocol, outer = training.folds_by_column(known, subjects) or ("five folds", folds.grouped(labels, subjects, 5))
-    return training.validate(protocol, labels, subjects, outer, lambda f: (shares[f.test], 0 * f.test), known)
+    return training.validated(protocol, labels, subjects, outer, lambda f: (shares[f.test], 0 * f.test), known)
 
 
 def model_of(validation):
@@ -147,5 +147,5 @@ def test_leaving_a_case_out_many_times_does_not_move_the_threshold():
     shares = np.column_stack([np.linspace(0.9, 0.1, 16), np.linspace(0.1, 0.9, 16)])
     training = Validating(positive="cancer", sensitivity=0.8)
     for outer in (folds.grouped(labels, subjects, 4), folds.leave_pair_out(labels, subjects, 64)):
-        found = training.validate("", labels, subjects, outer, lambda f: (shares[f.test], 0 * f.test))
+        found = training.validated("", labels, subjects, outer, lambda f: (shares[f.test], 0 * f.test))
         assert found.threshold == pytest.approx(shares[7, 0])

@@ -46,6 +46,20 @@ def test_a_cell_labelled_unsuitable_leaves_the_position_list(results):
         assert cells == opened.vetted.cells["id"].tolist()
 
 
+def test_a_live_run_s_position_list_follows_too(results):
+    path, bare = results / "a.result.h5", load(results / "slide0.h5")
+    objects = bare.objects.assign(probability=0.9, label="suitable", stage_x_um=bare.objects["x_px"], stage_y_um=0.0)
+    replace(bare, objects=objects, provenance=bare.provenance | {"live": {}, "positions_withheld": ""}).vetoed([]).save(
+        path
+    )
+    (results / "a.pos").touch()
+    opened = review(path)
+    opened.current = cell = load(path).cells["id"].iloc[0]
+    opened.answer(False)
+    listed = (results / "a.pos").read_text()
+    assert f'"cell-{cell}"' not in listed and f'"cell-{load(path).cells["id"].iloc[0]}"' in listed
+
+
 def test_back_changes_a_label_only_when_another_is_given(results):
     opened = review(results / "slide0.h5")
     with pytest.raises(Error, match="no earlier"):

@@ -57,7 +57,7 @@ def validate(
         )
         return _shares(test, selector.probability(test)), selector.unfamiliar(test) & measured(test)
 
-    figures = training.validate(f"{len(table)} objects, {protocol}", labels, subjects, outer, predict, known)
+    figures = training.validated(f"{len(table)} objects, {protocol}", labels, subjects, outer, predict, known)
     figures = replace(_placed(figures, table), by_subject=None)  # a class is an object's, and no subject's
     if training.comparisons:
         figures.others, figures.tables["curves"] = _comparisons(table, outer, selectors)

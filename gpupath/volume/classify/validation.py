@@ -13,8 +13,9 @@ from gpupath.io.manifest import Row
 from gpupath.learn.classifier import Classifier
 from gpupath.learn.folds import Fold, require_subjects
 from gpupath.pipeline.quality import out_of_focus
+from gpupath.pipeline.study import calls, labels_and_subjects
 from gpupath.pipeline.training import Circumstances, Validating, circumstances
-from gpupath.records import Validation, Verdict
+from gpupath.records import Validation
 from gpupath.records.signature import Signature
 from gpupath.volume.classify.classifier import WeightedLinearSvm, judge
 from gpupath.volume.classify.method import Method, method_of
@@ -57,11 +58,6 @@ class Measured:
         )
 
 
-def labels_and_subjects(rows: Sequence[Row]) -> tuple[np.ndarray, np.ndarray]:
-    """Two arrays of text, with an entry for each row."""
-    return np.array([row.label for row in rows], str), np.array([row.subject for row in rows], str)
-
-
 def require_usable(study: Sequence[Measured]) -> None:
     """Refuse a study that mixes planes with stacks, or methods, or of which too little is fit to learn from."""
     if len({len(each.nuclei) for each in study}) > 1:
@@ -95,12 +91,6 @@ def sharpnesses(study: Sequence[Measured]) -> np.ndarray:
     return np.sort([each.sharpness for each in study if not each.reasons and each.sharpness > 0])
 
 
-def calls(verdicts: Sequence[Verdict], classes: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """The probabilities (case, class), NaN where there was no call, and which cases are indeterminate."""
-    shares = [[verdict.probabilities.get(name, np.nan) for name in classes] for verdict in verdicts]
-    return np.array(shares), np.array([bool(verdict.reasons) for verdict in verdicts])
-
-
 def validate(
     protocol: str,
     folds: Sequence[Fold],
@@ -126,7 +116,7 @@ def validate(
             return calls(verdicts, classes)
 
         known = [each.circumstances for each in first] if dimensions == max(first[0].nuclei) else []
-        return (training or Validating()).validate(protocol, labels, subjects, folds, predict, known, margin)
+        return (training or Validating()).validated(protocol, labels, subjects, folds, predict, known, margin)
 
     return with_baseline(*map(in_dimensions, first[0].nuclei))
 
