@@ -133,4 +133,5 @@ if __name__ == "__main__":
     from gpupath.cli import main
 
     register()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
     sys.exit(main([NAME, *sys.argv[1:]]))
