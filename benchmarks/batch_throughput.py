@@ -15,7 +15,7 @@ from common import arguments, peak_bytes, record, seconds
 
 from gpupath import batch, device, pipeline, spectra, volume
 from gpupath.batch import cluster, worker
-from gpupath.batch.job import Outcome
+from gpupath.batch.job import Receipt
 from gpupath.io.manifest import read_manifest
 
 LOOPED_SPECTRA = 1000
@@ -66,7 +66,7 @@ def batch_rate(name, manifest, size, model, on, workers=None):
 def answer_at_once(classes):
     """On a worker: make up each outcome, so that the driver sees 100,000 specimens in seconds."""
     shares = dict.fromkeys(classes, 1 / len(classes))
-    outcome = Outcome(label=classes[0], probability=0.9, probabilities=shares, checksum="0" * 32, seconds=0.01)
+    outcome = Receipt(label=classes[0], probability=0.9, probabilities=shares, checksum="0" * 32, seconds=0.01)
     worker.analyse = lambda job, task: outcome
 
 

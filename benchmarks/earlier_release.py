@@ -13,7 +13,7 @@ from pathlib import Path
 import tifffile
 from common import arguments, record
 
-from gpupath import slide, spectra, volume
+from gpupath import slide, volume
 
 TIMER = """
 import glob, json, subprocess, sys, timeit
@@ -41,7 +41,8 @@ print(json.dumps({name: min(each) for name, each in times.items()}))
 
 def main(folder: Path, earlier: str, seed: int, quick: bool) -> None:
     volume.simulate(folder / "stack", seed=seed, subjects=1, shape=(40, 160, 160) if quick else (80, 512, 512))
-    spectra.simulate(folder / "sites", seed=seed, subjects=60)
+    sites = ["spectra", "simulate", folder / "sites", f"--seed={seed}", "--subjects=60"]
+    subprocess.check_output([earlier, "-m", "gpupath", *sites], cwd=folder)  # in a format that both read
     slide.simulate(folder / "smears", seed=1, subjects=4, objects=40)
     slide.simulate(folder / "scan", seed=2, subjects=1, objects=60 if quick else 600)
     tiles = slide.read(folder / "scan" / "sim2-slide00")
