@@ -6,6 +6,8 @@ FROM ${BASE} AS base
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
 # Compiled kernels go under HOME, which any user may write to, so that --user can match the owner of the data.
 ENV HOME=/var/cache/gpupath NUMBA_CACHE_DIR=/var/cache/gpupath/numba
+# pyusb reaches USB instruments through libusb, which no wheel brings.
+RUN apt-get update && apt-get install --yes --no-install-recommends libusb-1.0-0 && rm -rf /var/lib/apt/lists/*
 RUN useradd --uid 1000 --no-create-home --home-dir "$HOME" gpupath \
     && install -d -m 1777 "$HOME" /results
 WORKDIR /results
