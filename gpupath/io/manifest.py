@@ -111,6 +111,13 @@ def locate(folder: Path, cell: str) -> Path:
     return Path(cell) if _DRIVE.match(cell) else folder / cell
 
 
+def as_cell(fact: object) -> str:
+    """A fact of acquisition as the cell of a manifest that gives it back."""
+    if isinstance(fact, Mapping):
+        return "; ".join(f"{name}={value}" for name, value in fact.items())
+    return ", ".join(map(str, fact)) if isinstance(fact, list | tuple) else str(fact)
+
+
 def _with_number(name: str, cells: Mapping[str, str]) -> str:
     return f"{name} #{cells[SPECTRUM_NUMBER]}" if SPECTRUM_NUMBER in cells else name
 

@@ -5,6 +5,9 @@ import re
 import signal
 import sys
 import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import datetime
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
@@ -76,9 +79,13 @@ class _Sighting(NamedTuple):
 
 
 class Folder:
-    """It is polled, because a network share sends no events. A specimen that changes later is given again."""
+    """It is polled, because a network share sends no events. A specimen that changes later is given again.
 
-    def __init__(self, watching: Watching, folder: Path, out: Path) -> None:
+    `earlier` are the rows of the run that this one resumes. Their specimens keep their subjects, and only those that
+    have no result are given again.
+    """
+
+    def __init__(self, watching: Watching, folder: Path, out: Path, earlier: Iterable[Mapping[str, str]]) -> None:
         self.path = beside(folder, watching.path).resolve()
         if not self.path.is_dir():
             raise Error(f"There is no folder {self.path} to watch.")
@@ -92,6 +99,10 @@ class Folder:
         self._due = 0.0
         self._look()
         self._seen = {path: seen._replace(taken=not watching.existing) for path, seen in self._seen.items()}
+        for row in earlier:
+            if (seen := self._seen.get(path := Path(row["path"]))) and not _changed_since(seen, row["started"]):
+                whose = row["subject"] or None, row["site"] or None
+                self._seen[path] = seen._replace(whose=whose, taken=seen.taken or bool(row["result"]))
 
     def next(self, subject: str | None, site: str | None, wait: bool = True) -> Found | None:
         """The oldest specimen that is whole. What appears from now on is of this subject and site, unless named."""
@@ -143,6 +154,13 @@ class Folder:
         if self._networked:
             return all(_on_the_server(part) == stamp for part, stamp in files.items())
         return not any(map(_being_written, files))
+
+
+def _changed_since(seen: _Sighting, started: str) -> bool:
+    with suppress(ValueError):  # a spreadsheet may have rewritten the time
+        end_of_second = datetime.fromisoformat(started).timestamp() + 1
+        return any(at_ns / 1e9 > end_of_second for _, at_ns in seen.files.values())
+    return False
 
 
 def _file_system(folder: Path) -> str:

@@ -110,6 +110,12 @@ class Description(Options):
         return table[key]
 
 
+def cause_of(error: Exception) -> str:
+    """On one line: our own message as it is, and any other with its kind."""
+    text = " ".join(str(error).split())
+    return text if isinstance(error, Error) else f"{type(error).__name__}: {text}"
+
+
 def as_text(value: float | str) -> str:
     """A number without needless digits."""
     return value if isinstance(value, str) else f"{value:.12g}"

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from gpupath.errors import Error
+from gpupath.io.manifest import as_cell
 from gpupath.io.store.atomic import whole
-from gpupath.io.tables.delimited import inert, read_table
+from gpupath.io.tables.delimited import inert, plain, read_table
 from gpupath.live.outcome import Outcome
 from gpupath.records import Verdict
 
@@ -21,7 +22,8 @@ FAILED, STOPPED, UNFINISHED, MEASURED = "failed", "stopped", "unfinished", "meas
 and that had no model."""
 
 _OF_A_VERDICT = ("verdict", "probability", "reasons", "cautions")
-_COLUMNS = ("path", "subject", "label", "site", "time", *_OF_A_VERDICT, "note", "name", "result")
+_COLUMNS = ("path", "subject", "label", "site", "started", *_OF_A_VERDICT, "note", "name", "result")
+"""None may have the name of a fact of acquisition, such as `time`, or the manifest would give that fact."""
 
 
 class Log:
@@ -34,7 +36,7 @@ class Log:
         self.path = folder / NAME
         self.changes = 0
         """Counts them, so that a reader can tell when to look again."""
-        self._facts = {name: _cell(value) for name, value in facts.items()}
+        self._facts = {name: as_cell(value) for name, value in facts.items()}
         self._columns = [*_COLUMNS, *self._facts]
         self._rows: dict[str, dict[str, str]] = {}
         """By their path."""
@@ -56,11 +58,15 @@ class Log:
             "name": outcome.name,
             "subject": outcome.subject or "",
             "site": outcome.site or "",
-            "time": datetime.fromtimestamp(started).astimezone().isoformat(timespec="seconds"),
+            "started": datetime.fromtimestamp(started).astimezone().isoformat(timespec="seconds"),
             "verdict": UNFINISHED,
         }
+        path = self._path_of(outcome)
+        former = self._rows.get(path, cells)
+        if any(plain(former[name]) != plain(cells[name]) for name in ("subject", "site")):
+            cells |= {"label": "", "note": ""}  # a watched file now holds another specimen
         with suppress(Error):
-            self._change(outcome, cells | self._facts | {"path": self._path_of(outcome)})
+            self._change(outcome, cells | self._facts | {"path": path})
 
     def conclude(self, outcome: Outcome) -> None:
         """Enter a specimen's verdict, or its failure."""
@@ -114,6 +120,8 @@ class Log:
         """Take up the file, if it is not as this run left it."""
         if (stamp := _stamp_of(self.path)) not in (None, self._stamp):
             table = read_table(self.path, ["path"])
+            if "started" not in table and "time" not in self._facts:  # as gpupath 0.2 wrote it
+                table = table.rename(columns={"time": "started"})
             self._columns = list(dict.fromkeys([*self._columns, *table.columns]))
             self._rows, self._lines, self._stamp = {}, {}, stamp
             for row in table.to_dict("records"):
@@ -124,13 +132,6 @@ def _cells_of(verdict: Verdict) -> dict[str, Any]:
     probability = "" if verdict.reasons or verdict.probability is None else f"{verdict.probability:.4f}"
     words = {"reasons": "; ".join(verdict.reasons), "cautions": "; ".join(verdict.cautions)}
     return {"verdict": verdict.label or MEASURED, "probability": probability, **words}
-
-
-def _cell(fact: Any) -> str:
-    """A fact of acquisition as a manifest has it."""
-    if isinstance(fact, Mapping):
-        return "; ".join(f"{name}={value}" for name, value in fact.items())
-    return " ".join(map(str, fact)) if isinstance(fact, list) else str(fact)
 
 
 def _line(cells: list[str]) -> str:

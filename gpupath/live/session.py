@@ -21,7 +21,7 @@ from gpupath.live import interrupts
 from gpupath.live.arrival import Arrival
 from gpupath.live.bench import Bench, Operator
 from gpupath.live.folder import Folder, Watching
-from gpupath.live.instrument import InstrumentError
+from gpupath.live.instrument import InstrumentError, cause_of
 from gpupath.live.interrupts import Stop, Stopped
 from gpupath.live.log import Log
 from gpupath.live.outcome import BY_STOP, Outcome, Status
@@ -180,7 +180,7 @@ class Session:
     def _open(self, operator: Operator | None, opened: ExitStack) -> Source | Folder:
         source, path = self.rig.source, self.rig.path
         if isinstance(source, Watching):
-            return Folder(source, path.parent, self.out)
+            return Folder(source, path.parent, self.out, self.log.rows)
         if isinstance(source, Replaying):
             return Replay(source, path.parent, self._steps.Plan)
         return opened.enter_context(closing(Bench(source, path, operator)))
@@ -197,9 +197,12 @@ class Session:
         header = self.source.header
         self._ring_for(header)
         try:
-            self._analyze(self._steps.rehearsal(self._steps.Plan.parse(header.plan), header))
+            result = self._analyze(self._steps.rehearsal(self._steps.Plan.parse(header.plan), header))
         except Error as error:
             raise type(error)(f"The specimens of {self.rig.path} could not be analysed. {error}") from error
+        for reason in result.verdict.reasons if self.model else ():
+            if reason.startswith("measured otherwise"):
+                raise Error(f"The model would give no class to any specimen of {self.rig.path}. They are {reason}.")
 
     def _analyze(self, specimen: Any, **facts: Any) -> Result:
         return self._steps.analyze(specimen, self.model, self._device_name, **self._settings, **facts)
@@ -270,9 +273,8 @@ class Session:
         try:
             result = analyze()
         except Exception as error:  # whatever is wrong with one analysis, the recording of the others goes on
-            cause = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
             del self._unanswered[outcome.name]
-            return self._logged(self._announce(replace(outcome, error=cause)))
+            return self._logged(self._announce(replace(outcome, error=cause_of(error))))
         lag_s = time.perf_counter() - self._unanswered.pop(outcome.name)()
         result.provenance["live"] = {"subject": outcome.subject, "site": outcome.site, "lag_s": lag_s}
         outcome = replace(outcome, result=result, lag_s=lag_s)

@@ -11,6 +11,7 @@ from filelock import FileLock
 from gpupath import pipeline
 from gpupath.errors import Error
 from gpupath.io.files import read_text
+from gpupath.io.manifest import as_cell
 from gpupath.io.store.atomic import check_writable, numbered_names, whole
 from gpupath.io.tables.delimited import read_table, write_table
 from gpupath.records import Result
@@ -75,6 +76,6 @@ class LabelFiles:
             known = pipeline.get(result.pipeline).PerSpecimen.model_construct().model_dump(mode="json")
             facts = {name: value for name, value in result.facts.items() if known.get(name, value) != value}
             row = {"path": result.provenance["input"], "subject": "", **facts, **files}
-            new = pd.DataFrame([{column: str(cell) for column, cell in row.items()}])
+            new = pd.DataFrame([{column: as_cell(cell) for column, cell in row.items()}])
             write_table(pd.concat([table, new]), self.manifest, overwrite=True)
         self._listed = True

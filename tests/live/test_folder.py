@@ -1,11 +1,14 @@
+import os
 import sys
 import threading
 import time
 from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 
 from gpupath import Error
+from gpupath.io.manifest import read_manifest
 from gpupath.live.folder import Watching
 
 
@@ -99,3 +102,19 @@ def test_a_file_is_of_the_subject_who_was_named_when_it_appeared(watch, tmp_path
 )
 def test_a_name_gives_its_subject_and_site_only_if_it_can_be_read_one_way(names, name, found):
     assert Watching(path=".", names=names).named_in(name) == found
+
+
+def test_a_resumed_run_leaves_earlier_specimens_with_their_subjects(watch, session, tmp_path):
+    for name, text in {"done.txt": "1", "failed.txt": "no number", "replaced.txt": "3"}.items():
+        (tmp_path / "in" / name).write_text(text)
+    first = watch()
+    assert sum(first.acquire("A").result().result is None for _ in range(3)) == 1
+    table = pd.read_csv(first.log.path, dtype=str).assign(label="benign")
+    table.to_csv(first.log.path, index=False)
+    os.utime(tmp_path / "in/replaced.txt", (time.time() + 5,) * 2)
+
+    resumed = session(tmp_path / "watch.toml", options={"resume": True})
+    assert [resumed.acquire("B").result().recording.stem for _ in range(2)] == ["failed", "replaced"]
+    assert resumed.acquire("B", wait=False) is None
+    rows = {row.path.stem: (row.subject, row.label) for row in read_manifest(resumed.log.path)}
+    assert rows == {"done": ("A", "benign"), "failed": ("A", "benign"), "replaced": ("B", None)}

@@ -7,7 +7,7 @@ from live.studies import TRAINING
 
 import gpupath
 from gpupath.cli import main
-from gpupath.io.manifest import read_manifest
+from gpupath.io.manifest import as_cell, read_manifest
 from gpupath.io.tables.delimited import read_table
 
 
@@ -68,3 +68,28 @@ def test_a_file_that_cannot_be_written_is_said_and_caught_up_with(session, monke
     assert [row.columns["verdict"] for row in read_manifest(opened.out / "session.csv")] == [
         "odd" if toy.truth(number).sum() % 2 else "even" for number in (1, 2)
     ]
+
+
+@pytest.mark.parametrize("name", gpupath.PIPELINES)
+def test_no_column_of_its_own_is_taken_for_a_fact_of_acquisition(session, name):
+    opened = session()
+    opened.acquire("007", "left").result()
+    facts = gpupath.pipeline.get(name).PerSpecimen.model_fields
+    (row,) = read_manifest(opened.log.path, facts)
+    assert "started" in row.columns and not set(opened.log.rows[0]) & set(facts)
+
+
+def test_the_time_of_an_older_run_becomes_started(session):
+    opened = session()
+    opened.acquire().result()
+    before = opened.log.rows[0]["started"]
+    opened.log.path.write_text(opened.log.path.read_text().replace("started", "time"))
+    session(options={"resume": True}).acquire().result()
+    table = read_table(opened.log.path, ["path"])
+    assert "time" not in table and table["started"].iloc[0] == before
+
+
+def test_facts_come_back_from_their_cells():
+    facts = {"spacing_um": [1, 0.4, 0.4], "measure_channels": ["Channel 1", "SHG"], "time": 2}
+    cells = gpupath.volume.Facts.parse({name: as_cell(fact) for name, fact in facts.items()})
+    assert (cells.spacing_um, cells.measure_channels, int(cells.time)) == ((1, 0.4, 0.4), ("Channel 1", "SHG"), 2)

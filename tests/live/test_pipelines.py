@@ -185,3 +185,23 @@ def test_a_plain_spectrometer_with_a_falling_axis_and_no_standards(tmp_path):
     assert site.channels == (400, "white") and site.emission_nm.tolist() == [400, 500, 600, 700]
     np.testing.assert_array_equal(site.intensity, [[np.nan, 3, 2, np.nan], [8, 7, 6, 5]])
     assert site.exposure_s.tolist() == [0.005, 0.002] and site.saturation_counts == 65535 and site.repeat is None
+
+
+def boxes(image, spacing_um):
+    """A segmenter that cuts any stack into boxes."""
+    z, y, x = np.indices(image.shape) // 8
+    return (1 + z + 10 * y + 1000 * x) * ((z + y + x) % 2)
+
+
+def test_a_segmenter_finds_the_nuclei_of_a_live_run(studies, tmp_path):
+    folder, _ = studies("volume")
+    (outcome,) = live.run("volume", folder / "rig.toml", tmp_path, device="cpu", count=1, segmenter=boxes)
+    assert outcome.error is None and "from the segmenter" in outcome.result.facts["method"]["nuclei"]
+    assert_same(outcome.result, gpupath.volume.analyze(outcome.recording, device="cpu", segmenter=boxes))
+    assert len(outcome.result.objects) == 150
+
+
+def test_a_model_that_could_give_no_class_is_refused_before_the_first_frame(studies):
+    folder, _ = studies("volume")
+    (finding,) = live.check("volume", folder / "rig.toml", model=folder / "model.h5", device="cpu", segmenter=boxes)
+    assert not finding.ok and "no class to any specimen" in finding.text and "segmenter" in finding.text

@@ -164,7 +164,7 @@ function tableRow(row) {
   const href = `report/${encodeURIComponent(row.name)}`;
   const link = row.result ? make("a", { href, target: "_blank" }, "Report") : "";
   const verdict = row.probability ? `${row.verdict} ${Number(row.probability).toFixed(2)}` : row.verdict;
-  const cells = [row.time.slice(11, 19), row.subject, row.site, verdict, row.note, link];
+  const cells = [row.started.slice(11, 19), row.subject, row.site, verdict, row.note, link];
   const onclick = (event) => {
     if (link && event.target !== link) link.click();
   };

@@ -15,6 +15,7 @@ import psutil
 from gpupath import views
 from gpupath.errors import Error
 from gpupath.io.tables.delimited import plain
+from gpupath.live.instrument import cause_of
 from gpupath.live.log import FAILED, MEASURED, STOPPED
 from gpupath.live.outcome import Outcome
 from gpupath.live.session import Session
@@ -23,7 +24,7 @@ from gpupath.records import Result, Verdict
 
 _MOST_ROWS = 100
 """The page's table has the latest. session.csv has all."""
-_SHOWN = ("name", "subject", "site", "time", "verdict", "probability", "note", "result")
+_SHOWN = ("name", "subject", "site", "started", "verdict", "probability", "note", "result")
 _OTHERWISE = "Measure again, here or at a site nearby."
 _AFTER_A_FAULT = "Put right what is named here, and measure again."
 _AFTER_A_STOP = "Press Start to measure again."
@@ -111,8 +112,7 @@ class Review:
             try:
                 work(*arguments)
             except Exception as error:  # the page is the only place to say so
-                cause = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
-                self.trouble = cause
+                self.trouble = cause_of(error)
 
         self._clerk.submit(attempt)
 

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from pydantic import Field, create_model
 
 from gpupath.errors import Error
-from gpupath.live.instrument import ANY_CONTROL, Description, Instrument, InstrumentError
+from gpupath.live.instrument import ANY_CONTROL, Description, Instrument, InstrumentError, cause_of
 from gpupath.pipeline.acquisition import Step
 
 GROUP = "gpupath.drivers"
@@ -115,7 +115,7 @@ def load(name: str) -> type[Description]:
     try:
         kind = entry.load()
     except Exception as error:  # a vendor's library may fail in any way
-        raise Error(f"The driver {name!r} ({entry.value}) cannot be loaded: {_cause(error)}.") from error
+        raise Error(f"The driver {name!r} ({entry.value}) cannot be loaded: {cause_of(error).rstrip('.')}.") from error
     if not (isinstance(kind, type) and issubclass(kind, Driver)):
         raise Error(f"The driver {name!r} ({entry.value}) is not a subclass of gpupath.live.Driver.")
     return description_of(kind)
@@ -123,11 +123,6 @@ def load(name: str) -> type[Description]:
 
 def _arguments(kind: type[Driver]) -> dict[str, inspect.Parameter]:
     return dict(inspect.signature(kind, eval_str=True).parameters)
-
-
-def _cause(error: Exception) -> str:
-    text = " ".join(str(error).split()).rstrip(".")
-    return text if isinstance(error, Error) else f"{type(error).__name__}: {text}"
 
 
 class _Driven(Instrument):
@@ -217,5 +212,5 @@ class _Driven(Instrument):
         except BaseException as error:
             self._failed = True
             if isinstance(error, Exception):
-                raise InstrumentError(f"{self._name}: {_cause(error)}.") from error
+                raise InstrumentError(f"{self._name}: {cause_of(error).rstrip('.')}.") from error
             raise
