@@ -271,3 +271,47 @@ def test_any_bytes_give_spectra_or_an_error(tmp_path_factory, text, start, lengt
     else:
         assert spectra.intensity.shape == (len(spectra.channels), len(spectra.axis))
         assert (np.diff(spectra.axis) > 0).all()
+
+
+TEN = {"nm": np.arange(400.0, 450, 5), "count": np.arange(1001, 1011), "time": np.arange(10) / 10}
+RISING = np.linspace(0.1, 0.5, 10) ** 2
+
+
+def table_of(path, titles, *columns):
+    np.savetxt(path, np.column_stack(columns), "%.17g", ",", header=titles, comments="")
+    return path
+
+
+@pytest.mark.parametrize(
+    ("titles", "columns"),
+    [
+        ("R,Wavelength (nm)", (RISING, TEN["nm"])),
+        ("Point,Wavelength (nm),R", (TEN["count"], TEN["nm"], RISING)),
+        ("Time (s),R,wavelength", (TEN["time"], RISING, TEN["nm"])),
+    ],
+)
+def test_the_column_that_is_titled_as_the_axis_need_not_be_the_first(tmp_path, titles, columns):
+    spectra = read_spectra(table_of(tmp_path / "a.csv", titles, *columns))
+    assert (spectra.channels, spectra.unit) == (["R"], "nm")
+    np.testing.assert_array_equal(spectra.axis, TEN["nm"])
+    np.testing.assert_array_equal(spectra.intensity[0], RISING)
+
+
+@pytest.mark.parametrize("title", ["Raman shift (785 nm laser)", "cm-1 at 785nm"])
+def test_the_lasers_wavelength_is_not_the_unit_of_the_axis(tmp_path, title):
+    assert read_spectra(table_of(tmp_path / "a.csv", f"{title},counts", TEN["nm"], RISING)).unit == "1/cm"
+
+
+@pytest.mark.parametrize("text", ["nm,R\n400,52,3\n405,51,7\n410,49,9\n", "400,52,31\n405,51,07\n410,49,90\n"])
+def test_commas_that_are_also_decimal_marks_are_refused(tmp_path, text):
+    (tmp_path / "a.csv").write_text(text)
+    with pytest.raises(Error, match="decimal marks too"):
+        read_spectra(tmp_path / "a.csv")
+
+
+def test_a_second_table_of_another_width_is_not_passed_over(tmp_path):
+    first = table_of(tmp_path / "a.csv", "nm,A", TEN["nm"], RISING).read_text()
+    second = table_of(tmp_path / "a.csv", "nm,B,C", TEN["nm"], RISING, RISING).read_text()
+    (tmp_path / "a.csv").write_text(first + second)
+    with pytest.raises(Error, match="second table of numbers, at line 2"):
+        read_spectra(tmp_path / "a.csv")

@@ -18,7 +18,7 @@ _AXIS = re.compile(
 _COUNTER = re.compile(r"|index|no|unnamed_0|[xy]?pixels?|row|column|frame|roi")
 
 _UNITS = {
-    "nm": r"(?<![a-z])nm(?![a-z])|nanomet",
+    "nm": r"(?<![a-z])(?<!\d{3})(?<!\d{3} )nm(?![a-z])|nanomet",  # `785 nm` is the laser's
     "1/cm": r"1[/_]cm|cm[ _]?\^?\{?[-−⁻_][1¹]|wave.?number|raman.?shift|^wn(?![a-z])|^#wave$",  # `#Wave`: Renishaw
     "um": r"(?<![a-z])[uµμ]m(?![a-z])|micro(?:n|met)",
     "eV": r"(?<![a-z])ev(?![a-z])",

@@ -37,6 +37,7 @@ _INSTRUMENTS: dict[Rows, re.Pattern[str]] = {
 }
 _TWO_COLUMNS = re.compile(r"(?:\n(?:[-+\d.,eE ]++[\t;][-+\d.,eE ]++|[-+\d.eE]++[, ]++[-+\d.eE]++)(?=\n)){3}")
 """Three such rows in the middle of a file show one spectrum, and spare the search for other layouts."""
+_LEADING_ZERO = re.compile(r"\d,0\d")
 _MATRIX_CORNER = re.compile(r"|nan|0|(?:.*_)?(?:exc?|em|excitation|emission|nm)(?:_.*)?")
 _LONGEST_EMISSION_NM = 1100
 """Where a silicon detector ends. Numbers beyond are more often wavenumbers or ids."""
@@ -66,6 +67,7 @@ def read_layout(text: str, path: Path, rows: Rows | None) -> Contents:
     values, titles, names_above = titled(block)
     if values.shape[1] < 2 or not len(values):
         raise Error(f"{path} needs a column of wavelengths, and one for each spectrum.")
+    _refuse_split_decimals(text, path, block, titles)
     alike = titles[0] and len(set(titles[::2])) == 1
     paired = len(titles) % 2 == 0 and (alike or (all(map(names_axis, titles[::2])) and not names_axis(titles[1])))
     if paired and (len(titles) > 2 or re.search(r"_E[XM]_", "".join(names_above[:1]))):
@@ -73,7 +75,29 @@ def read_layout(text: str, path: Path, rows: Rows | None) -> Contents:
         origins = Origins("pairs: each spectrum beside its own axis", "every other column", stated, "the titles")
         return Contents(origins, _pairs(values, titles, names_above, unit))
     stacked = long_tables.stacked(path, values, titles, block.above)
-    return stacked or _columns(path, block, *_from_axis(values, titles), rows)
+    return stacked or _columns(path, block, *_from_axis(*_axis_first(values, titles)), rows)
+
+
+def _refuse_split_decimals(text: str, path: Path, block: Block, titles: list[str]) -> None:
+    """`400,52,34` under two titles is 400 and 52.34, from a program that writes a comma for both purposes."""
+    if block.separator != "," or len(titles) < 3 or titles[-1] or (block.values % 1).any():
+        return
+    if titles[1] or _LEADING_ZERO.search(text, len(block.above)):
+        raise Error(
+            f"{path} has only whole numbers, in columns that lack titles, and its commas seem to be decimal marks too. "
+            "Save it with decimal points, or give every column a title."
+        )
+
+
+def _axis_first(values: np.ndarray, titles: list[str]) -> tuple[np.ndarray, list[str]]:
+    """Bring a column that is titled as the axis to the front. One before it that counts rows or seconds is dropped."""
+    named = (place for place, title in enumerate(titles) if names_axis(title) and axes.is_axis(values[:, place]))
+    if names_axis(titles[0]) or not (place := next(named, 0)):
+        return values, titles
+    counts = [axes.is_axis(each) and (axes.is_count(each) or axes.is_consecutive(each)) for each in values.T[:place]]
+    spectra = [*(each for each in range(place) if not counts[each]), *range(place + 1, len(titles))]
+    order = [place, *(spectra or [place - 1])]
+    return values[:, order], [titles[each] for each in order]
 
 
 def _from_axis(values: np.ndarray, titles: list[str]) -> tuple[np.ndarray, list[str]]:
