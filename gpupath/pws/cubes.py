@@ -58,7 +58,7 @@ class Cube:
         if counts.ndim != 3 or not counts.size or wavelengths.shape != counts.shape[:1]:
             raise Error(
                 f"{what} has the shape {counts.shape}, and there are {wavelengths.size} wavelengths. "
-                "It must be (wavelength, y, x)."
+                "It must be (wavelength, y, x). For files in another order, give --axes (axes=), as in YXZ."
             )
         if wavelengths[0] > wavelengths[-1]:
             counts, wavelengths = counts[::-1], wavelengths[::-1]

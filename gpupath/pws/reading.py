@@ -18,8 +18,9 @@ from gpupath.io.annotations import read_label_image
 from gpupath.io.files import PathLike, parsing, read_text
 from gpupath.io.images.series import choose_series, select, with_axes
 from gpupath.io.images.stacks import open_series
+from gpupath.io.store import hdf5
 from gpupath.io.store.recording import is_recording
-from gpupath.io.tables.delimited import flags, numbers, read_table
+from gpupath.io.tables.delimited import flags, numbers, plain, read_table
 from gpupath.keywords import takes
 from gpupath.pws.acquisition import Plan
 from gpupath.pws.cubes import Cube, Lazily, Specimen
@@ -164,20 +165,22 @@ def _outlines(path: Path, name: str, shape: Sequence[int]) -> np.ndarray:
         return read_label_image(image, shape)
     labels = np.zeros(shape, np.int32)
     if (rois := beside(f"{stem}.h5")).is_file():
-        with parsing(rois, "pwspy's outlines"), h5py.File(rois) as file:
+        with parsing(rois, "pwspy's outlines"), hdf5.opened(rois) as file:
             for number, roi in file.items():
                 labels[np.asarray(roi["mask"] if isinstance(roi, h5py.Group) else roi, bool)] = int(number) + 1
     return labels
 
 
 def _known(file: Path, cubes: Sequence[Path]) -> dict[str, dict[str, Any]]:
-    """What `cells.csv` says of each cube, by its name."""
+    """What `cells.csv` says of each cube, by its name. The table may leave out a stack's ending."""
     table = read_table(file, ["cube"], ["suitable", "slide_id"])
-    for name in table["cube"][table["cube"].duplicated() | ~table["cube"].isin([each.name for each in cubes])]:
+    spelt = {plain(name): each.name for each in cubes for name in (each.stem.removesuffix(".ome"), each.name)}
+    names = table["cube"].map(plain).map(spelt)
+    for name in table["cube"][names.duplicated() | names.isna()]:
         raise Error(f"{file} names {name!r} twice, or it is not one of the cubes beside it.")
     known = table[[]].copy()
     if "suitable" in table:
         known["suitable"] = flags(table, "suitable", file)
     if "slide_id" in table:
         known["slide_id"] = numbers(table, "slide_id", file, blanks=True)
-    return known.set_axis(table["cube"]).to_dict("index")
+    return known.set_axis(names).to_dict("index")

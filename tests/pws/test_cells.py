@@ -243,3 +243,11 @@ def test_exports_hold_the_results_values(folder, tmp_path):
     assert export(result, tmp_path / "c.geojson").read_text().count('"sigma"') == 3
     with pytest.raises(Error, match="input"):
         export(result, folder / "Cell1/PWS/pws.tif", overwrite=True)
+
+
+def test_cells_csv_may_name_a_stack_without_its_ending(tmp_path):
+    for name, cube in {"Reference.tif": REFERENCE, "A.ome.tif": GOOD[0], "b.tif": GOOD[1]}.items():
+        tifffile.imwrite(tmp_path / name, cube.counts)
+    (tmp_path / "cells.csv").write_text("cube,suitable\na,no\nB.TIF,yes\n")
+    specimen = pws.read(tmp_path, wavelengths_nm=(500, 700, 2), dark_counts=100)
+    assert {cube.name: cube.known["suitable"] for cube in specimen.cubes} == {"A.ome.tif": False, "b.tif": True}
