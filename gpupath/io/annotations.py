@@ -55,8 +55,13 @@ def read_annotations(path: PathLike, shape: Sequence[int] | None = None) -> Outl
 
 
 def read_label_image(path: PathLike, shape: Sequence[int] | None = None) -> np.ndarray:
-    """A label image as int32 with its own ids: of `shape`, which it must fit, or else (z, y, x)."""
+    """A label image as int32 with its own ids: of `shape`, which it must fit, or else (z, y, x).
+
+    A mask, in which all objects have one value, gives each of its separate pieces an id.
+    """
     path = Path(path)
+    if path.suffix.lower() in (".jpg", ".jpeg"):
+        raise Error(f"{path} is a JPEG picture, which does not keep values exactly. Save labels as TIFF or PNG.")
     with open_series(path) as found:
         named = [each for each in found if each.name.rpartition("/")[2].lower() in ("label", "labels")] or found
         if len(named) > 1:
@@ -73,7 +78,16 @@ def read_label_image(path: PathLike, shape: Sequence[int] | None = None) -> np.n
         raise Error(f"{path} is not a label image: its values must be whole numbers from 0 to {_LARGEST:,}.")
     if shape is not None and labels.shape != (1, *shape)[-3:]:
         raise Error(f"{path} has the shape {labels.shape}, and the image that it labels has {tuple(shape)}.")
-    return labels.astype(np.int32, copy=False).reshape(labels.shape if shape is None else shape)
+    return _told_apart(labels.astype(np.int32, copy=False)).reshape(labels.shape if shape is None else shape)
+
+
+def _told_apart(labels: np.ndarray) -> np.ndarray:
+    if np.count_nonzero(labels == labels.max()) != np.count_nonzero(labels):
+        return labels
+    from scipy import ndimage
+
+    pieces, count = ndimage.label(labels)
+    return pieces if count > 1 else labels
 
 
 def write_label_image(

@@ -148,3 +148,15 @@ def test_a_label_image_is_not_taken_for_outlines_in_another_encoding(tmp_path):
     annotations.write_label_image(tmp_path / "a.tif", np.ones((4, 4), int), (1, 1))
     with pytest.raises(Error, match="outlines with a class"):
         annotations.read_outlines(tmp_path / "a.tif")
+
+
+def test_a_mask_gives_each_piece_an_id_and_a_jpeg_is_refused(tmp_path):
+    def read(row):
+        tifffile.imwrite(tmp_path / "labels.tif", np.array([row] * 2, np.uint8))
+        return annotations.read_label_image(tmp_path / "labels.tif", (2, len(row)))[0].tolist()
+
+    assert read([255, 0, 255, 255]) == [1, 0, 2, 2]
+    for labels in ([7, 0, 7, 2], [0, 7, 7, 0], [0, 0, 0, 0]):
+        assert read(labels) == labels
+    with pytest.raises(Error, match="does not keep values exactly"):
+        annotations.read_label_image(tmp_path / "labels.jpg")

@@ -361,3 +361,39 @@ def test_a_placeholder_scale_is_named_as_one(tmp_path):
     tifffile.imwrite(tmp_path / "s.ome.tif", ramp(5, 8, 9), metadata={"axes": "ZYX", **sizes})
     with pytest.raises(Error, match=r"exactly 1 um on every axis.*--spacing-um"):
         read_stack(tmp_path / "s.ome.tif")
+
+
+def test_an_unnamed_array_whose_last_side_is_short_may_have_its_planes_last(tmp_path):
+    np.save(tmp_path / "s.npy", ramp(6, 16, 20).transpose(1, 2, 0))
+    with pytest.raises(Error, match="ZYX or YXZ"):
+        read_stack(tmp_path / "s.npy", SPACING)
+    np.testing.assert_array_equal(read_stack(tmp_path / "s.npy", SPACING, axes="YXZ").image, ramp(6, 16, 20))
+
+
+def test_imagejs_um_beside_a_resolution_in_centimetres(tmp_path):
+    metadata, in_cm = {"axes": "ZYX", "spacing": 2, "unit": "um"}, {"resolutionunit": "centimeter"}
+    tifffile.imwrite(tmp_path / "s.tif", ramp(5, 8, 9), imagej=True, resolution=(2e4, 2e4), metadata=metadata, **in_cm)
+    assert read_stack(tmp_path / "s.tif").spacing_um == SPACING
+
+
+def test_dots_per_inch_that_were_converted_to_microns_are_no_scale(tmp_path):
+    tifffile.imwrite(tmp_path / "s.ome.tif", ramp(8, 9), metadata={f"PhysicalSize{axis}": 352.7778 for axis in "XY"})
+    with pytest.raises(Error, match="72 dots per inch"):
+        read_stack(tmp_path / "s.ome.tif")
+    assert read_stack(tmp_path / "s.ome.tif", (0.5, 0.5)).spacing_um == (1, 0.5, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("palette", "values"),
+    [
+        ([[200] * 3, [7] * 3, [90] * 3], [200, 7, 90]),
+        ([[255 - n] * 3 for n in range(256)], [0, 1, 2]),
+        ([[0, 0, 0], [255, 0, 0], [0, 0, 255]], [0, 1, 2]),
+    ],
+    ids=["greys", "inverting", "labels"],
+)
+def test_a_palette_of_greys_gives_the_greys_and_any_other_its_indices(tmp_path, palette, values):
+    picture = Image.frombytes("P", (3, 2), bytes([0, 1, 2] * 2))
+    picture.putpalette(np.ravel(palette).tolist())
+    picture.save(tmp_path / "s.png")
+    assert read_stack(tmp_path / "s.png", (1, 1)).image[0, 0].tolist() == values

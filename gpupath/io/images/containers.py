@@ -21,6 +21,8 @@ _ZARR_MARKS = ("zarr.json", ".zgroup", ".zattrs")
 _LONGEST_COLOUR = 4
 _AXIS_ATTRIBUTES = ("axistags", "DIMENSION_LABELS", "axes")
 """Those of ilastik and VIGRA, of HDF5 itself, and of many scripts."""
+_INVERTING = list(range(255, -1, -1))
+"""ImageJ's look-up table for a mask, which shows values and does not change them."""
 _IMARIS_LEVEL = "DataSet/ResolutionLevel 0"
 _MATLAB_NUMBERS = {
     "double",
@@ -199,7 +201,10 @@ def open_npy(path: Path) -> Iterator[list[Series]]:
 
 @contextmanager
 def open_image(path: Path) -> Iterator[list[Series]]:
-    """A picture with a palette gives its indices, which is how label images are often saved."""
+    """A picture with a palette gives its indices, as label images and ImageJ's look-up tables need.
+
+    A palette of greys, as a program that shrinks PNG files leaves, gives the greys.
+    """
     from PIL import Image, ImageMode
 
     with Image.open(path, formats=["PNG", "JPEG", "BMP"]) as picture:
@@ -208,4 +213,10 @@ def open_image(path: Path) -> Iterator[list[Series]]:
         if picture.mode == "CMYK" or (colours > 1 and ";16" in str(picture.tile)):
             raise Error(f"{path} is in CMYK or in 16-bit colour. Save it as TIFF.")
         axes, shape = ("YXS", (*picture.size[::-1], colours)) if colours > 1 else ("YX", picture.size[::-1])
-        yield [Series("", axes, shape, np.dtype(mode.typestr), lambda index: np.asarray(picture)[index])]
+
+        def read(index: Index) -> np.ndarray:
+            values, palette = np.asarray(picture)[index], np.array(picture.getpalette() or (), np.uint8).reshape(-1, 3)
+            is_grey = picture.mode == "P" and (palette == palette[:, :1]).all()
+            return palette[values, 0] if is_grey and palette[:, 0].tolist() != _INVERTING else values
+
+        yield [Series("", axes, shape, np.dtype(mode.typestr), read)]

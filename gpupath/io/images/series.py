@@ -160,6 +160,8 @@ def with_axes(path: Path, series: Series, given: str | None) -> Series:
             )
     else:
         bare = not series.axes_from and stated == "QYX" and shape[0] > _MOST_CHANNELS
+        if bare and 2 * shape[2] <= min(shape[:2]):  # as (y, x, z) is, from MATLAB or NIfTI
+            bare, stated = False, "QQQ"
         letters = "ZYX" if bare else stated
         if "Q" in letters or len(set(letters)) < len(letters):
             raise _unnamed(path, series.axes_from, stated, shape)

@@ -19,6 +19,8 @@ from gpupath.io.store.atomic import whole
 
 _SAMPLE_STEP = 997
 """A prime, so that a sample of the voxels falls in every column."""
+_USUAL_DPI = (72, 96, 150, 300)
+_INCH_UM = 25_400
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,9 +155,12 @@ def _spacing(path: Path, series: Series, given: Sequence[float] | None) -> tuple
     flat = series.size("Z") == 1
     if given is None:
         z, y, x = series.spacing_um
-        if y and x and (z or flat):
+        dpi = next((dpi for dpi in _USUAL_DPI if x and math.isclose(x, _INCH_UM / dpi, rel_tol=1e-3)), None)
+        if y and x and (z or flat) and not dpi:
             return z or 1.0, y, x
         lacks = f"gives pixels of {y:g} x {x:g} um, but no z step" if y and x else "does not give its pixel size"
+        if dpi:
+            lacks = f"gives pixels of {x:g} um, which is a screen's or a printer's {dpi} dots per inch"
         if series.placeholder:
             lacks = "gives a size of exactly 1 um on every axis, which converters write where they know none"
         raise Error(f"{path} {lacks}. Give --spacing-um (spacing_um=) as {'y x' if flat else 'z y x'}, in microns.")

@@ -270,8 +270,10 @@ def _imagej_spacing(file: tifffile.TiffFile) -> Spacing:
     z_unit = header.get("zunit", unit)
     # ImageJ leaves out a z step of 1. In any unit but microns, that is a step that nobody set.
     implied = 1 if header.get("slices", 1) > 1 and microns(1, z_unit) == 1 else None
+    # Beside this one spelling, ImageJ obeys a resolution that says it is in pixels a centimetre.
+    in_plane = "cm" if unit == "um" and tags.valueof("ResolutionUnit") == tifffile.RESUNIT.CENTIMETER else unit
     return (
         microns(header.get("spacing", implied), z_unit),
-        microns(y_count and y_length / y_count, header.get("yunit", unit)),
-        microns(x_count and x_length / x_count, unit),
+        microns(y_count and y_length / y_count, header.get("yunit", in_plane)),
+        microns(x_count and x_length / x_count, in_plane),
     )
