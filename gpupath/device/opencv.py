@@ -1,4 +1,4 @@
-"""OpenCV behind SciPy's and NumPy's signatures, for 2-D integer images: the same values, many times sooner."""
+"""OpenCV behind SciPy's and NumPy's signatures, for 2-D images: the same values, many times sooner."""
 
 from typing import Literal
 
@@ -33,6 +33,14 @@ def sobel(input: np.ndarray, axis: int, *, output: type[np.int16], mode: Mode) -
 def take(a: np.ndarray, indices: np.ndarray) -> np.ndarray:
     """`numpy.take` from a table of 256 values, by a uint8 image."""
     return cv2.LUT(indices, a)
+
+
+def circular_correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """`fourier.circular_correlation`, which may overwrite its arguments."""
+    for one, other in zip(first, second, strict=True):
+        cv2.mulSpectrums(cv2.dft(one, one), cv2.dft(other, other), 0, other, conjB=True)
+        cv2.idft(other, one, cv2.DFT_REAL_OUTPUT | cv2.DFT_SCALE)
+    return first
 
 
 def _box(size: Size) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 _FILTERS = {"cpu": "gpupath.device.opencv", "cucim": "gpupath.device.filters", "cupy": "cupyx.scipy.ndimage"}
 
 PROVIDERS: dict[str, dict[str, str]] = {
+    "circular_correlation": {**_FILTERS, "cucim": "gpupath.device.fourier", "cupy": "gpupath.device.fourier"},
     "maximum_filter": _FILTERS,
     "minimum_filter": _FILTERS,
     "rgb2lab": {"cpu": "skimage.color", "cucim": "cucim.skimage.color", "cupy": "gpupath.device.colour"},
@@ -24,6 +25,8 @@ class Operations:
         """How wide a strip of a large image to work on at once: to stay in a core's cache, or to need few launches."""
         self.stacked = 1 if provider == "cpu" else 4
         """Where the image is narrower than that, how many rows of blocks may be worked on as one."""
+        self.batch_px = 2**19 if provider == "cpu" else 2**24
+        """How many pixels of small images to work on at once, for the same reasons."""
 
     def __getattr__(self, name: str) -> Any:
         if name not in PROVIDERS:

@@ -3,6 +3,7 @@
 """Tiles of a stained smear: a slide-map, its objects, and a ranked stage list of the cells that are fit for PWS."""
 
 import collections.abc
+import gpupath.device.base
 import gpupath.io.manifest
 import gpupath.pipeline.rows
 import gpupath.records.model
@@ -328,6 +329,7 @@ def measure_objects(
 
 def read(
     source: typing.Any,
+    device: gpupath.device.base.Device | None = None,
     *,
     facts: gpupath.slide.settings.Facts | None = None,
     choices: gpupath.slide.settings.Choices | None = None,
@@ -353,7 +355,7 @@ def read(
 
     `source` is a folder of tiles or its list of positions; one image file of any size; any file of a tile scan that
     holds its stage positions; a recording; a grey or RGB array on either device; a sequence of such arrays with a
-    `grid`; or `Tiles`."""
+    `grid`; or `Tiles`. Tiles that overlap are registered on `device`, or by default where they are."""
 
 def simulate(
     folder: str | os.PathLike[str],

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from gpupath.device import Array
+from gpupath.device import Array, Device
 from gpupath.io.images.slides import read_tile
 from gpupath.io.store.recording import Recording
 from gpupath.pipeline import acquisition
@@ -87,7 +87,7 @@ class Plan(acquisition.CameraPlan):
     def files(self, folder: Path) -> dict[str, np.ndarray]:
         return {"blank": read_tile(acquisition.beside(folder, self.blank))} if self.blank else {}
 
-    def specimen(self, recording: Recording, **facts: Any) -> SlideMap:
+    def specimen(self, recording: Recording, device: Device | None = None, **facts: Any) -> SlideMap:
         header = recording.header
         own_blank = header.standards["blank"].frames[0] if "blank" in header.standards else header.files.get("blank")
         tiles = Tiles(
@@ -106,7 +106,7 @@ class Plan(acquisition.CameraPlan):
                 known = known.model_copy(update=shown._asdict())
                 if shown.swap_axes and header.shape[1] != header.shape[2]:
                     tiles = replace(tiles, rejections=[_TURNED])
-        return from_tiles(tiles, known)
+        return from_tiles(tiles, known, device)
 
     def positions(self, frame_shape: tuple[int, ...]) -> np.ndarray:
         """The stage's (y, x) for each tile, in microns."""

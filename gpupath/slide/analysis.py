@@ -39,7 +39,7 @@ def analyze(source: Any, model: ModelLike | None = None, device: str = "auto", *
     run = Analysis(NAME, Settings, PerSpecimen, model, device, options)
     selector = Selector.of(run.model) if run.model else None
     with run.stage("read"):
-        slide_map = read(source, **run.given_facts)
+        slide_map = read(source, run.device, **run.given_facts)
     choices = {name: value for name, value in run.given_facts.items() if name in ("best", "min_cells", "xy_stage")}
     facts = PerSpecimen.parse(slide_map.facts | choices)
 

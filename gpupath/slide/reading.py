@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpupath.device import Array
+from gpupath.device import Array, Device
 from gpupath.errors import Error
 from gpupath.io.arrays import as_array
 from gpupath.io.images.micromanager import ndtiff_index
@@ -33,12 +33,12 @@ _LEAST_STEP = 0.1
 
 
 @takes(facts=Facts, choices=Choices)
-def read(source: Any, **facts: Any) -> SlideMap:
+def read(source: Any, device: Device | None = None, **facts: Any) -> SlideMap:
     """A slide, ready to be read a region at a time. Options are `Facts`; `blank` may also be an array.
 
     `source` is a folder of tiles or its list of positions; one image file of any size; any file of a tile scan that
     holds its stage positions; a recording; a grey or RGB array on either device; a sequence of such arrays with a
-    `grid`; or `Tiles`.
+    `grid`; or `Tiles`. Tiles that overlap are registered on `device`, or by default where they are.
     """
     given = {name: value for name, value in facts.items() if value is not None}
     if isinstance(source, SlideMap):
@@ -46,17 +46,17 @@ def read(source: Any, **facts: Any) -> SlideMap:
     is_path = isinstance(source, str | os.PathLike)
     if is_path and is_recording(source):
         plan, recording = Plan.open(source)
-        return plan.specimen(recording, **given)
+        return plan.specimen(recording, device, **given)
     blank = given.pop("blank") if hasattr(given.get("blank"), "shape") else None
     known = PerSpecimen.parse(given)
     if isinstance(source, Tiles):
-        return from_tiles(source if blank is None else replace(source, blank=blank), known)
+        return from_tiles(source if blank is None else replace(source, blank=blank), known, device)
     if known.blank:
         blank = read_tile(known.blank, known.channels)
     if is_path and is_folder_of_tiles(Path(source)):
-        return _from_folder(Path(source), known, blank)
+        return _from_folder(Path(source), known, blank, device)
     if known.grid and not is_path:
-        return _from_list(source, known, blank)
+        return _from_list(source, known, blank, device)
     if known.grid or known.positions:
         raise Error("grid and positions are for a folder of tiles. For tiles in memory, use a grid or `Tiles`.")
     path = Path(source) if is_path else None
@@ -64,7 +64,7 @@ def read(source: Any, **facts: Any) -> SlideMap:
         open_slide(path, known.series, known.channels, known.pixel_um) if path else LargeImage.of(_one_image(source))
     )
     if isinstance(picture, Scan):
-        return _from_scan(picture, path, known, blank)
+        return _from_scan(picture, path, known, blank, device)
     return from_image(picture, path, known, pixel_size(known, picture.pixel_um, path), blank)
 
 
@@ -110,11 +110,12 @@ def _one_image(source: Any) -> Array:
     return as_pixels(image, "The image") if image.dtype.kind == "f" else image
 
 
-def _from_list(images: Images, facts: Facts, blank: Array | None) -> SlideMap:
+def _from_list(images: Images, facts: Facts, blank: Array | None, on: Device | None) -> SlideMap:
     rows, columns = facts.grid or (0, 0)
     if len(images) != rows * columns:
         raise Error(f"A grid of {rows} x {columns} has {rows * columns} tiles, and there are {len(images)}.")
-    return _from_grid(Tiles(images, np.empty((0, 2)), blank), facts, pixel_size(facts, None, None))
+    tiles = Tiles(images, np.empty((0, 2)), blank)
+    return _from_grid(tiles, cache_of(tiles, on), facts, pixel_size(facts, None, None))
 
 
 def locate_tiles(path: Path, facts: Facts) -> tuple[list[Path], Positions | None, Scan | None, Stage | None]:
@@ -138,34 +139,33 @@ def locate_tiles(path: Path, facts: Facts) -> tuple[list[Path], Positions | None
     return folders.listed_files(folder, positions, listed_in, facts.blank), positions, None, None
 
 
-def _from_folder(path: Path, facts: Facts, blank: Array | None) -> SlideMap:
+def _from_folder(path: Path, facts: Facts, blank: Array | None, on: Device | None) -> SlideMap:
     folder = path if path.is_dir() else path.parent
     files, positions, scan, stage = locate_tiles(path, facts)
     if blank is None and (own := folders.find_blank(folder)):
         blank = read_tile(own, facts.channels)
     if scan:
-        return _from_scan(scan, path, facts, blank)
+        return _from_scan(scan, path, facts, blank, on)
     stated_um, simulated = describe_tile(files[0])
     pixel_um = pixel_size(facts, (positions and positions.pixel_um) or stated_um, folder)
     images = folders.TileFiles(files, facts.channels)
     tiles = Tiles(images, np.empty((0, 2)), blank, [str(file) for file in files], simulated, path)
-
+    cache = cache_of(tiles, on)
     if positions:
-        cache = cache_of(tiles)
         centres = _centres(positions.yx, cache, facts, pixel_um) if positions.in_pixels else positions.yx
         facts = facts.model_copy(update={"xy_stage": facts.xy_stage or positions.xy_stage})
         return stitch(replace(tiles, positions_um=centres, on_stage=not positions.in_pixels), cache, facts, pixel_um)
-    if stage and _spreads(stage, min(cache_of(tiles).shape[:2]) * pixel_um):
-        return _on_stage(tiles, stage, facts, pixel_um)
+    if stage and _spreads(stage, min(cache.shape[:2]) * pixel_um):
+        return _on_stage(tiles, cache, stage, facts, pixel_um)
     if named := folders.indices_in_names(files):
-        return _from_grid(tiles, facts, pixel_um, *named)
+        return _from_grid(tiles, cache, facts, pixel_um, *named)
     if not facts.grid and len(files) > 1:
         raise Error(
             f"{folder} has no list of positions, and its tiles' names give no row and column. "
             "Give --positions FILE (positions=), or --grid ROWS COLUMNS (grid=)."
         )
     folders.check_count(folder, files, facts.grid or (1, 1))
-    return _from_grid(tiles, facts, pixel_um)
+    return _from_grid(tiles, cache, facts, pixel_um)
 
 
 def _spreads(stage: Stage, tile_um: float) -> bool:
@@ -174,19 +174,19 @@ def _spreads(stage: Stage, tile_um: float) -> bool:
     return bool(np.ptp(stage.positions_um, axis=0).max() > least_steps * _LEAST_STEP * tile_um)
 
 
-def _from_scan(scan: Scan, path: Path | None, facts: Facts, blank: Array | None) -> SlideMap:
+def _from_scan(scan: Scan, path: Path | None, facts: Facts, blank: Array | None, on: Device | None) -> SlideMap:
     tiles = Tiles(scan.images, scan.stage.positions_um, blank, scan.names, scan.simulated, path)
-    return _on_stage(tiles, scan.stage, facts, pixel_size(facts, scan.pixel_um, path))
+    return _on_stage(tiles, cache_of(tiles, on), scan.stage, facts, pixel_size(facts, scan.pixel_um, path))
 
 
-def _on_stage(tiles: Tiles, stage: Stage, facts: Facts, pixel_um: float) -> SlideMap:
+def _on_stage(tiles: Tiles, cache: TileCache, stage: Stage, facts: Facts, pixel_um: float) -> SlideMap:
     """Tiles at the positions that their files give. What the caller states comes before what the files do."""
     stated: dict[str, Any] = dict(zip(Convention._fields, stage.axes or (), strict=False))
     stated = {name: value for name, value in stated.items() if name not in facts.model_fields_set}
     facts = facts.model_copy(update=stated | {"xy_stage": facts.xy_stage or stage.device})
     positions_um = stage.positions_um @ facts.convention.matrix.T if stage.along_image else stage.positions_um
     tiles = replace(tiles, positions_um=positions_um, on_stage=stage.absolute)
-    return stitch(tiles, cache_of(tiles), facts, pixel_um)
+    return stitch(tiles, cache, facts, pixel_um)
 
 
 def _centres(corners_px: np.ndarray, cache: TileCache, facts: Facts, pixel_um: float) -> np.ndarray:
@@ -195,10 +195,9 @@ def _centres(corners_px: np.ndarray, cache: TileCache, facts: Facts, pixel_um: f
 
 
 def _from_grid(
-    tiles: Tiles, facts: Facts, pixel_um: float, named: np.ndarray | None = None, stated: bool = False
+    tiles: Tiles, cache: TileCache, facts: Facts, pixel_um: float, named: np.ndarray | None = None, stated: bool = False
 ) -> SlideMap:
     """Tiles in the order scanned, or with the indices in their names, of which the row may be `stated` or not."""
-    cache = cache_of(tiles)
     size = np.array(cache.shape[:2])
     if named is not None and facts.grid:
         counts = tuple((named.max(axis=0) + 1).tolist())

@@ -1,7 +1,6 @@
 """The device's filters give SciPy's values, whoever provides them."""
 
 from importlib import import_module
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -51,7 +50,8 @@ def test_the_calls_suit_the_installed_cucim(stand_in, monkeypatch, image):
 
 def test_cupy_alone_finds_the_same_objects(stand_in):
     """cupyx.scipy.ndimage mirrors SciPy's."""
-    stand_in.ops = standin.Namespace(SimpleNamespace(**vars(ndimage), take=np.take, widest_px=32768, stacked=4))
+    for name in ("maximum_filter", "minimum_filter", "sobel"):
+        setattr(stand_in.ops, name, standin.on_device(getattr(ndimage, name)))
     np.testing.assert_array_equal(slide.self_check(stand_in)["objects"], slide.self_check(CPU)["objects"])
 
 

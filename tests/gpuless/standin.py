@@ -229,6 +229,7 @@ class StandIn(Cuda):
         real = Operations("cucim")
         for name in ("maximum_filter", "minimum_filter", "sobel", "widest_px", "stacked", "provider"):  # need no CuPy
             setattr(self.ops, name, getattr(real, name))
+        self.ops.circular_correlation, self.ops.batch_px = real.circular_correlation, real.batch_px
 
     def library(self, name):
         return Namespace(CUCIM[name]) if name in CUCIM else super().library(name)

@@ -1,8 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
-from smears import TILE, corners, cut, field, vignette
+from scipy import ndimage
+from smears import TILE, corners, cut, field, vignette, whole
 
 from gpupath import Error
+from gpupath.device import CPU
 from gpupath.slide.reading import read
 from gpupath.slide.scan import grid_indices
 from gpupath.slide.stitch.registration import _concordant, register_tiles
@@ -131,3 +134,23 @@ def test_a_flip_is_reported_though_it_lays_only_bare_glass_together(option):
     assert read(Tiles(tiles, stage), pixel_um=1).rejections == []
     with pytest.raises(Error, match=option):
         register_tiles(tiles, stated)
+
+
+@pytest.mark.parametrize("blur", [0, 3])
+def test_a_gpu_registers_as_the_cpu_does_and_keeps_the_pixels(gpu, rng, blur):
+    stage = corners(0.2)[:5]
+    image = ndimage.gaussian_filter(field(), (blur, blur, 0))  # weak matches must be confirmed
+    tiles = cut(stage + rng.integers(-8, 9, stage.shape), image, vignette(), noise=3)
+    tiles[2] = tiles[2][::-1].copy()
+    ours, theirs = (read(Tiles(tiles, stage), device, pixel_um=1) for device in (CPU, gpu))
+    assert ours.tiles["registered"].tolist() == [True, True, False, True, True]
+    pd.testing.assert_frame_equal(theirs.tiles, ours.tiles, atol=1e-3)
+    np.testing.assert_array_equal(gpu.download(whole(theirs, gpu)), whole(ours))
+
+
+def test_registration_sends_each_tile_up_once_and_waits_for_a_batch_of_pairs(stand_in):
+    tiles = cut(corners(0.2)[:6], noise=2)
+    slide_map = read(Tiles(tiles, corners(0.2)[:6]), stand_in, pixel_um=1)
+    whole(slide_map, stand_in)
+    assert stand_in.traffic.uploaded - slide_map.gain.nbytes < 6.1 * tiles[0].nbytes
+    assert stand_in.traffic.downloaded < 1000 and stand_in.traffic.waits <= 4

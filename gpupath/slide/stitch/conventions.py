@@ -86,13 +86,14 @@ def support(
     offsets = corners[pairs[:, 1]] - corners[pairs[:, 0]]
     abutting = overlap_px(offsets, tiles.shape) < LEAST_OVERLAP_PX
 
-    def compare(index: int) -> Match:
-        first, second = pairs[index]
-        if known and (first, second) in known:
-            return known[first, second]
-        return (match_seam if abutting[index] else match)(tiles[first], tiles[second], offsets[index])
-
-    matches = CPU.map(compare, range(len(pairs)))
+    keys = [(first, second) for first, second in pairs.tolist()]
+    found = {index: known[key] for index, key in enumerate(keys) if known and key in known}
+    new = np.setdiff1d(np.arange(len(pairs)), list(found))
+    overlaps, edges = new[~abutting[new]], new[abutting[new]]
+    found.update(zip(overlaps, match(tiles, pairs[overlaps], offsets[overlaps]), strict=True))
+    seam_matches = CPU.map(lambda index: match_seam(*(tiles[each] for each in pairs[index]), offsets[index]), edges)
+    found.update(zip(edges, seam_matches, strict=True))
+    matches = [found[index] for index in range(len(pairs))]
     fits = np.bincount(axes, [each.fits for each in matches], 2)
     misfits = np.bincount(axes, [each.telling for each in matches], 2) - fits
     suspect, unproven = bool((misfits > fits).any()), not fits[axes].all()
@@ -152,18 +153,15 @@ def measure_overlap(tiles: TileCache, corners: np.ndarray) -> np.ndarray:
     """The share, along y and x, that neighbours repeat, from a wide search up to 45 %."""
     size = np.array(tiles.shape[:2])
     pairs, axes = _sample(corners, tiles.shape, _PAIRS_AN_AXIS // 2)
-
-    def search(index: int) -> float:
-        (first, second), axis = pairs[index], axes[index]
-        offset = corners[second] - corners[first]
-        offset[axis] = np.sign(offset[axis]) * 0.77 * size[axis]
-        found = match(tiles[first], tiles[second], offset, round(0.22 * size[axis]))
-        return 1 - abs(found.offset[axis]) / size[axis] if found.fits else 0.0
-
-    found, shares = np.array(CPU.map(search, range(len(pairs)))), np.zeros(2)
+    shares = np.zeros(2)
     for axis in (0, 1):
-        clear = found[(axes == axis) & (found > _LEAST_MEASURED)]
-        if 4 * len(clear) > np.sum(axes == axis):
+        own = pairs[axes == axis]
+        offsets = (corners[own[:, 1]] - corners[own[:, 0]]).astype(float)
+        offsets[:, axis] = np.sign(offsets[:, axis]) * 0.77 * size[axis]
+        matches = match(tiles, own, offsets, round(0.22 * size[axis]))
+        found = np.array([1 - abs(each.offset[axis]) / size[axis] for each in matches if each.fits])
+        clear = found[found > _LEAST_MEASURED]
+        if 4 * len(clear) > len(own):
             shares[axis] = np.median(clear)
     return np.where(shares > 0, shares, shares.max())
 

@@ -1,13 +1,18 @@
 """Which tiles are neighbours, and whether and where two of them fit together.
 
-Only the strips along their common edge are looked at, on the host.
+Only the strips along their common edge are looked at, those of many pairs at once. A box is (2, 2): its first corner,
+and the corner just past its last pixel.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from gpupath import device
 from gpupath.device import Array, to_host
+from gpupath.slide.stitch.strips import PEAK_RADIUS_PX, Peaks, Strips, find_peaks, shift_scores
+from gpupath.slide.stitch.tiles import TileCache
 
 LEAST_OVERLAP_PX = 8
 
@@ -15,7 +20,6 @@ _DEEPEST_PX = 160
 """Of a wider overlap, only the middle is compared."""
 _WIDEST_MOVED_PX = 1024
 _LEAST_SHARED_PX = 4
-_PEAK_RADIUS_PX = 5
 _LEAST_SCORE = 5.0
 """In standard deviations of the scores at other shifts."""
 _LEAST_LEAD = 1.35
@@ -24,6 +28,8 @@ _CLEAR_LEAD, _SURE_LEAD = 3.0, 6.0
 """Chance does not reach the first, nor dust the second."""
 _FEATURE = 0.02
 """The contrast, as a share of the brightness, of something that should be recognised."""
+_TELLING_PX, _TELLING_ALONE_PX = 50, 200
+"""So many pixels with such features, in both tiles or in just one, should have made a match."""
 
 
 class Match(NamedTuple):
@@ -58,49 +64,49 @@ def overlap_px(offsets: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return (shape[:2] - np.abs(offsets)).min(axis=-1)
 
 
-def match(first: Array, second: Array, offset: np.ndarray, reach: int | None = None) -> Match:
-    """Find `second` within `reach` pixels of `offset` from `first`.
-
-    The score of a shift is the normalised correlation of band-passed pixels, over just those that the tiles then
-    share, times the root of their number. Transforms are padded, so it is the score in real space at every shift.
-    """
-    size, expected = np.array(first.shape[:2]), np.round(offset).astype(int)
+def match(tiles: TileCache, pairs: np.ndarray, offsets: np.ndarray, reach: int | None = None) -> list[Match]:
+    """For each of the (n, 2) `pairs`, find the second tile within `reach` pixels of its offset from the first."""
+    size, expected = np.array(tiles.shape[:2]), np.round(offsets).astype(int)
     reach = reach or max(32, round(0.04 * size.max()))
-    strip = _shared(size, expected, max(_DEEPEST_PX, 2 * reach))
-    boxes = [np.clip(strip - start + [[-reach], [reach]], 0, size) for start in (0, expected)]
-    a, b = _detail(first, boxes[0]), _detail(second, boxes[1])
-    # At a lag, b[0, 0] lies on a[lag].
-    centre = expected + boxes[1][0] - boxes[0][0]
-    lags = [
-        np.arange(max(c - reach, _LEAST_SHARED_PX - m), min(c + reach, n - _LEAST_SHARED_PX) + 1)
-        for c, n, m in zip(centre, a.shape, b.shape, strict=True)
-    ]
-    if min(map(len, lags)) <= 2 * _PEAK_RADIUS_PX + 1:
-        return Match(False, False)
-    if peak := _peak(_scores(_tame(a), _tame(b), lags)):
-        place, lead = peak
-        found = expected - centre + (lags[0][0], lags[1][0]) + place
-        if _confirmed(first, second, found, lead):
-            return Match(True, True, tuple(found), lead)
+    shared = _shared(size, expected, max(_DEEPEST_PX, 2 * reach))
+    boxes = np.clip(np.array([shared, shared - expected[:, None]]) + np.array([[-reach], [reach]]), 0, size)
+    extent, other_extent = boxes[:, :, 1] - boxes[:, :, 0]
+    centres = expected + boxes[1, :, 0] - boxes[0, :, 0]  # the shifts of the strips at which the tiles are expected
+    lowest = np.maximum(centres - reach, _LEAST_SHARED_PX - other_extent)
+    counts = np.minimum(centres + reach, extent - _LEAST_SHARED_PX) + 1 - lowest
     # What lies in the middle of the overlap is in both tiles, whatever the stage's error.
-    middle = _shared(size, expected, max(np.ptp(strip, axis=0).min() // 3, 3))
-    features = _own_features(first, second, middle), _own_features(second, first, middle - expected)
-    return Match(False, min(features) > 50 or max(features) > 200)
+    middles = _shared(size, expected, np.maximum(np.ptp(shared, axis=1).min(axis=1) // 3, 3))
+    matches = [Match(False, False)] * len(pairs)
+
+    def compare(batch: np.ndarray) -> None:
+        both = [tiles.fetch(side.tolist(), tiles.device, again=True) for side in pairs[batch].T]
+        peaks = find_peaks(shift_scores(both, boxes[:, batch], lowest[batch], counts[batch]), counts[batch])
+        found = (expected - centres + lowest)[batch] + peaks.places
+        fits = _fits(both, found, peaks)
+        for index, offset, lead in zip(batch[fits], found[fits].tolist(), peaks.leads[fits].tolist(), strict=True):
+            matches[index] = Match(True, True, tuple(offset), lead)
+        if len(rest := batch[~fits]):
+            for index, telling in zip(rest, _telling(_chosen(both, ~fits), middles[rest], expected[rest]), strict=True):
+                matches[index] = Match(False, bool(telling))
+
+    usable = np.flatnonzero(counts.min(axis=1) > 2 * PEAK_RADIUS_PX + 1)
+    tiles.device.map(compare, _batches(usable, extent[usable] + 2 * reach, tiles.device.ops.batch_px))
+    return matches
 
 
 def match_move(first: Array, second: Array, reach: int) -> Match:
     """Find `second` within `reach` pixels of `first`, which is nearly the same field, after the stage has moved."""
     size = np.array(first.shape[:2])
     spare = np.maximum(size - _WIDEST_MOVED_PX, 0) // 2
-    a, b = (_tame(_detail(frame, np.array([spare, size - spare]))) for frame in (first, second))
-    if min(a.shape) < reach + LEAST_OVERLAP_PX:
+    if min(size - 2 * spare) < reach + LEAST_OVERLAP_PX:
         return Match(False, False)
-    scores = _scores(a, b, [np.arange(-reach, reach + 1)] * 2)
-    still = slice(reach - 2 * _PEAK_RADIUS_PX, reach + 2 * _PEAK_RADIUS_PX + 1)
-    scores[still, still] = 0  # dust on the optics does not move
-    peak = _peak(scores)
-    if peak and _confirmed(first, second, peak[0] - reach, peak[1]):
-        return Match(True, True, tuple(peak[0] - reach), peak[1])
+    both, counts = [[first], [second]], np.full((1, 2), 2 * reach + 1)
+    scores = shift_scores(both, np.array([[[spare, size - spare]]] * 2), np.full((1, 2), -reach), counts)
+    still = slice(reach - 2 * PEAK_RADIUS_PX, reach + 2 * PEAK_RADIUS_PX + 1)
+    scores[:, still, still] = 0  # dust on the optics does not move
+    peaks = find_peaks(scores, counts)
+    if _fits(both, peaks.places - reach, peaks)[0]:
+        return Match(True, True, tuple(peaks.places[0] - reach), float(peaks.leads[0]))
     return Match(False, False)
 
 
@@ -121,13 +127,62 @@ def match_seam(first: Array, second: Array, offset: np.ndarray) -> Match:
     return Match(bool(best > 0.45), True, lead=float(best))
 
 
-def _shared(size: np.ndarray, offset: np.ndarray, deepest: int) -> np.ndarray:
-    """The first tile's part of an overlap, as its two corners; of one deeper than `deepest`, the middle."""
-    box = np.array([np.maximum(offset, 0), np.minimum(offset + size, size)])
-    thin = np.argmin(box[1] - box[0])
-    spare = max(0, box[1, thin] - box[0, thin] - deepest) // 2
-    box[:, thin] += (spare, -spare)
-    return box
+def _shared(size: np.ndarray, offsets: np.ndarray, deepest: int | np.ndarray) -> np.ndarray:
+    """The boxes of the first tiles that the second ones overlap; of an overlap deeper than `deepest`, the middle."""
+    starts, stops = np.maximum(offsets, 0), np.minimum(offsets + size, size)
+    thin = np.eye(2, dtype=int)[np.argmin(stops - starts, axis=1)]
+    spare = thin * (np.maximum((stops - starts).min(axis=1) - deepest, 0) // 2)[:, None]
+    return np.stack([starts + spare, stops - spare], axis=1)
+
+
+def _batches(indices: np.ndarray, shapes: np.ndarray, most_px: int) -> list[np.ndarray]:
+    """Groups of pairs whose strips lie the same way. They keep the pairs' order, in which tiles are cached."""
+    count = 2 * max(1, most_px // shapes.prod(axis=1).max(initial=1))
+    keys = np.arange(len(indices)) // count * 2 + shapes.argmin(axis=1)
+    return [indices[keys == key] for key in np.unique(keys)]
+
+
+def _chosen(both: Sequence[Sequence[Array]], which: np.ndarray) -> list[list[Array]]:
+    return [[side[index] for index in np.flatnonzero(which)] for side in both]
+
+
+def _fits(both: Sequence[Sequence[Array]], offsets: np.ndarray, peaks: Peaks) -> np.ndarray:
+    """Whether each peak stands clear of all other shifts, and is borne out by the pixels unless it is very clear."""
+    fits = ~np.isnan(offsets[:, 0]) & (peaks.leads > _LEAST_LEAD) & (peaks.heights > _LEAST_SCORE)
+    if (weak := fits & (peaks.leads <= _SURE_LEAD)).any():
+        fits[weak] = _confirmed(_chosen(both, weak), np.round(offsets[weak]).astype(int), peaks.leads[weak])
+    return fits
+
+
+def _confirmed(both: Sequence[Sequence[Array]], offsets: np.ndarray, leads: np.ndarray) -> np.ndarray:
+    """Whether what stands out in either tile is in the other too, and is not just dust on the optics.
+
+    One speck of dust can look like another, but then the tiles fit as well with their places exchanged.
+    """
+    (firsts, seconds), on = both, device.of(both[0][0])
+    boxes = _shared(np.array(firsts[0].shape[:2]), offsets, _DEEPEST_PX)
+    own, other_boxes = Strips(firsts, boxes), boxes - offsets[:, None]
+    a, b = own.detail, Strips(seconds, other_boxes).detail
+    strong = on.xp.maximum(abs(a), abs(b)) > on.xp.maximum(4 * own.noise(), _FEATURE)[:, None, None]
+    terms = [a * b, a * b * strong, (a * a + b * b) * strong]
+    terms.append(Strips(seconds, boxes).detail * Strips(firsts, other_boxes).detail)
+    product, strong_product, energy, exchanged = on.download(on.xp.stack([each.sum(axis=(1, 2)) for each in terms]))
+    return ((2 * strong_product >= 0.4 * energy) | (leads > _CLEAR_LEAD)) & (exchanged < 0.5 * product)
+
+
+def _telling(both: Sequence[Sequence[Array]], boxes: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Whether these boxes of the first tiles, or the same ground in the second, show something to match.
+
+    What the other tile has at the same pixels is dust on the optics, and does not count.
+    """
+    on, counts = device.of(both[0][0]), []
+    for (tiles, others), own_boxes in ((both, boxes), (both[::-1], boxes - offsets[:, None])):
+        own = Strips(tiles, own_boxes)
+        least = (5 * own.noise()).clip(_FEATURE, 3 * _FEATURE)[:, None, None]
+        contrast = on.xp.minimum(abs(own.detail), abs(own.detail - Strips(others, own_boxes).detail))
+        counts.append((contrast > least).sum(axis=(1, 2)))
+    features = on.download(on.xp.stack(counts))
+    return (features.min(axis=0) > _TELLING_PX) | (features.max(axis=0) > _TELLING_ALONE_PX)
 
 
 def _grey(part: Array) -> np.ndarray:
@@ -142,96 +197,3 @@ def _profile(line: np.ndarray) -> np.ndarray:
 
     fine, broad = (cv2.GaussianBlur(line[None], (0, 0), sigma, sigmaY=0.1)[0] for sigma in (3, 40))
     return (fine - broad) / max(abs(float(line.mean())), 1e-30)
-
-
-def _detail(tile: Array, box: np.ndarray) -> np.ndarray:
-    """A box of a tile without its noise and its shading, as a share of its brightness."""
-    import cv2
-
-    (y0, x0), (y1, x1) = box.tolist()
-    smooth = cv2.GaussianBlur(_grey(tile[y0:y1, x0:x1]), (5, 5), 1.0)
-    return (smooth - cv2.blur(smooth, (9, 9))) / np.float32(max(abs(cv2.mean(smooth)[0]), 1e-30))
-
-
-def _noise(detail: np.ndarray) -> float:
-    sizes = np.abs(detail[::3, ::3]).ravel()
-    sizes.partition(half := len(sizes) // 2)  # `np.median` selects several values at once, which is far slower
-    return max(1.4826 * float(sizes[half] + sizes[: (len(sizes) + 1) // 2].max()) / 2, 1e-3)
-
-
-def _tame(detail: np.ndarray) -> np.ndarray:
-    """Strong edges levelled off, lest one nucleus outvote everything else."""
-    return detail / (np.abs(detail) + np.float32(4 * _noise(detail)))
-
-
-def _own_features(tile: Array, other: Array, box: np.ndarray) -> int:
-    """How many pixels in a box of `tile` show something. What `other` has at the same pixels is dust on the optics."""
-    own = _detail(tile, box)
-    least = max(_FEATURE, min(5 * _noise(own), 3 * _FEATURE))
-    return int(np.count_nonzero(np.minimum(np.abs(own), np.abs(own - _detail(other, box))) > least))
-
-
-def _confirmed(first: Array, second: Array, offset: np.ndarray, lead: float) -> bool:
-    """Whether what stands out in either tile is in the other too, and is not just dust on the optics.
-
-    One speck of dust can look like another, but then the tiles fit as well with their places exchanged.
-    """
-    if lead > _SURE_LEAD:
-        return True
-    whole = np.round(offset).astype(int)
-    box = _shared(np.array(first.shape[:2]), whole, _DEEPEST_PX)
-    a, b = _detail(first, box), _detail(second, box - whole)
-    exchanged = np.vdot(_detail(second, box), _detail(first, box - whole))
-    strong = np.maximum(np.abs(a), np.abs(b)) > max(_FEATURE, 4 * _noise(a))
-    agree = 2 * a[strong] @ b[strong] >= 0.4 * (a[strong] @ a[strong] + b[strong] @ b[strong])
-    return bool((agree or lead > _CLEAR_LEAD) and exchanged < 0.5 * np.vdot(a, b))
-
-
-def _peak(scores: np.ndarray) -> tuple[np.ndarray, float] | None:
-    """The place of the best score to a fraction of a pixel, and its lead, if it stands clear of all the others."""
-    import cv2
-
-    y, x = np.unravel_index(scores.argmax(), scores.shape)
-    others = scores * (scores == cv2.dilate(scores, np.ones((3, 3))))
-    others[tuple(slice(max(each - _PEAK_RADIUS_PX, 0), each + _PEAK_RADIUS_PX + 1) for each in (y, x))] = 0
-    lead = scores[y, x] / max(others.max(), 1e-6)
-    inside = 0 < y < scores.shape[0] - 1 and 0 < x < scores.shape[1] - 1
-    if not (inside and lead > _LEAST_LEAD and scores[y, x] > _LEAST_SCORE * _noise(scores)):
-        return None
-    return np.array([y + _vertex(scores[y - 1 : y + 2, x]), x + _vertex(scores[y, x - 1 : x + 2])]), float(lead)
-
-
-def _scores(a: np.ndarray, b: np.ndarray, lags: list[np.ndarray]) -> np.ndarray:
-    import cv2
-
-    padded = [
-        cv2.getOptimalDFTSize(int(max(n, m, n - lag[0], m + lag[-1])))
-        for n, m, lag in zip(a.shape, b.shape, lags, strict=True)
-    ]
-    spectra = [
-        cv2.dft(
-            cv2.copyMakeBorder(image, 0, padded[0] - len(image), 0, padded[1] - image.shape[1], cv2.BORDER_CONSTANT)
-        )
-        for image in (a, b)
-    ]
-    products = cv2.idft(
-        cv2.mulSpectrums(spectra[0], spectra[1], 0, conjB=True), flags=cv2.DFT_REAL_OUTPUT | cv2.DFT_SCALE
-    )
-    energy = np.float64(1)
-    for image, other, sign in ((a, b, 1), (b, a, -1)):
-        (y0, y1), (x0, x1) = (
-            np.clip([sign * lag, sign * lag + m], 0, n)
-            for lag, n, m in zip(lags, image.shape, other.shape, strict=True)
-        )
-        sums = cv2.integral(image * image, sdepth=cv2.CV_64F)
-        rows = sums[y1] - sums[y0]
-        count = np.outer(y1 - y0, x1 - x0)
-        # The floor is the energy of faint noise, which keeps perfectly flat glass from dividing by zero.
-        energy = energy * (rows[:, x1] - rows[:, x0] + 1e-3 * count)
-    return products[lags[0]][:, lags[1]] * np.sqrt(count / energy)
-
-
-def _vertex(three: np.ndarray) -> float:
-    """Where the parabola through three values peaks, from the middle one."""
-    left, middle, right = three
-    return float(0.5 * (left - right) / min(left - 2 * middle + right, -1e-12))

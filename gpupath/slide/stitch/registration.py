@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from gpupath.device import CPU
 from gpupath.errors import Error
 from gpupath.slide.scan import Convention
 from gpupath.slide.stitch import conventions
@@ -86,7 +85,7 @@ def register(tiles: TileCache, corners: np.ndarray, refine: bool = True) -> Regi
     status = np.full(len(corners), "apart" if len(pairs) else "stage", object)
     status[pairs] = "stage"
     pairs = pairs[refine & (overlap_px(corners[pairs[:, 1]] - corners[pairs[:, 0]], tiles.shape) >= LEAST_OVERLAP_PX)]
-    matches = CPU.map(lambda pair: match(tiles[pair[0]], tiles[pair[1]], corners[pair[1]] - corners[pair[0]]), pairs)
+    matches = match(tiles, pairs, corners[pairs[:, 1]] - corners[pairs[:, 0]])
     fits, telling = (np.array([each[part] for each in matches], bool) for part in (0, 1))
     compared = {(first, second): each for (first, second), each in zip(pairs.tolist(), matches, strict=True)}
     misfits, unfitted = pairs[telling & ~fits], int((~fits).sum())

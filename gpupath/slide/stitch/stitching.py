@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gpupath.device import CPU, Array, to_host
+from gpupath.device import CPU, Array, Device, to_host
 from gpupath.errors import Error
 from gpupath.io.images.slides import MAX_PIXELS, MAX_TILES, LargeImage, read_tile
 from gpupath.pipeline import provenance
@@ -228,21 +228,22 @@ def _failures(
     return rejections
 
 
-def from_tiles(tiles: Tiles, facts: Facts) -> SlideMap:
+def from_tiles(tiles: Tiles, facts: Facts, on: Device | None = None) -> SlideMap:
     """The slide-map of tiles that bring their stage positions. A blank among the `facts` replaces their own."""
     if facts.blank:
         tiles = replace(tiles, blank=read_tile(facts.blank, facts.channels))
     pixel_um = pixel_size(facts, None, tiles.path)
     tiles = replace(tiles, positions_um=check_positions(tiles.positions_um, len(tiles.images), "positions_um"))
-    return stitch(tiles, cache_of(tiles), facts, pixel_um)
+    return stitch(tiles, cache_of(tiles, on), facts, pixel_um)
 
 
-def cache_of(tiles: Tiles) -> TileCache:
+def cache_of(tiles: Tiles, on: Device | None) -> TileCache:
     """A cache for these tiles, which must not be too many."""
     count = len(tiles.images)
     if not 0 < count <= MAX_TILES:
         raise Error(f"There are {count:,} tiles. A slide must have from 1 to {MAX_TILES:,}.")
-    return TileCache(tiles.images, tiles.names or [f"tile {n}" for n in range(count)], hashed=tiles.checksum is None)
+    names = tiles.names or [f"tile {n}" for n in range(count)]
+    return TileCache(tiles.images, names, on, hashed=tiles.checksum is None)
 
 
 def pixel_size(facts: Facts, stated: float | None, path: Path | None) -> float:

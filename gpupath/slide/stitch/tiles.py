@@ -1,5 +1,6 @@
 """Tiles, wherever they come from, and the cache that keeps a slide's memory bounded."""
 
+import math
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
@@ -93,7 +94,9 @@ class _Recent:
 class TileCache:
     """Tiles as `as_pixels` gives them, checked and hashed, each decoded and uploaded once while it is in use."""
 
-    def __init__(self, images: Images, names: Sequence[str], *, alike: bool = True, hashed: bool = True) -> None:
+    def __init__(
+        self, images: Images, names: Sequence[str], on: Device | None = None, *, alike: bool = True, hashed: bool = True
+    ) -> None:
         self.names = names
         self._images, self._alike, self._hashed = images, alike, hashed
         self._digests: dict[int, str | None] = {}
@@ -103,6 +106,8 @@ class TileCache:
         first = self[0]
         self.shape: tuple[int, int, int] = first.shape
         self.dtype: np.dtype = first.dtype
+        self.device = on or device.of(first)
+        """Where tiles are compared with one another."""
 
     def __len__(self) -> int:
         return len(self.names)
@@ -117,11 +122,15 @@ class TileCache:
         band = (_BAND_PX + height) * (width + (tile_width < width) * tile_width) * channels * self.dtype.itemsize
         self._source.limit_bytes = max(_LEAST_BYTES, min(band, CPU.free_bytes() // 4))
 
-    def fetch(self, indices: Sequence[int], target: Device) -> list[Array]:
-        """These tiles on `target`. Those not yet read are decoded on all CPU threads."""
+    def fetch(self, indices: Sequence[int], target: Device, again: bool = False) -> list[Array]:
+        """These tiles on `target`. Those not yet read are decoded on all CPU threads.
+
+        If they will be wanted `again` in a later pass, a GPU keeps as many as fit in a quarter of its free memory.
+        """
         with self._lock:
             if target not in self._uploaded:
-                self._uploaded[target] = _Recent(len(self), min(self._source.limit_bytes, target.free_bytes() // 4))
+                most_bytes = math.inf if again and target is not CPU else self._source.limit_bytes
+                self._uploaded[target] = _Recent(len(self), int(min(most_bytes, target.free_bytes() // 4)))
         uploaded = self._uploaded[target]
         wanted = [index for index in indices if index not in uploaded]
         read = dict(zip(wanted, CPU.map(self.__getitem__, wanted), strict=True))
