@@ -15,7 +15,7 @@ _AXIS = re.compile(
     r"(?:emission|em)(?:_wavelengths?)?(?:_nm)?|(?:wave_?lengths?|wave_?numbers?|wave|lambda|wl|wn|raman_?shifts?"
     r"|x_axis|nm|(?:rel_)?(?:1_cm|cm_?1))(?:_\w*)?"
 )
-_COUNTER = re.compile(r"|index|no|unnamed_0|[xy]?pixels?|row|column|frame|roi")
+_COUNTER = re.compile(r"|index|no|point|unnamed_0|[xy]?pixels?|row|column|frame|roi")
 
 _UNITS = {
     "nm": r"(?<![a-z])(?<!\d{3})(?<!\d{3} )nm(?![a-z])|nanomet",  # `785 nm` is the laser's
@@ -87,6 +87,13 @@ def is_unit(cell: str) -> bool:
 def is_excitation(title: str) -> bool:
     """Whether a title could name an excitation."""
     return isinstance(channel_of(title), float)
+
+
+def separator_of_titles(line: str) -> str:
+    """Commas count for less than the other marks, as they may be decimal ones."""
+    bare = re.sub(r'"[^"]*"', "0", line)
+    counts = {mark: bare.count(mark) * (1 if mark == "," else 3) for mark in "\t;|,"}
+    return max(counts, key=counts.__getitem__) if any(counts.values()) else SPACES
 
 
 def trimmed(cells: list[str]) -> list[str]:

@@ -91,8 +91,9 @@ def _refuse_split_decimals(text: str, path: Path, block: Block, titles: list[str
 
 def _axis_first(values: np.ndarray, titles: list[str]) -> tuple[np.ndarray, list[str]]:
     """Bring a column that is titled as the axis to the front. One before it that counts rows or seconds is dropped."""
-    named = (place for place, title in enumerate(titles) if names_axis(title) and axes.is_axis(values[:, place]))
-    if names_axis(titles[0]) or not (place := next(named, 0)):
+    named = (place for place, title in enumerate(titles) if names_axis(title))
+    rising = (place for place in named if axes.is_axis(values[np.isfinite(values[:, place]), place]))
+    if names_axis(titles[0]) or not (place := next(rising, 0)):
         return values, titles
     counts = [axes.is_axis(each) and (axes.is_count(each) or axes.is_consecutive(each)) for each in values.T[:place]]
     spectra = [*(each for each in range(place) if not counts[each]), *range(place + 1, len(titles))]

@@ -8,7 +8,7 @@ import numpy as np
 from gpupath.errors import Error
 from gpupath.io.spectra import sites
 from gpupath.io.spectra.axes import FEWEST_POINTS, is_ordered
-from gpupath.io.spectra.headers import find_unit, names_axis, names_channels
+from gpupath.io.spectra.headers import find_unit, names_axis, names_channels, separator_of_titles
 from gpupath.io.spectra.traces import Contents, Origins, Site, Traces
 from gpupath.io.tables.delimited import as_table, column_name, numbers, split_cells
 from gpupath.io.tables.numerals import is_number
@@ -16,6 +16,8 @@ from gpupath.io.tables.numerals import is_number
 _LAYOUT = "long: a row for each point"
 _HEADER = re.compile(r"^(?:[^,;\t|\n]*+[,;\t|]){2}.*", re.MULTILINE)
 _AXIS_WORDS = re.compile(r"wave|lambda|shift|em|wl|wn|nm|cm")
+_DIGIT = re.compile(r"(?<![/^-])\d(?!/)")
+"""One that is not part of a unit, as it is in 1/cm and cm-1."""
 _LONGEST_HEADER = 1000
 _VALUE = re.compile(r"(?:intensit|value|counts|signal|absorbance|reflectance|transmittance|fluorescence).*")
 
@@ -29,9 +31,7 @@ def read_long(text: str, path: Path) -> Contents | None:
     units = ""
     if len(table) and sites.is_summary([cell for cell in table.iloc[-1] if not is_number(cell)]):
         table = table.iloc[:-1]
-    if len(table) and not re.search(
-        r"(?<![/^-])\d(?!/)", "".join(table.iloc[0][list(map(column_name, (axis, value)))])
-    ):
+    if len(table) and not _DIGIT.search("".join(table.iloc[0][[column_name(axis), column_name(value)]])):
         units, table = table[column_name(axis)].iloc[0], table.iloc[1:]
     if table.empty:
         raise Error(f"{path} has a header and no rows.")
@@ -79,7 +79,7 @@ def _header(text: str) -> tuple[str, str, str] | None:
     for line in _HEADER.finditer(text, 0, 4000):
         if not _AXIS_WORDS.search(line[0].lower()) or len(line[0]) > _LONGEST_HEADER:
             continue
-        separator = max(",;\t|", key=line[0].count)
+        separator = separator_of_titles(line[0])
         titles = [cell.strip(' "') for cell in line[0].split(separator)]
         names = list(map(column_name, titles))
         axes = [place for place, name in enumerate(names) if names_axis(name)]

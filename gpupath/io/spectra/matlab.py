@@ -14,7 +14,7 @@ from gpupath.io.files import optional
 from gpupath.io.spectra import axes, sites
 from gpupath.io.spectra.headers import find_unit, names_axis, names_channels
 from gpupath.io.spectra.layouts import read_layout
-from gpupath.io.spectra.traces import MAX_VALUES, Contents, Origins, Rows, Site, Traces
+from gpupath.io.spectra.traces import MAX_VALUES, Contents, Origins, Rows, Traces
 from gpupath.io.store import hdf5
 from gpupath.io.tables.delimited import column_name
 
@@ -54,12 +54,9 @@ def read_matlab(data: bytes, path: Path, rows: Rows | None) -> Contents:
     values = _axis_last(path, name, values, len(axis), rows)
     if excitations is not None and values.shape[:-1].count(len(excitations)) == 1:
         values = np.moveaxis(values, values.shape.index(len(excitations)), -2).reshape(-1, len(excitations), len(axis))
+        origins = origins._replace(channels=f"the variable {ex_name}")
         columns = _columns(everything, len(values), (axis_name, ex_name))
-        found_sites = [
-            Site([Traces(excitations.tolist(), axis, own, unit)], {key: cells[row] for key, cells in columns.items()})
-            for row, own in enumerate(values)
-        ]
-        return Contents(origins._replace(channels=f"the variable {ex_name}"), sites=found_sites)
+        return sites.alike(origins, excitations.tolist(), axis, values, unit, columns)
     if excitations is not None:
         raise Error(f"{path}: {name} needs just one dimension as long as {ex_name}. {_listed(numeric)}")
     values = values.reshape(-1, len(axis))

@@ -23,15 +23,15 @@ from gpupath.io.spectra.headers import (
     names_axis,
     names_channels,
     names_counter,
+    separator_of_titles,
     trimmed,
 )
 from gpupath.io.spectra.traces import MAX_VALUES, Contents, Origins
-from gpupath.io.tables.delimited import TITLE_LINES, column_name, csv_rows
+from gpupath.io.tables.delimited import LINE, TITLE_LINES, column_name, csv_rows, lines_of
 from gpupath.io.tables.numerals import Ambiguous, is_blank, is_number, unspaced, with_points
 
 LAYOUT = "a spectrum a row"
 
-_LINE = re.compile(r".*\n|.+")
 _SETTING = re.compile(r"[^,;\t|:=]*+[:=][^,;|]{0,60}")
 _TWO_NUMBERS = re.compile(r"\d[^,;\t|]{0,9}?[,;\t| ]++[^,;\t|]{0,16}?\d")
 _NUMBERED = re.compile(r"([^\W\d]{0,30}[ .]?)??([-+]?\d[\d.,]*(?:[eE][-+]?\d+)?)[ _]?(nm|cm\D{1,3}[1¹]|1/cm|[uµ]m|eV)?")
@@ -98,7 +98,7 @@ def read_row_table(text: str, path: Path, told: bool) -> Contents | None:
         for name, cells in zip(sites.column_names(titles), zip(*(row.cells for row in rows), strict=True), strict=False)
         if any(cells)
     }
-    above = [line[0].rstrip() for line in islice(_LINE.finditer(text), header.line - 1)]
+    above = [line.rstrip() for line in islice(lines_of(text), header.line - 1)]
     nearby = [axis_title, *titles, *split_line(above[-1] if above else "", header.separator)[: header.start + 1]]
     unit, stated = find_unit("\n".join(above), header.suffix, header.prefix.strip("_ ."), *filter(names_axis, nearby))
     if not rows or not (told or _holds_spectra(path, header, rows, notes, unit)):
@@ -116,15 +116,15 @@ def read_row_table(text: str, path: Path, told: bool) -> Contents | None:
 
 def _find_header(text: str, told: bool) -> _Header | None:
     """The first line with a run of numbered titles that has numbers under it, unless it plainly heads a matrix."""
-    for index, line in enumerate(islice(_LINE.finditer(text), TITLE_LINES)):
+    for index, line in enumerate(islice(LINE.finditer(text), TITLE_LINES)):
         if _SETTING.fullmatch(line[0]) or not _TWO_NUMBERS.search(line[0]):
             continue
-        separator = _separator(line[0])
+        separator = separator_of_titles(line[0])
         titles = trimmed(split_line(line[0], separator))
         begun = len(titles) > 1 and is_number(titles[0]) and is_number(titles[-1])
         if begun and len(titles) < axes.FEWEST_POINTS and not told:
             return None
-        below = (trimmed(split_line(each[0], separator)) for each in islice(_LINE.finditer(text, line.end()), 4))
+        below = (trimmed(split_line(each[0], separator)) for each in islice(LINE.finditer(text, line.end()), 4))
         first = next((cells for cells in below if sum(map(_is_value, cells[:9] + cells[-9:])) > 2), [])
         missing = max(len(first) - len(titles), 0)  # R leaves out the title of its row names
         if first and missing <= (3 if separator == SPACES else 1):
@@ -137,13 +137,6 @@ def _find_header(text: str, told: bool) -> _Header | None:
         if begun:
             return None
     return None
-
-
-def _separator(line: str) -> str:
-    """Commas count for less than the others, as they may be decimal marks."""
-    bare = re.sub(r'"[^"]*"', "0", line)
-    counts = {mark: bare.count(mark) * (1 if mark == "," else 3) for mark in "\t;|,"}
-    return max(counts, key=counts.__getitem__) if any(counts.values()) else SPACES
 
 
 def _heads_matrix(titles: list[str], first: list[str]) -> bool:

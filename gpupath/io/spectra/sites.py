@@ -20,17 +20,24 @@ def series(origins: Origins, axis: np.ndarray, values: np.ndarray, unit: str | N
     column = next(filter(names_channels, columns), None)
     channels = channels_in(columns[column]) if column else []
     if len(set(channels)) < 2:
-        cells = [{name: each[row] for name, each in columns.items()} for row in range(len(values))]
-        sites = [
-            Site([Traces(["spectrum"], axis, own[None], unit)], row) for own, row in zip(values, cells, strict=True)
-        ]
-        return Contents(origins, sites=sites)
+        return alike(origins, ["spectrum"], axis, values[:, None], unit, columns)
     others = {name: cells for name, cells in columns.items() if name != column}
     sites = [
         Site([Traces([channels[row] for row in rows], axis, values[rows], unit)], shared)
         for rows, shared in groups(others, codes(channels))
     ]
     return Contents(origins._replace(channels=f"the column {column!r}"), sites=sites)
+
+
+def alike(
+    origins: Origins, channels: list[Channel], axis: np.ndarray, values: np.ndarray, unit: str | None, columns: Columns
+) -> Contents:
+    """`values` (site, channel, axis) as sites that all have the same channels."""
+    sites = [
+        Site([Traces(channels, axis, own, unit)], {name: cells[row] for name, cells in columns.items()})
+        for row, own in enumerate(values)
+    ]
+    return Contents(origins, sites=sites)
 
 
 def channels_in(cells: Sequence[str]) -> list[Channel]:

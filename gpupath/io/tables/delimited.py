@@ -7,7 +7,6 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from difflib import get_close_matches
-from io import StringIO
 from itertools import islice
 from typing import NamedTuple
 
@@ -22,6 +21,7 @@ from gpupath.io.tables.numerals import Ambiguous, is_number, number, with_points
 _SEPARATORS = ",;\t|"
 TITLE_LINES = 200
 """How far down a header is looked for."""
+LINE = re.compile(r".*\n|.+")
 _HEAD_CHARACTERS = 2**20
 _FENCE = re.compile(r"(`{3,}|~{3,})\w*")
 """What stands around a table that was pasted from Markdown."""
@@ -185,7 +185,7 @@ def _find_header(text: str, required: Collection[str]) -> tuple[int, str] | None
 
 def _possible_headers(text: str) -> Iterator[tuple[int, str, set[str]]]:
     separators = _SEPARATORS
-    for skipped, line in enumerate(islice(StringIO(text[:_HEAD_CHARACTERS]), TITLE_LINES)):
+    for skipped, line in enumerate(islice(lines_of(text[:_HEAD_CHARACTERS]), TITLE_LINES)):
         if declared := re.fullmatch(r'"?sep=([^"\n])"?[,;\t]*\n', line, re.IGNORECASE):
             separators = declared[1]
             continue
@@ -206,12 +206,16 @@ def _check_names(names: Sequence[str], path: PathLike, required: Collection[str]
             raise Error(f"{path} has a column {name!r}. Did you mean {near[0]!r}? If not, give it another name.")
 
 
+def lines_of(text: str) -> Iterator[str]:
+    """The lines with their ends, made one at a time. A StringIO would hold four bytes a character."""
+    return (found[0] for found in LINE.finditer(text))
+
+
 def csv_rows(text: str, path: PathLike, separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
     """The cells of each row after the first `skipped` lines, with the line on which it starts."""
     escaped = any(f"'{start}" in text for start in _FORMULA)
     text = re.sub(rf'" +(?={re.escape(separator)}|$)', '"', text, flags=re.MULTILINE)
-    lines = (found[0] for found in re.finditer(r".*\n|.+", text))  # StringIO would hold four bytes a character
-    reader = csv.reader(islice(lines, skipped, None), delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(islice(lines_of(text), skipped, None), delimiter=separator, skipinitialspace=True, strict=True)
     line = skipped + 1
     try:
         for row in reader:

@@ -130,12 +130,13 @@ def _stitcher(path: PathLike, text: str) -> Positions:
     for number, line in enumerate(map(str.strip, text.splitlines()), 1):
         if not line or re.match(r"#|\w+\s*=[^;]*$", line):
             continue
-        found = _MIST.fullmatch(line) or _FIJI.fullmatch(line)
         try:
-            places.append([float(found[axis] if found else "") for axis in "yx"])
+            if not (found := _MIST.fullmatch(line) or _FIJI.fullmatch(line)):
+                raise ValueError(line)
+            places.append([float(found["y"]), float(found["x"])])
         except ValueError:
             raise Error(f"{path}, line {number}: {line[:80]!r} is not of the form `tile.tif; ; (x, y)`.") from None
-        files.append(line if found is None else found["name"].strip())
+        files.append(found["name"].strip())
     return Positions(np.array(places).reshape(-1, 2), True, files=files)
 
 
