@@ -315,3 +315,8 @@ def test_a_second_table_of_another_width_is_not_passed_over(tmp_path):
     (tmp_path / "a.csv").write_text(first + second)
     with pytest.raises(Error, match="second table of numbers, at line 2"):
         read_spectra(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize(("title", "channel"), [("2041", "spectrum"), ("340", 340), ("1300 nm", 1300)])
+def test_a_lone_spectrum_may_be_titled_with_its_specimens_number(tmp_path, title, channel):
+    assert read_spectra(table_of(tmp_path / "a.csv", f"nm,{title}", TEN["nm"], RISING)).channels == [channel]

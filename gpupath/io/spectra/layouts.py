@@ -168,6 +168,8 @@ def _columns(path: Path, block: Block, values: np.ndarray, titles: list[str], ro
 def _channels(titles: list[str], unit: str | None) -> list[Channel]:
     """The channel of each column. Bare numbers are ids or seconds unless all of them can be excitations."""
     channels = [channel_of(title) if title else name for title, name in zip(titles, unnamed(len(titles)), strict=True)]
+    if len(titles) == 1 and titles[0].isdecimal() and int(titles[0]) > _LONGEST_EMISSION_NM:
+        return unnamed(1)  # the specimen's number
     if unit in (None, "nm") and all(isinstance(channel, float) for channel in channels):
         return channels
     if len(set(titles)) < len(titles) and all(isinstance(channel, str) for channel in channels) and all(titles):
