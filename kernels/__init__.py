@@ -7,15 +7,14 @@ Python `float` as `float`, and a NumPy scalar as its own type. `Device.launch` r
 
 import inspect
 import pkgutil
+import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import import_module, resources
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
-import platformdirs
-from numba.core import config
 
 C_TYPES = {
     "uint8": "unsigned char",
@@ -69,25 +68,65 @@ class Kernel:
         return [self.symbol(dtype) for dtype in self.types] or [self.name]
 
 
+class _Deferred:
+    """A function that is handed to Numba at its first call.
+
+    Numba takes longer to load than most commands take to run, and a report, a site or a GPU has no use for it.
+    """
+
+    _lock = threading.RLock()
+
+    def __init__(self, function: Callable[..., Any], decorate: Callable[[Callable[..., Any]], Any]) -> None:
+        self._function, self._decorate = function, decorate
+        self._made: Any = None
+        self._callable = False
+
+    def __call__(self, *args: Any) -> Any:
+        if not self._callable:
+            with self._lock:
+                self._make()
+                self._callable = True
+        return self._made(*args)
+
+    def _make(self) -> Any:
+        """Compiled code can call only Numba's own functions, so those take the helpers' places in the module."""
+        if self._made is None:
+            self._made, names = self._decorate(self._function), self._function.__globals__
+            names |= {name: each._make() for name, each in list(names.items()) if isinstance(each, _Deferred)}
+        return self._made
+
+
 def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile with Numba: serial, without the GIL, and cached in `NUMBA_CACHE_DIR` or else the user's cache folder.
 
-    Numba would cache beside the source. pip leaves such files behind, and their folder then hides the next install.
+    The helpers that it calls must be globals of its module, and made by `compiled`, `inlined` or `intrinsic`.
     """
-    options = {"nogil": True, "error_model": "numpy", **options}
-    chosen = config.CACHE_DIR  # type: ignore[attr-defined]
-    config.CACHE_DIR = chosen or platformdirs.user_cache_dir("gpupath", appauthor=False)  # type: ignore[attr-defined]
+    return _Deferred(function, partial(_cached, **{"nogil": True, "error_model": "numpy", **options}))
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a twin's small helper into its callers."""
+    return _Deferred(function, lambda each: import_module("numba").njit(each, inline="always", error_model="numpy"))
+
+
+def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`numba.extending.intrinsic`: a helper that is written as LLVM instructions."""
+    return _Deferred(function, lambda each: import_module("numba.extending").intrinsic(each))
+
+
+def _cached(function: Callable[..., Any], **options: Any) -> Any:
+    """Numba would cache beside the source. pip leaves such files behind, and their folder hides the next install."""
+    import platformdirs
+
+    numba = import_module("numba")
+    chosen = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = chosen or platformdirs.user_cache_dir("gpupath", appauthor=False)
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # no folder is writable
         return numba.njit(**options)(function)
     finally:
-        config.CACHE_DIR = chosen  # type: ignore[attr-defined]
-
-
-def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a twin's small helper into its callers."""
-    return numba.njit(inline="always", error_model="numpy")(function)
+        numba.config.CACHE_DIR = chosen
 
 
 def kernel(

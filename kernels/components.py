@@ -7,9 +7,8 @@ it (`link_near`), then the rest (`link_far`); the roots that come out are the sa
 from typing import Any
 
 import numpy as np
-from numba.extending import intrinsic
 
-from gpupath.kernels import Launch, compiled, cover, inlined, kernel
+from gpupath.kernels import Launch, compiled, cover, inlined, intrinsic, kernel
 
 _BANDS = 16
 

@@ -1,7 +1,10 @@
 """The command line. Commands load on first use, so that `--help` imports nothing heavy."""
 
+import gc
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -22,6 +25,9 @@ _COMMANDS = {
     "compare": "Compare every feature of a run between groups.",
     "label": "Review and label a result in napari.",
 }
+
+_STARTING_S = 3.0
+"""A command has loaded its libraries by then, even on a slow machine."""
 
 
 def _app() -> App:
@@ -61,10 +67,27 @@ def _inputs_last(words: list[str]) -> list[str]:
     return [*(word for index, word in enumerate(words) if index not in taken), "--", *(words[index] for index in taken)]
 
 
+@contextmanager
+def _collecting_late() -> Iterator[None]:
+    """For a process that is one command: no garbage collection while it starts, nor as it ends.
+
+    Libraries make some 400,000 objects as they load, and none is garbage. Python would search them all several times on
+    the way in and again on the way out, which takes as long as the analysis of a stack.
+    """
+    gc.disable()
+    started = threading.Timer(_STARTING_S, gc.enable)
+    started.start()
+    try:
+        yield
+    finally:
+        started.cancel()
+        gc.freeze()
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and give its exit status. An error that the user can mend is a sentence on stderr."""
     try:
-        with progress.shown():
+        with _collecting_late() if arguments is None else nullcontext(), progress.shown():
             return _run(list(sys.argv[1:] if arguments is None else arguments))
     except CycloptsError as error:
         message, status = str(error), 2

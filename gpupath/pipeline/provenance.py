@@ -3,7 +3,7 @@
 import platform
 from datetime import UTC, datetime
 from functools import cache
-from importlib import import_module
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,8 @@ import gpupath
 from gpupath import kernels
 from gpupath.device import Choice
 
-_LIBRARIES = ("numpy", "scipy", "skimage", "numba", "h5py", "pandas")
+_LIBRARIES = {"skimage": "scikit-image"} | {name: name for name in ("numpy", "scipy", "numba", "h5py", "pandas")}
+"""Each module with its distribution, which gives the version of one that need not be loaded."""
 _ROOT = Path(gpupath.__file__).parent
 _SHARED_CODE = (
     Path(kernels.__file__).parent,
@@ -54,5 +55,5 @@ def environment(choice: Choice) -> dict[str, Any]:
 
 @cache
 def _versions() -> dict[str, str]:
-    libraries = {name: import_module(name).__version__ for name in _LIBRARIES}
+    libraries = {module: metadata.version(distribution) for module, distribution in _LIBRARIES.items()}
     return {"gpupath": gpupath.__version__, "python": platform.python_version(), **libraries}
