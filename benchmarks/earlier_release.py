@@ -48,8 +48,11 @@ def main(folder: Path, earlier: str, seed: int, quick: bool) -> None:
     tiles = slide.read(folder / "scan" / "sim2-slide00")
     pixels = tiles.region(0, tiles.shape[0], 0, tiles.shape[1])
     tifffile.imwrite(folder / "slide.tif", pixels, tile=(256, 256), compression="jpeg", photometric="rgb")
+    # Both sides keep their bytecode, as after `pip install`, even where this machine is set to write none.
+    keeping = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
     theirs, ours = (
-        json.loads(subprocess.check_output([each, "-c", TIMER], cwd=folder)) for each in (earlier, sys.executable)
+        json.loads(subprocess.check_output([each, "-c", TIMER], cwd=folder, env=keeping))
+        for each in (earlier, sys.executable)
     )
     for name, taken in ours.items():
         record(name, theirs[name] / taken, "x", note=f"{taken:.4f} s against {theirs[name]:.4f} s")

@@ -18,7 +18,7 @@ if [ "${1:-}" = wheels ]; then
             --platform manylinux_2_28_x86_64 --platform manylinux2014_x86_64 "$@"
     }
     fetch --no-deps 'cucim-cu13>=26.10' 'cuda-slic>=0.0.1a3' && fetch pydantic cyclopts jinja2 psutil xxhash filelock \
-        hypothesis pyvisa pyvisa-py 'dask[distributed]'
+        hypothesis pyvisa pyvisa-py 'dask[distributed]' cryptography platformdirs tomli-w
     exit
 fi
 
@@ -63,7 +63,8 @@ step demo python3 -m gpupath demo --device cuda --out "$scratch/demo" &
 python3 -c 'import slide_speed as s; s.slide_peers.cucim(s.joined(s.smear_tiles(1, 1, 0)))' >/dev/null 2>&1 &
 wait
 
-[[ ${1:--} == -* ]] && set -- volume_supervoxels volume_verdict slide_speed spectra_speed live_verdict gpu_kernels "$@"
+usual=(volume_supervoxels volume_verdict slide_speed spectra_speed live_verdict batch_stacks gpu_kernels)
+[[ ${1:--} == -* ]] && set -- "${usual[@]}" "$@"
 step benchmarks python3 benchmarks/run.py "$@" --device cuda
 grep -v '^  \(host\|kernel\|stage\) ' "$out/benchmarks.log" | tr -s ' '
 cat "$scratch/summary"

@@ -11,7 +11,7 @@ services:
   worker:
     image: gpupath:cuda
     entrypoint: [dask, cuda, worker]
-    command: ["tcp://scheduler:8786", --nthreads, "2", --memory-limit, "0", --no-dashboard]
+    command: ["tcp://scheduler:8786", --nthreads, "4", --memory-limit, "0", --no-dashboard]
     environment:
       GPUPATH_THREADS: ${GPUPATH_THREADS:-4}
     deploy:

@@ -12,6 +12,7 @@ from gpupath.errors import Error
 from gpupath.io.files import PathLike
 from gpupath.io.store.atomic import check_writable
 from gpupath.io.store.sources import refuse_source
+from gpupath.io.tables.frames import ENDINGS as TABLE_ENDINGS
 from gpupath.io.tables.frames import write_frames
 from gpupath.learn.statistics import statistics
 from gpupath.pipeline.exports import chosen_part
@@ -38,13 +39,16 @@ def export(
     Example:
         >>> export("archive", "nuclei.parquet", part="objects")
     """
-    path, source = check_writable(path, overwrite), _opened(result, labels)
+    path = check_writable(path, overwrite)
+    ending = path.suffix.lower().replace(".tiff", ".tif").replace(".tif", ".ome.tif")
+    source = _opened(result, labels, images=ending not in TABLE_ENDINGS)
     own = [result] if isinstance(result, str | Path) and Path(result).is_file() else []
     refuse_source(path, chain(own, () if isinstance(source, Validation) else source.sources()))
     if isinstance(source, Model):
-        source.refuse_output(path)
-    ending = path.suffix.lower().replace(".tiff", ".tif").replace(".tif", ".ome.tif")
-    if not isinstance(source, Result) or ending == ".parquet":
+        (frame,) = _parts(source, part)
+        source.refuse_output(path, frame.columns)
+        write_frames([frame], path, overwrite)
+    elif not isinstance(source, Result) or ending == ".parquet":
         write_frames(_parts(source, part), path, overwrite)
     elif ending in (writers := pipeline.get(source.pipeline).EXPORTS):
         writers[ending](source, path, part, overwrite)
@@ -67,15 +71,15 @@ def table(source: Source, part: str | None = None, labels: PathLike | None = Non
     Example:
         >>> gpupath.table("archive", "objects").groupby("label")["volume_um3"].median()
     """
-    return pd.concat(_parts(_opened(source, labels), part), ignore_index=True)
+    return pd.concat(_parts(_opened(source, labels, images=False), part), ignore_index=True)
 
 
-def _opened(source: Source, labels: PathLike | None) -> Run | Result | Model | Validation:
+def _opened(source: Source, labels: PathLike | None, images: bool) -> Run | Result | Model | Validation:
     if not isinstance(source, Result | Model | Validation) and Path(source).is_dir():
         return Run(source, labels)
     if labels:
         raise Error("labels are joined to the folder of a run, and this is not one.")
-    return source if isinstance(source, Result | Model | Validation) else pipeline.load(source)
+    return source if isinstance(source, Result | Model | Validation) else pipeline.load(source, images)
 
 
 def _parts(source: Run | Result | Model | Validation, part: str | None) -> Iterable[pd.DataFrame]:

@@ -95,7 +95,7 @@ def test_an_error_is_a_sentence_on_stderr(demo, run, words, message):
 def test_a_report_goes_beside_its_file_and_keeps_text_as_text(demo, run, tmp_path):
     result = gpupath.load(demo[0] / "slide" / "result.h5")
     result.verdict = Verdict.of({"<b>bold</b>": 1.0})
-    result.provenance["input"] = "<script>.tif"
+    result.facts["note"] = "<script>"
     result.save(tmp_path / "r.h5")
     assert run("report", tmp_path / "r.h5")[0] == 0
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
@@ -121,6 +121,26 @@ def test_help_imports_nothing_heavy():
     code = "import sys, gpupath.cli; gpupath.cli.main(['--help']); print({'numpy', 'pydantic'} & set(sys.modules))"
     out = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert "doctor" in out and out.endswith("set()\n")
+
+
+@pytest.mark.parametrize(
+    ("words", "unwanted"),
+    [
+        ("volume analyze --help", "numba scipy cv2 matplotlib"),
+        ("spectra analyze {site} --model {demo}/spectra/model.h5", "numba cv2 tifffile matplotlib scipy.spatial"),
+        ("volume analyze {stack} --model {demo}/volume/model.h5", "cv2 matplotlib scipy.ndimage"),
+        ("export {demo}/volume/result.h5 {new}.csv", "numba scipy cv2 matplotlib"),
+        ("report {demo}/volume/result.h5 --out {new}.html", "numba matplotlib.pyplot"),
+        ("inspect {stack}", "numba scipy matplotlib"),
+    ],
+)
+def test_a_command_loads_only_what_it_uses(demo, tmp_path, words, unwanted):
+    paths = {"site": specimen(demo, "spectra"), "stack": specimen(demo, "volume"), "demo": demo[0]}
+    code = "import sys, gpupath.cli; assert not gpupath.cli.main(); print(*sys.modules)"
+    words = [word.format(new=tmp_path / "new", **paths) for word in words.split()]
+    words += ["--device=cpu"] * ("--model" in words)
+    loaded = subprocess.check_output([sys.executable, "-c", code, *words], text=True).splitlines()[-1].split()
+    assert "numpy" in loaded and not {*unwanted.split(), "sklearn", "scipy.stats", "distributed"} & set(loaded)
 
 
 @pytest.mark.parametrize(
@@ -160,6 +180,14 @@ def test_a_model_and_its_report_name_nobody(demo, name, tmp_path):
     assert str(demo[0]) not in (demo[0] / "report.html").read_text("utf-8")
 
 
+@pytest.mark.parametrize("name", gpupath.PIPELINES)
+def test_a_result_s_report_names_no_file(demo, name, tmp_path):
+    result = gpupath.load(demo[0] / name / "result.h5")
+    page = report.write(result, tmp_path / "r.html").read_text("utf-8")
+    assert f"specimen {result.checksum[:8]}" in page
+    assert not [path for path in result.sources() if path.exists() and path.name in page]
+
+
 def test_the_named_cases_stay_beside_the_model(demo, run, tmp_path):
     manifest = demo[0] / "spectra" / "study" / "manifest.csv"
     assert run("spectra", "train", manifest, "--out", tmp_path / "m.h5", "--max-channels", 1)[0] == 0
@@ -170,11 +198,17 @@ def test_the_named_cases_stay_beside_the_model(demo, run, tmp_path):
 @pytest.mark.parametrize(
     ("text", "shown"),
     [
-        ("/data/Ann Lee/a.tif is cut short.", "a.tif is cut short."),
+        ("/data/Ann Lee/a.tif is cut short.", "the specimen is cut short."),
         (
-            r"C:\Ann Lee\b.csv lists 3 positions, and C:\Ann Lee\a.tif is in 1/cm.",
-            "b.csv lists 3 positions, and a.tif is in 1/cm.",
+            r"C:\Ann Lee\ann lee 2.csv lists 3 positions, and C:\Ann Lee\a.tif is in 1/cm.",
+            "a file lists 3 positions, and the specimen is in 1/cm.",
         ),
+        (
+            "/data/lee has no slice 3: Ann Lee 2.tif is followed by lee_4.ome.tif.",
+            "a file has no slice 3: a file is followed by a file.",
+        ),
+        ("There is no file /x/data.tif.", "There is no file a file."),
+        ("It is 0.5 um from 1/cm, at 3 mW/s.", "It is 0.5 um from 1/cm, at 3 mW/s."),
         ("It was recorded from the subject 'Ann Lee'.", "It was recorded from the subject (withheld)."),
     ],
 )

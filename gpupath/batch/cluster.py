@@ -25,8 +25,8 @@ Scheduler: TypeAlias = "str | Client"
 
 _LOOPBACK = "127.0.0.1"
 _BYTES_A_WORKER = 2**30
-_TASKS_A_GPU = 2
-"""While one specimen is on the GPU, the other is decoded or saved."""
+_TASKS_A_GPU = 4
+"""While one specimen is on the GPU, the others are read, compressed or saved, which takes several times as long."""
 
 _SHORT_LOGS = {"distributed.admin.low-level-log-length": 10}
 """Dask keeps the last thousand messages of each connection, and with them every task that they carried."""

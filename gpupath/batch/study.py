@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,13 +17,14 @@ from gpupath.device import threads
 from gpupath.errors import Error
 from gpupath.io.files import PathLike
 from gpupath.io.manifest import Row
+from gpupath.io.store import hdf5
 from gpupath.io.store.atomic import check_writable
 from gpupath.pipeline import Measure, load
 from gpupath.pipeline.rows import naming
 from gpupath.records import Model, Result
 
 _MEASURED = "measured"
-"""Files here are named by fingerprint and never change, so any number of trainings may share the folder."""
+"""Files here are named by fingerprint and appear whole, so any number of trainings may share the folder."""
 
 _WORTH_A_CLUSTER_S = 30.0
 
@@ -61,40 +62,46 @@ def stored(
             if rest := tasks[done:]:
                 yield from dispatch.receipts(started(), job, rest, len(rest))
 
+        def analysed(planner: Planner, missing: Mapping[str, tuple[Task, Row]]) -> None:
+            check_writable(planner.folder / _MEASURED / "any")
+            with (
+                planner.job(device, planner.folder / _MEASURED, planner.steps.UNUSED_IN_TRAINING) as job,
+                closing(receipts(job, [task for task, _ in missing.values()])) as finishing,
+            ):
+                for task, receipt in progress.track(finishing, "Measuring specimens", len(missing)):
+                    if receipt.error:
+                        raise Error(f"{missing[task.file][1].name}: {receipt.error}")
+
         def measure(rows: Sequence[Row], model: Model | None, options: Mapping[str, Any]) -> Iterator[Result]:
             planner = Planner(pipeline, model, options, Path(folder))
-            found = [_find(planner, row) for row in rows]
-            missing = {task.file: (task, row) for row, (task, ready) in zip(rows, found, strict=True) if not ready}
-            if missing:
-                check_writable(planner.folder / _MEASURED / "any")
-                with (
-                    planner.job(device, planner.folder / _MEASURED, planner.steps.UNUSED_IN_TRAINING) as job,
-                    closing(receipts(job, [task for task, _ in missing.values()])) as finishing,
-                ):
-                    for task, receipt in progress.track(finishing, "Measuring specimens", len(missing)):
-                        if receipt.error:
-                            raise Error(f"{missing[task.file][1].name}: {receipt.error}")
-            for task, _ in progress.track(found, "Reading results"):
-                result = load(planner.folder / task.file)
-                assert isinstance(result, Result)
+            found = [(row, *_find(planner, row)) for row in rows]
+            if missing := {task.file: (task, row) for row, task, ready in found if not ready}:
+                analysed(planner, missing)
+            for row, task, ready in progress.track(found, "Reading results"):
+                try:
+                    result = _read(planner, ready or task.file)
+                except Error:  # it is damaged, which shows only now that all of it is read
+                    analysed(planner, {task.file: (task, row)})
+                    result = _read(planner, task.file)
                 yield result
 
         yield measure
 
 
-def _find(planner: Planner, row: Row) -> tuple[Task, bool]:
-    """The row's task, and whether its file is ready: an earlier training's, or else a batch's."""
+def _find(planner: Planner, row: Row) -> tuple[Task, str | None]:
+    """The row's task, and its file if that is ready: an earlier training's, or else a batch's."""
     with naming(row):
         of_batch = planner.task(row)
     own = of_batch._replace(file=f"{_MEASURED}/{of_batch.fingerprint}.h5")
-    ready = next(
-        (task for task in (own, of_batch) if _fingerprint(planner.folder / task.file) == task.fingerprint), None
-    )
-    return ready or own, ready is not None
+    if (planner.folder / own.file).is_file():
+        return own, own.file
+    with suppress(Error), hdf5.opened(planner.folder / of_batch.file) as file:
+        if hdf5.read_metadata(file)["provenance"].get("fingerprint") == own.fingerprint:
+            return own, of_batch.file
+    return own, None
 
 
-def _fingerprint(result: Path) -> str | None:
-    try:
-        return load(result).provenance.get("fingerprint")
-    except Error:  # missing or damaged, so it is measured again
-        return None
+def _read(planner: Planner, file: str) -> Result:
+    result = load(planner.folder / file, without=planner.steps.UNUSED_IN_TRAINING)
+    assert isinstance(result, Result)
+    return result

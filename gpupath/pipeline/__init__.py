@@ -1,6 +1,6 @@
 """What a pipeline is to the rest of gpupath, and the steps that all of them share."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, cast
@@ -91,12 +91,13 @@ def get(name: str) -> Pipeline:
     return cast(Pipeline, import_module(f"gpupath.{name}"))
 
 
-def load(path: PathLike, images: bool = True) -> Model | records.Result:
+def load(path: PathLike, images: bool = True, without: Collection[str] = ()) -> Model | records.Result:
     """Open a saved model or result, of this release or of any earlier one.
 
     Args:
         path: an `.h5` file from `save`, `analyze --out`, `train`, `batch` or `live`.
         images: whether to read a result's stacks and pictures too. Its tables alone come many times sooner.
+        without: the names of any other `arrays` to leave out.
 
     Returns:
         A `Model`, or the `Result` of the file's pipeline, with its arrays on the host.
@@ -107,8 +108,8 @@ def load(path: PathLike, images: bool = True) -> Model | records.Result:
     """
     with hdf5.opened(path) as file:
         kind = hdf5.require_kind(file, "model", "result")
-        tree = hdf5.read_tree(file, images or kind == "model")
-    if not images and isinstance(tree.get("arrays"), dict):
+        tree = hdf5.read_tree(file, images or kind == "model", [f"/arrays/{name}" for name in without])
+    if (without or not images) and isinstance(tree.get("arrays"), dict):
         tree["arrays"] = {name: array for name, array in tree["arrays"].items() if array is not None}
     name = str(tree.get("pipeline"))
     record = Model if kind == "model" else get(name).Result if name in PIPELINES else records.Result

@@ -151,8 +151,11 @@ class Plan(Options):
         return len(frame_shape) == cls.frame_axes or (cls.frame_axes == 2 and frame_shape[2:] == (3,))
 
     @classmethod
-    def open(cls, path: PathLike) -> tuple[Self, Recording]:
-        """A recording of this pipeline, and the plan that it was made by."""
+    def open(cls, path: PathLike, verify: bool = True) -> tuple[Self, Recording]:
+        """A recording of this pipeline, and the plan that it was made by.
+
+        To `verify` it reads every frame. A caller that goes on to take all `frames()` need not, since that does too.
+        """
         recording = read_recording(path)
         header = recording.header
         if header.pipeline != cls.pipeline:
@@ -162,7 +165,8 @@ class Plan(Options):
         plan = cls.parse(header.plan)
         if not cls.suits(header.shape[1:]) or len(plan.steps(header.shape[1:])) != header.shape[0]:
             raise Error(f"{path} is damaged: its frames do not match its scan.")
-        recording.verify()
+        if verify:
+            recording.verify()
         return plan, recording
 
 

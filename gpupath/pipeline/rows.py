@@ -3,7 +3,8 @@
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -87,15 +88,27 @@ def with_recorded_subject(row: Row) -> Row:
     return replace(row, subject=row.subject or recorded)
 
 
-def study_sources(pipeline: str, study: PathLike | Sequence[Row], facts: Mapping[str, Any]) -> Iterator[Path]:
-    """The manifest, and every file that it or the general `facts` name."""
-    steps, rows = get(pipeline), study
-    if isinstance(rows, str | os.PathLike):
-        yield Path(rows)
-        rows = listed_rows(pipeline, rows) if Path(rows).exists() else ()
-    for cells in (facts, *({**row.columns, "path": row.path, "annotations": row.annotations} for row in rows)):
-        named = map(cells.get, ("path", *PATH_COLUMNS))
-        yield from files_behind((each for each in named if isinstance(each, str | os.PathLike)), steps.companions)
+@dataclass
+class StudySources:
+    """Gives the manifest, and every file that it or the general `facts` name. They are found once, when needed."""
+
+    pipeline: str
+    study: PathLike | Sequence[Row]
+    facts: Mapping[str, Any]
+
+    def __call__(self) -> Iterator[Path]:
+        yield from self._paths
+
+    @cached_property
+    def _paths(self) -> list[Path]:
+        rows, paths = self.study, []
+        if isinstance(rows, str | os.PathLike):
+            paths.append(Path(rows))
+            rows = listed_rows(self.pipeline, rows) if Path(rows).exists() else ()
+        cells = [self.facts, *({**row.columns, "path": row.path, "annotations": row.annotations} for row in rows)]
+        named = (each.get(column) for each in cells for column in ("path", *PATH_COLUMNS))
+        distinct = dict.fromkeys(each for each in named if isinstance(each, str | os.PathLike))
+        return [*paths, *files_behind(distinct, get(self.pipeline).companions)]
 
 
 def row_options(pipeline: str, row: Row, options: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from gpupath.io.manifest import Row
 from gpupath.learn.backend import fitted_by
 from gpupath.options import Options
 from gpupath.pipeline import Measure, get, provenance
-from gpupath.pipeline.rows import naming, row_options, study_sources
+from gpupath.pipeline.rows import StudySources, naming, row_options
 from gpupath.records import Model, Result, Validation, Verdict
 from gpupath.records.signature import Signature
 
@@ -87,9 +86,7 @@ def new_model(
         subjects=sorted({str(subject) for subject in subjects}),
         simulated=simulated,
         tables=dict(tables or {}),
-        sources=partial(
-            study_sources, pipeline, study if isinstance(study, str | os.PathLike | Sequence) else (), facts or {}
-        ),
+        sources=StudySources(pipeline, study if isinstance(study, str | os.PathLike | Sequence) else (), facts or {}),
         provenance={
             "training": training.model_dump(mode="json"),
             "checksums": sorted({each.checksum for each in signatures if each.checksum}),

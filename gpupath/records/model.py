@@ -14,10 +14,10 @@ import pandas as pd
 import xxhash
 
 from gpupath.errors import Error
-from gpupath.io.files import PathLike
+from gpupath.io.files import PathLike, read_text
 from gpupath.io.store import hdf5
 from gpupath.io.store.sources import refuse_source, table_checksums
-from gpupath.io.tables.delimited import plain, write_table
+from gpupath.io.tables.delimited import column_name, has_header, plain, write_table
 from gpupath.records.anonymity import subject_digest, unnamed, unnamed_validation
 from gpupath.records.decision import Decision, SubjectDecision
 from gpupath.records.notebook import card, simulated_note
@@ -123,10 +123,25 @@ class Model:
         saved = self.anonymous()
         hdf5.write_tree(path, "model", to_tree(replace(saved, provenance=tables | saved.provenance)), overwrite)
 
-    def refuse_output(self, path: Path) -> None:
-        """Refuse to replace a table that it was trained on. A saved model holds no path, and knows one by its bytes."""
-        if set(table_checksums([path])) & set(self.provenance.get("table_checksums", ())):
+    def refuse_output(self, path: Path, columns: Iterable[str]) -> None:
+        """Refuse to put an export with these `columns` in the place of a table that it may have been trained on.
+
+        A saved model holds no path, and knows its tables by their bytes. One that was first saved in format 1 knows
+        none, and so replaces only an earlier export of the same kind.
+        """
+        if not (found := table_checksums([path])):
+            return
+        if set(found) & set(self.provenance.get("table_checksums", ())):
             raise Error(f"{path} is an input of the model, and is never replaced. Choose another name for the output.")
+        if not self._knows_its_tables and not has_header(read_text(path, "replace"), list(map(column_name, columns))):
+            raise Error(
+                f"{path} may be an input of the model, which is too old to know its inputs. Choose another name for "
+                "the output, or delete the file first."
+            )
+
+    @property
+    def _knows_its_tables(self) -> bool:
+        return "sketches" in self.provenance  # both came with format 2, and saving an older model adds only the one
 
     def save_cases(self, path: PathLike, overwrite: bool = False) -> None:
         """Write each held-out call with its specimen, subject and label as a CSV, which is to stay at the lab."""

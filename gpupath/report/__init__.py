@@ -15,7 +15,7 @@ from gpupath.io.store.sources import refuse_source
 from gpupath.learn.statistics import differences
 from gpupath.records import Model, Result, Validation
 from gpupath.report.methods import methods_section
-from gpupath.report.names import file_name, shareable
+from gpupath.report.names import shareable
 from gpupath.report.page import Banner, Chapter, Section, provenance_section, styled, write_page
 from gpupath.report.validation import figures_table, validation_section
 
@@ -23,10 +23,12 @@ __all__ = ["chapter", "evaluation", "write"]
 
 _SHOWN = ("checksum", "simulated", "model", "training", "fitted_by", "device", "versions", "created")
 """The parts of a provenance that name nobody."""
+_CHECKSUM_DIGITS = 8
+"""A specimen goes by the start of its checksum, since its file may be named after a person."""
 
 
 def write(record: Result | Model, path: PathLike, overwrite: bool = False, prevalence: float | None = None) -> Path:
-    """Write the report of a result or a model as one HTML file, which names no subject and no folder.
+    """Write the report of a result or a model as one HTML file, which names no subject, file or folder.
 
     With the `prevalence` of its positive class, a model's report has predictive values too.
     """
@@ -41,7 +43,7 @@ def chapter(record: Result | Model, prevalence: float | None = None) -> Chapter:
     """All that a report says of one record."""
     own = _own(record)
     if isinstance(record, Result):
-        name = _name(record) or "specimen"
+        name = f"specimen {(record.checksum or '')[:_CHECKSUM_DIGITS]}".strip()
         sections = [*own.result_sections(record), methods_section(record, own), _provenance(record)]
         return Chapter(f"{record.pipeline} result: {name}", _verdict_banner(record), sections)
     record = record.anonymous()
@@ -102,8 +104,7 @@ def _provenance(record: Result | Model) -> Section:
         parts = {"Record": {"identity": record.identity, **origin}, "Settings": record.settings}
     else:
         timings = {stage: f"{1000 * seconds:.1f} ms" for stage, seconds in record.timings.items()}
-        files = {key: file_name(record.facts[key], _subject(record)) for key in PATH_COLUMNS if record.facts.get(key)}
-        origin, facts = {"input": _name(record) or "not named", **origin}, record.facts | files
+        facts = record.facts | {key: "a file" for key in PATH_COLUMNS if _is_a_path(record.facts.get(key))}
         parts = {"Record": origin, "Acquisition": facts, "Settings": record.settings, "Timings": timings}
     return provenance_section(parts)
 
@@ -112,5 +113,6 @@ def _subject(result: Result) -> str | None:
     return result.provenance.get("live", {}).get("subject")
 
 
-def _name(result: Result) -> str:
-    return file_name(result.provenance["input"] or "", _subject(result))
+def _is_a_path(fact: object) -> bool:
+    """Such a fact may also be a word that stands for no file, as `nuclei` is `found`."""
+    return isinstance(fact, str) and bool(fact) and fact not in ("found", "given")

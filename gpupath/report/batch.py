@@ -11,7 +11,7 @@ import pandas as pd
 
 from gpupath.io.files import PathLike
 from gpupath.records import INDETERMINATE, Model, Validation
-from gpupath.report.names import file_name, shareable
+from gpupath.report.names import shareable
 from gpupath.report.page import Banner, Card, Chapter, Gallery, Section, Table, provenance_section, write_page
 from gpupath.report.validation import validation_section
 
@@ -166,12 +166,11 @@ def _listing(summary: Summary, title: str, rows: list[tuple[str, str]], column: 
 
 
 def _unnamed(summary: Summary, table: pd.DataFrame, text: str) -> pd.DataFrame:
-    """Each specimen by its row in results.csv, and by its file's name unless that gives the subject away."""
+    """Each specimen by its row in results.csv, since its file may be named after a person."""
     paths = table.pop("path")
     numbers, subjects = zip(*map(summary.places.__getitem__, paths), strict=True)
     table[text] = list(map(shareable, table[text], paths, subjects))
     table.insert(0, "row", numbers)
-    table.insert(1, "file", list(map(file_name, paths, subjects)))
     filled = (table.notna() & (table != "")).any()
     return table.loc[:, filled].rename(columns=lambda name: name.replace("_", " "))
 

@@ -44,7 +44,7 @@ def with_facts(site: Measurement, facts: Facts) -> Measurement:
 
 def _read(path: Path, facts: Facts, number: int | None = None) -> Measurement:
     if is_recording(path):
-        plan, recording = Plan.open(path)
+        plan, recording = Plan.open(path, verify=False)
         return plan.specimen(recording)
     return read_measurement(path, facts.rows, facts.unit, number)
 

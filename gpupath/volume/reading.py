@@ -52,7 +52,7 @@ def read(
     if is_recording(path):
         for name in sorted(given.model_fields_set & set(_OF_FILES)):
             raise Error(f"{path} is a recording of one stack, so it has no {name} to choose.")
-        plan, recording = Plan.open(path)
+        plan, recording = Plan.open(path, verify=False)
         return specimen_of(plan.specimen(recording), given.model_dump(exclude_none=True))
     stack = read_stack(path, given.spacing_um, given.channel, given.series, given.time, given.axes)
     return replace(stack, bit_depth=given.bit_depth or stack.bit_depth)

@@ -74,7 +74,7 @@ def test_a_gpu_gets_one_worker_with_two_tasks(stand_in, monkeypatch, installed):
     with pytest.raises(Error, match=r"could not start \(this is only a test\)"), cluster.started("toy", "auto", 100):
         pass
     assert (asked["kind"], asked["n_workers"]) == (("cuda", None) if installed else ("plain", 1))
-    assert (asked["threads_per_worker"], asked["host"]) == (2, "127.0.0.1")
+    assert (asked["threads_per_worker"], asked["host"]) == (4, "127.0.0.1")
 
 
 def test_a_worker_that_joins_late_or_cannot_see_the_folder_does_nothing(tmp_path):

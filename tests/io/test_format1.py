@@ -42,3 +42,16 @@ def test_the_recording_still_gives_its_result():
     again = spectra.analyze(FOLDER / "spectra.raw.h5", model, "cpu")
     assert again.provenance["checksum"] == result.provenance["checksum"]
     assert again.verdict.probabilities == pytest.approx(result.verdict.probabilities, abs=1e-6)
+
+
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_a_model_s_export_replaces_only_its_like(tmp_path, saved_again):
+    model, manifest = FOLDER / "spectra.model.h5", tmp_path / "manifest.csv"
+    if saved_again:
+        gpupath.load(model).save(model := tmp_path / "again.h5")
+    manifest.write_text("path,label,subject\na.h5,SN,1\n")
+    with pytest.raises(gpupath.Error, match="may be an input"):
+        export(model, manifest, overwrite=True)
+    assert manifest.read_text().startswith("path,label")
+    for part in ("statistics", "confusion", "predictions"):
+        assert [export(model, tmp_path / f"{part}.csv", part, overwrite=True).is_file() for _ in range(2)] == [True] * 2

@@ -139,5 +139,6 @@ def test_damage_to_a_complete_recording_is_noticed(tmp_path, dataset):
     read_recording(path).verify()
     with h5py.File(path, "r+") as file:
         file[dataset][1] = 0
-    with pytest.raises(Error, match=f"damaged.*its {dataset} are no longer"):
-        read_recording(path).verify()
+    for reading in ("verify", "frames"):
+        with pytest.raises(Error, match=f"damaged.*its {dataset} are no longer"):
+            getattr(read_recording(path), reading)()

@@ -24,7 +24,7 @@ from gpupath.io.manifest import PATH_COLUMNS
 from gpupath.io.store.atomic import check_writable
 from gpupath.io.store.sources import files_behind, refuse_source
 from gpupath.pipeline import Pipeline
-from gpupath.pipeline.rows import study_sources
+from gpupath.pipeline.rows import StudySources
 
 
 def _simulate(steps: Pipeline) -> Command:
@@ -89,12 +89,13 @@ def _train(steps: Pipeline) -> Command:
         **options: Any,
     ) -> None:
         """Fit a model, validate it on held-out subjects, and print the figures."""
-        cases = out.with_suffix(".cases.csv")
+        cases, sources = out.with_suffix(".cases.csv"), StudySources(steps.NAME, manifest, options)
         for output in (out, cases):
-            refuse_source(output, study_sources(steps.NAME, manifest, options))
+            refuse_source(output, sources())
             check_writable(output, overwrite)
         with measuring(steps, results or out.parent / "gpupath-results", device, scheduler, workers) as measure:
             model = steps.train(manifest, device, measure, **options)
+        model.sources = sources  # the same files, which may have been found already
         model.save(out, overwrite)
         if model.validation:
             model.save_cases(cases, overwrite)

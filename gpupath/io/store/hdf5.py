@@ -10,8 +10,8 @@ import json
 import math
 import os
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import zip_longest
 from pathlib import Path
@@ -34,6 +34,8 @@ _CHECKSUM = "xxh3"
 _BUILT_IN_FILTERS = {*range(1, 7), h5py.h5z.FILTER_LZF}
 _BEST_COMPRESSION = 1100
 """Deflate cannot shrink anything further. A dataset that claims to is mostly not in the file."""
+_HARMLESS_BYTES = 2**18
+"""Even the smallest file could hold this much compressed, and asking takes longer than reading it."""
 _CHUNK_VALUES = 2**18
 _TYPE_BYTES = 60_000
 """HDF5 describes a dataset's type in at most 64 KiB, so a wider table is stored in parts."""
@@ -134,13 +136,15 @@ def store_tree(file: h5py.File, kind: str, tree: Mapping[str, Any]) -> None:
     file.attrs[_CHECKSUM] = np.uint64(xxhash.xxh3_64_intdigest(text.encode()))
 
 
-def read_tree(file: h5py.File, images: bool = True) -> dict[str, Any]:
-    """What `write_tree` wrote. Without `images`, an array of three axes or more is not read, and is None."""
+def read_tree(file: h5py.File, images: bool = True, without: Collection[str] = ()) -> dict[str, Any]:
+    """What `write_tree` wrote. What is left out is None: the datasets named in `without`, and unless `images` are
+    wanted, each array of three axes or more.
+    """
 
     @cache
     def read(name: str, dtype: str | None, checksum: int | None) -> Any:
         dataset = file[name]
-        return _read(dataset, dtype, checksum) if images or dataset.ndim < 3 else None
+        return _read(dataset, dtype, checksum) if (images or dataset.ndim < 3) and name not in without else None
 
     def resolve(node: dict[str, Any]) -> Any:
         if isinstance(node.get("$dataset"), str):
@@ -153,10 +157,16 @@ def read_tree(file: h5py.File, images: bool = True) -> dict[str, Any]:
             return node
         return value.set_index(node["index"]) if "index" in node else value
 
-    _check_size(file["metadata"])
-    text = file["metadata"][()]
+    return read_metadata(file, resolve)
+
+
+def read_metadata(file: h5py.File, resolve: Callable[[dict[str, Any]], Any] | None = None) -> dict[str, Any]:
+    """The tree's plain values. Each array and table is a reference, unless `resolve` puts something in its place."""
+    dataset = file["metadata"]
+    _check_size(dataset)
+    text = dataset[()]
     if _CHECKSUM in file.attrs or file.attrs["gpupath_format"] > 1:
-        _verify(file["metadata"], xxhash.xxh3_64_intdigest(text), file.attrs[_CHECKSUM])
+        _verify(dataset, xxhash.xxh3_64_intdigest(text), file.attrs[_CHECKSUM])
     return dict(json.loads(text, object_hook=resolve))
 
 
@@ -200,18 +210,31 @@ def _link_name(key: str) -> str:
 
 def _write_labels(file: h5py.File, name: str, labels: np.ndarray) -> None:
     """Deflated in the narrowest type that holds them. HDF5 would use one thread, so the chunks are made here."""
-    dtype = np.min_scalar_type(labels.max()) if labels.min() >= 0 else labels.dtype
+    top = labels.view(np.uint32).max()  # so a negative label is the largest of all
+    dtype = np.min_scalar_type(top) if top < 2**31 else labels.dtype
     step = min(len(labels), math.ceil(_CHUNK_VALUES / (labels.size // len(labels))))
     chunks, starts = (step, *labels.shape[1:]), range(0, len(labels), step)
+    compress = _compressor()
 
     def deflate(start: int) -> bytes:
         chunk = np.zeros(chunks, dtype)
         chunk[: len(labels) - start] = labels[start : start + step]
-        return zlib.compress(chunk.data, 1)
+        return compress(chunk)
 
     dataset = file.create_dataset(name, labels.shape, dtype, chunks=chunks, compression="gzip", compression_opts=1)
     for start, data in zip(starts, CPU.map(deflate, starts), strict=True):
         dataset.id.write_direct_chunk((start, *[0] * (labels.ndim - 1)), data)
+
+
+@cache
+def _compressor() -> Callable[[np.ndarray], bytes]:
+    """zlib-ng makes a smaller stream of the same format in a third of the time. Not every imagecodecs has it."""
+    with suppress(ImportError):
+        import imagecodecs
+
+        if imagecodecs.ZLIBNG.available:
+            return lambda chunk: bytes(imagecodecs.zlibng_encode(chunk, 2))
+    return lambda chunk: zlib.compress(chunk.data, 1)
 
 
 def _write_table(file: h5py.File, name: str, table: pd.DataFrame) -> dict[str, Any]:
@@ -257,8 +280,10 @@ def _storable(array: np.ndarray) -> np.ndarray:
 
 
 def _check_size(dataset: h5py.Dataset, growth: int = 1) -> None:
-    where = f"{dataset.name} of {dataset.file.filename}"
     declared = max(dataset.nbytes, math.prod(dataset.chunks or [0]) * dataset.dtype.itemsize)
+    if declared <= _HARMLESS_BYTES:
+        return
+    where = f"{dataset.name} of {dataset.file.filename}"
     if declared > _BEST_COMPRESSION * dataset.file.id.get_filesize():
         raise Error(f"{where} is damaged: it declares {declared:,} bytes, far more than the file holds.")
     require_memory(growth * declared, f"Reading {where}")

@@ -8,7 +8,7 @@ import math
 import mmap
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,9 +18,9 @@ import h5py
 import numpy as np
 import xxhash
 
-from gpupath.device import CPU, Array
+from gpupath.device import Array
 from gpupath.errors import Error
-from gpupath.io.files import PathLike
+from gpupath.io.files import PathLike, require_memory
 from gpupath.io.store import hdf5
 from gpupath.io.store.atomic import whole
 
@@ -102,9 +102,11 @@ class Recording:
         return self.read_into(np.empty(self.header.shape[1:], self.header.dtype), index)
 
     def frames(self) -> Array:
-        """All recorded frames as one array."""
-        CPU.require(self.count * self.header.frame_bytes, f"Reading {self.path}")
-        return self.read_into(np.empty((self.count, *self.header.shape[1:]), self.header.dtype), 0)
+        """All recorded frames as one array. They are checked as by `verify`."""
+        require_memory(self.count * self.header.frame_bytes, f"Reading {self.path}")
+        frames = self.read_into(np.empty((self.count, *self.header.shape[1:]), self.header.dtype), 0)
+        self._confirm(lambda: xxhash.xxh3_128_hexdigest(frames.data))
+        return frames
 
     def readings(self) -> dict[str, np.ndarray]:
         """Each reading, a value a frame."""
@@ -121,7 +123,10 @@ class Recording:
 
     def verify(self) -> None:
         """Refuse a complete recording whose frames are not those that arrived."""
-        if self.complete and self._checksum_on_disk() != self._checksum:
+        self._confirm(self._checksum_on_disk)
+
+    def _confirm(self, checksum: Callable[[], str]) -> None:
+        if self.complete and checksum() != self._checksum:
             raise Error(f"{self.path} is damaged: its frames are no longer those that were recorded.")
 
     def _checksum_on_disk(self) -> str:
