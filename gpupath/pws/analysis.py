@@ -98,13 +98,7 @@ def analyze(
     with run.stage("classify"):
         cells = _table(rows, settings)
         features = _features(cells)
-        method = {
-            "outlines": "given" if given_outlines else "found",
-            "stray light": "subtracted" if specimen.stray else "left in",
-            "reference": "blurred" if reference.pixel_um and settings.dust_um else "not blurred",
-            "steps in nm": round(float(np.diff(reference.wavelengths_nm).mean()), 1),
-            "version": _METHOD_VERSION,
-        }
+        method = _method(specimen, settings, given_outlines)
         reasons = [*specimen.rejections(), *_too_few(cells, settings.min_cells)]
         verdict = Verdict.of({}, reasons)
         if run.model:
@@ -153,6 +147,18 @@ def judge(
         or rejection.out_of_range(classifier.excess(x)[0], FEATURES)
         or rejection.near_threshold(shares, classes, margin),
     )
+
+
+def _method(specimen: Specimen, settings: Settings, given_outlines: bool) -> dict[str, Any]:
+    """What changes sigma and is no setting. A model gives no class to a slide that differs in any of it."""
+    reference = specimen.reference
+    return {
+        "outlines": "given" if given_outlines else "found",
+        "stray light": "subtracted" if specimen.stray else "left in",
+        "reference": "blurred" if reference.pixel_um and settings.dust_um else "not blurred",
+        "steps in nm": round(float(np.diff(reference.wavelengths_nm).mean()), 1),
+        "version": _METHOD_VERSION,
+    }
 
 
 def _noisier(features: Mapping[str, float], trained: float) -> list[str]:

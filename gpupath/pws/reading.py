@@ -26,7 +26,8 @@ from gpupath.pws.acquisition import Plan
 from gpupath.pws.cubes import Cube, Lazily, Specimen
 from gpupath.pws.settings import Facts
 
-METADATA, CELLS, TIME_FORMAT = "pwsmetadata.json", "cells.csv", "%d-%m-%Y %H:%M:%S"
+METADATA, CELLS = "pwsmetadata.json", "cells.csv"
+_TIME_FORMAT = "%d-%m-%Y %H:%M:%S"
 _IMAGES = ("MMStack.ome.tif", "pws.tif")
 _NOTES = (".txt", ".json", ".xml", ".csv")
 _OF_A_CUBE = {"wavelengths_nm", "dark_counts", "linearity", "exposure_ms", "pixel_um", "bit_depth"}
@@ -153,7 +154,7 @@ def _stated(metadata: Mapping[str, Any]) -> dict[str, Any]:
     if metadata.get("darkCounts") is not None:
         stated["dark_counts"] = float(metadata["darkCounts"]) * (of_camera("binning", "Binning") or 1) ** 2
     with suppress(KeyError, ValueError):  # old files write the time otherwise
-        stated["taken"] = datetime.strptime(metadata["time"], TIME_FORMAT)
+        stated["taken"] = datetime.strptime(metadata["time"], _TIME_FORMAT)
     return stated
 
 

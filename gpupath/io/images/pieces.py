@@ -85,8 +85,13 @@ def check_page(path: Path, page: Any) -> None:
     decoded = jpeg and page.keyframe.planarconfig == tifffile.PLANARCONFIG.CONTIG
     if kind > tifffile.PHOTOMETRIC.PALETTE and not (kind == tifffile.PHOTOMETRIC.YCBCR and decoded):
         raise Error(f"{path} stores its colours as {getattr(kind, 'name', kind)}. Save it as RGB or grey.")
-    if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > page.parent.filehandle.size:
+    if is_cut_short(page):
         raise Error(f"{path} is cut short: some of its pixels are missing.")
+
+
+def is_cut_short(page: Any) -> bool:
+    """Whether a page's pixels reach past the end of its file."""
+    return bool(max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > page.parent.filehandle.size)
 
 
 def as_shown(page: tifffile.TiffPage) -> Callable[[np.ndarray], np.ndarray]:

@@ -18,7 +18,7 @@ import tifffile
 from gpupath.errors import Error
 from gpupath.io.files import parsing
 from gpupath.io.images import micromanager, ome, scanimage, slices
-from gpupath.io.images.pieces import correct_photometric, held_open
+from gpupath.io.images.pieces import correct_photometric, held_open, is_cut_short
 from gpupath.io.images.series import Index, Series, Spacing, Stage, letters_of, microns
 
 TIFF = (".tif", ".tiff", ".btf", ".tf8")
@@ -228,7 +228,7 @@ def _is_whole(page: Any) -> bool:
     """For strips that are absent, tifffile gives zeros."""
     if page is None or not any(page.databytecounts) or len(page.dataoffsets) < math.prod(page.keyframe.chunked):
         return False
-    return bool(max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) <= page.parent.filehandle.size)
+    return not is_cut_short(page)
 
 
 def _header(file: tifffile.TiffFile, series: tifffile.TiffPageSeries) -> dict[str, Any]:

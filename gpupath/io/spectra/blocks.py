@@ -67,9 +67,9 @@ def read_block(text: str, path: Path) -> Block:
         if len(cells) == values.shape[1] > 1 + labelled and all(map(is_number, cells[1:])):
             line = text.count("\n", 0, end + 1 if place > first else text.rfind("\n", 0, first - 1) + 1)
             raise Error(f"{path}, line {line} interrupts the table of numbers. Keep one table in a file.")
-    for start, stop in runs:
-        if stop != end and text.count("\n", start, stop) >= max(FEWEST_POINTS, len(values) // 2):
-            line = text.count("\n", 0, start)
+    for run in runs:
+        if run[1] != end and text.count("\n", *run) >= max(FEWEST_POINTS, len(values) // 2):
+            line = text.count("\n", 0, run[0])
             raise Error(f"{path} has a second table of numbers, at line {line}. Keep one table in a file.")
     return Block(values, text[: first - 1], separator)
 
