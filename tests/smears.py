@@ -8,6 +8,8 @@ from gpupath.slide.scan import grid_indices
 from gpupath.slide.simulation.smear import draw_smear
 
 TILE = np.array([160, 200])
+SMALL = {"pixel_um": 1.0, "tile_shape": (256, 320)}
+"""Options that make a simulated study quick."""
 
 
 @cache

@@ -58,6 +58,10 @@ class Device(ABC):
         """`upload` of several arrays at once."""
         return [self.upload(array) for array in arrays]
 
+    def download_each(self, arrays: Sequence[Array]) -> list[np.ndarray]:
+        """`download` of several small arrays, with one wait for them all."""
+        return [self.download(array) for array in arrays]
+
     def guarded(self) -> AbstractContextManager[None]:
         """A context in which running out of GPU memory is a `DeviceError`."""
         return nullcontext()

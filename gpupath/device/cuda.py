@@ -166,6 +166,16 @@ class Cuda(Device):
         Cpu().map(lambda pair: np.copyto(*pair), parts)
         return host
 
+    def download_each(self, arrays: Sequence[Array]) -> list[np.ndarray]:
+        """Their bytes are joined on the device, the widest elements first, which keeps every part aligned."""
+        order = sorted(range(len(arrays)), key=lambda index: -arrays[index].itemsize)
+        parts = [self.xp.ascontiguousarray(arrays[index]).reshape(-1).view(np.uint8) for index in order]
+        joined = self.download(self.xp.concatenate(parts))
+        found = dict(
+            zip(order, np.split(joined, np.cumsum([len(part) for part in parts[:-1]], dtype=int)), strict=True)
+        )
+        return [found[index].view(array.dtype).reshape(array.shape) for index, array in enumerate(arrays)]
+
     def pinned(self, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
         size = math.prod(shape)
         with self.guarded():

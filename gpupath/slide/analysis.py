@@ -1,6 +1,7 @@
 """From a slide to its objects, ranked, and the cells to visit."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -49,14 +50,14 @@ def analyze(source: Any, model: ModelLike | None = None, device: str = "auto", *
     too_large: list[Masks] = []
     tables = []
     names = list(dict.fromkeys(selector.features + ["nucleus_count"] * selector.nucleated)) if selector else FEATURES
-    for top in detector.tops():
-        with run.stage("read"):
-            detector.read(top)
+
+    def take_in(top: int) -> None:
         with run.stage("detect"):
             block_row = detector.detect(top)
         with run.stage("measure"):
             table = pd.DataFrame(measure(buffer, block_row.objects, names), columns=names)
         with run.stage("classify"):
+            detector.send_ahead()
             scores = selector.probability(table) if selector else table["solidity"].to_numpy()
             inside = np.flatnonzero(slide_map.covered(*_boxes(buffer, block_row.objects)))
             eligible = np.zeros(len(table), bool)
@@ -67,6 +68,11 @@ def analyze(source: Any, model: ModelLike | None = None, device: str = "auto", *
         tables.append(table.assign(probability=scores if selector else np.nan))
         measured.append(block_row.objects)
         too_large.append(block_row.too_large)
+
+    for top in detector.tops():
+        with run.stage("read"):
+            detector.read(top)
+        detector.reading_ahead(partial(take_in, top))
 
     with run.stage("rank"):
         masks = Masks.joined([*measured, *too_large])
@@ -106,6 +112,7 @@ def analyze(source: Any, model: ModelLike | None = None, device: str = "auto", *
         arrays={**arrays, "runs": by_id.runs, "offsets": by_id.offsets},
     )
     result.provenance["positions_withheld"] = "; ".join(doubts.stage)
+    result.provenance["measured_overlap"] = slide_map.measured_overlap
     return result
 
 

@@ -5,17 +5,19 @@ that reaches a row's lower edge is carried into the next as runs, and so comes o
 """
 
 import math
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from gpupath import progress
-from gpupath.device import Array, Device
+from gpupath.device import CPU, Array, Device, threads
 from gpupath.kernels.resample import CELL
 from gpupath.slide.detect import background
 from gpupath.slide.detect.detection import HALO, foreground
 from gpupath.slide.detect.masks import Masks, find_pieces, find_runs
+from gpupath.slide.measure import sums
 from gpupath.slide.measure.pixels import ObjectPixels
 from gpupath.slide.settings import Settings
 from gpupath.slide.stitch.shading import WHITE
@@ -23,10 +25,10 @@ from gpupath.slide.stitch.slidemap import SlideMap
 
 _ASPECT = 32
 """A block is at most this many times as wide as high."""
+_NARROWEST_PX = 8 * HALO
+"""A row is cut into a block for each thread, if that leaves them this wide."""
 _READ_ROWS = 1024
 """Of the slide-map, at once."""
-_MOST_OBJECTS = 8192
-"""Measured at once: their tables grow with their number."""
 _PALE_SIZE = 2.5
 """A pale object under this many times the smallest is a scrap."""
 _DARK, _DARK_PIXELS, _STAINED = WHITE * 2 // 3, 10, WHITE * 4 // 5
@@ -42,9 +44,12 @@ class RowBuffer:
         self.pixel_um = self.factor * slide_map.pixel_um
         self.height, self.width = (-(-size // self.factor) for size in slide_map.shape)
         widest = min(on.ops.widest_px, _ASPECT * settings.block_px)
-        self.block_width = math.ceil(self.width / math.ceil(self.width / widest))
+        blocks, workers = math.ceil(self.width / widest), threads.count() if on is CPU else 1
+        blocks = max(blocks, min(math.ceil(blocks / workers) * workers, self.width // _NARROWEST_PX))
+        self.block_width = math.ceil(self.width / blocks)
         self.stacked = min(on.ops.stacked, widest // self.block_width)
         """How many rows of blocks are taken as one. That needs no more memory than the widest block does."""
+        slide_map.pieces.span(slide_map.shape[1], self.stacked)
         self.top = 0
         self.colour = on.xp.empty((0, self.width, slide_map.channels), np.uint8)
         """From the row `top`, and somewhat further down than `levels`."""
@@ -57,6 +62,7 @@ class RowBuffer:
         bottom = min(math.ceil(bottom / CELL) * CELL, self.height)
         ahead = min(bottom + background.REACH, self.height)
         self.device.require(12 * (ahead - top) * self.width, f"A band of {ahead - top:,} x {self.width:,} pixels")
+        CPU.map(self.slide_map.prepare, self.upcoming(ahead - read))
         self.colour, self.levels = self._moved(self.colour, top, ahead), self._moved(self.levels, top, bottom)
         self.top = top
         if read < ahead:
@@ -67,6 +73,11 @@ class RowBuffer:
             unscanned = -(-boxes // self.factor) - (first, first, 0, 0)
             background.flatten(self.colour[first - top :], flattened - first, self.levels[flattened - top :], unscanned)
 
+    def upcoming(self, rows: int) -> list[int]:
+        """The slide-map's pieces that this many more rows will need."""
+        read = self.top + len(self.colour)
+        return self.slide_map.upcoming(read * self.factor, min(read + rows, self.height) * self.factor)
+
     def _pixels(self, masks: Masks) -> ObjectPixels:
         y0, x0 = np.maximum(masks.boxes[:, ::2].min(axis=0) - HALO, (self.top, 0)).tolist()
         y1, x1 = (masks.boxes[:, 1::2].max(axis=0) + HALO).tolist()
@@ -74,13 +85,13 @@ class RowBuffer:
         held = slice(y0 - self.top, y1 - self.top), slice(x0, x1)
         return ObjectPixels(self.colour[held], self.levels[held], masks.moved(-y0, -x0), self.pixel_um)
 
-    def map(self, function: Callable[[ObjectPixels], np.ndarray], masks: Masks) -> np.ndarray:
-        """A row for each of one or more objects, from `function` of the pixels of one block's objects at a time."""
+    def gather(self, tables: Sequence[sums.Table], masks: Masks) -> list[np.ndarray]:
+        """These tables for one or more objects, from the pixels of one block's objects at a time."""
         block_of = masks.boxes[:, 2] // self.block_width
-        order = np.argsort(block_of, kind="stable")
-        cuts = np.union1d(np.flatnonzero(np.diff(block_of[order])) + 1, np.arange(0, len(masks), _MOST_OBJECTS))
-        rows = self.device.map(lambda part: function(self._pixels(masks[part])), np.split(order, cuts[1:]))
-        return np.concatenate(rows)[np.argsort(order)]
+        parts = [np.flatnonzero(block_of == block) for block in np.unique(block_of)]
+        found = self.device.map(lambda part: sums.gather(tables, self._pixels(masks[part])), parts)
+        order = np.argsort(np.concatenate(parts))
+        return [np.concatenate(each)[order] for each in zip(*found, strict=True)]
 
     def _moved(self, image: Array, top: int, bottom: int) -> Array:
         kept = image[top - self.top :]
@@ -127,6 +138,27 @@ class BlockDetector:
     def read(self, top: int) -> None:
         self.buffer.move(top - self._largest_px - HALO, top + self._row_px + HALO)
 
+    def reading_ahead(self, work: Callable[[], None]) -> None:
+        """Do `work` on this thread, while the others decode what the next `read` needs. Then they help with it."""
+        buffer, caller = self.buffer, threading.get_ident()
+        wanted = buffer.upcoming(self._row_px)
+        pieces = iter(wanted)
+
+        def share() -> None:
+            try:
+                if threading.get_ident() == caller:
+                    return work()
+                for piece in pieces:
+                    buffer.slide_map.prepare(piece)
+            finally:
+                list(pieces)  # what is left, all threads share in `read`
+
+        threads.together(share, 1 + len(wanted))
+
+    def send_ahead(self) -> None:
+        """Start the next row's pixels on their way to a GPU. Call it before work that only the host does."""
+        self.buffer.slide_map.pieces.send(self.buffer.upcoming(self._row_px), self.buffer.device)
+
     def detect(self, top: int) -> BlockRow:
         buffer, on = self.buffer, self.buffer.device
         bottom = min(top + self._row_px, buffer.height)
@@ -161,6 +193,6 @@ class BlockDetector:
         kept = masks.areas >= least
         small = np.flatnonzero(kept & (masks.areas < least * _PALE_SIZE**2))
         if len(small):
-            darker = self.buffer.map(lambda pixels: pixels.grey_counts, masks[small]).cumsum(axis=1)
+            darker = self.buffer.gather([sums.grey], masks[small])[0].cumsum(axis=1)
             kept[small] = (darker[:, _DARK - 1] >= _DARK_PIXELS) | (2 * darker[:, _STAINED - 1] > darker[:, -1])
         return masks[kept]

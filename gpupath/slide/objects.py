@@ -13,9 +13,12 @@ from gpupath.io.arrays import as_array
 from gpupath.keywords import takes
 from gpupath.slide.blocks import BlockDetector, RowBuffer
 from gpupath.slide.detect.masks import Masks, find_runs
-from gpupath.slide.measure.features import FEATURES, check_names, compute
+from gpupath.slide.measure.features import FEATURES, Objects, check_names, compute, tables_for
 from gpupath.slide.reading import read
 from gpupath.slide.settings import Settings
+
+_MOST_OBJECTS = 8192
+"""Measured at once: their tables grow with their number."""
 
 
 @takes(settings=Settings)
@@ -81,7 +84,15 @@ def measure_objects(
 
 def measure(buffer: RowBuffer, masks: Masks, features: Sequence[str]) -> np.ndarray:
     """(object, feature), for objects that lie within the buffer."""
-    return buffer.map(lambda pixels: compute(pixels, features), masks) if len(masks) else np.empty((0, len(features)))
+    rows = np.empty((len(masks), len(features)))
+    tables = tables_for(features)
+    from_the_left = np.argsort(masks.boxes[:, 2], kind="stable")
+    for first in range(0, len(masks), _MOST_OBJECTS):
+        part = from_the_left[first : first + _MOST_OBJECTS]
+        own = masks[part]
+        sums = dict(zip(tables, buffer.gather(tables, own), strict=True))
+        rows[part] = compute(Objects(own, buffer.pixel_um, sums), features)
+    return rows
 
 
 def numbers(masks: Masks) -> np.ndarray:

@@ -206,20 +206,28 @@ def _from_grid(
         if counts[0] != counts[1] and not stated:
             named, stated = named if facts.grid == counts else named[:, ::-1], True
 
-    def corners(meant: Facts) -> np.ndarray:
+    def abutting(meant: Facts) -> np.ndarray:
+        """The tiles' corners, if they did not overlap."""
         if named is None:
             indices = grid_indices(*(meant.grid or (1, 1)), meant.serpentine, meant.columns_first)
         else:
             indices = named[:, ::-1] if meant.columns_first and not stated else named
-        abutting = indices @ meant.convention.matrix * size
-        return abutting * (
-            1 - (conventions.measure_overlap(cache, abutting) if facts.overlap is None else facts.overlap)
-        )
+        return indices @ meant.convention.matrix * size
+
+    def overlap(grid: np.ndarray) -> np.ndarray:
+        return conventions.measure_overlap(cache, grid) if facts.overlap is None else np.full(2, facts.overlap)
 
     def layouts() -> Iterator[conventions.Layout]:
         order = ["serpentine", "columns_first"] if named is None else [] if stated else ["columns_first"]
         for changes in conventions.alternatives({name: getattr(facts, name) for name in [*order, "flip_y", "flip_x"]}):
-            yield changes, corners(facts.model_copy(update=changes))
+            other = abutting(facts.model_copy(update=changes))
+            yield changes, other * (1 - overlap(other))
 
-    centres = _centres(corners(facts) @ facts.convention.matrix.T, cache, facts, pixel_um)
-    return stitch(replace(tiles, positions_um=centres, on_stage=False), cache, facts, pixel_um, layouts())
+    grid = abutting(facts)
+    shares = overlap(grid)
+    centres = _centres(grid * (1 - shares) @ facts.convention.matrix.T, cache, facts, pixel_um)
+    slide_map = stitch(replace(tiles, positions_um=centres, on_stage=False), cache, facts, pixel_um, layouts())
+    if facts.overlap is not None or not shares.any():
+        return slide_map
+    # The last digits of a measurement differ between devices, so they stay out of the checksum.
+    return replace(slide_map, measured_overlap=shares.tolist(), find_checksum=lambda: cache.checksum(grid))

@@ -23,6 +23,9 @@ from gpupath.slide.objects import label_image
 from gpupath.slide.select import ranking
 from gpupath.slide.stitch.slidemap import SlideMap
 
+_SAME_PLACE_PX = 0.01
+"""Tiles that register this close to where they did before show the same pixels."""
+
 
 class Result(records.Result):
     """One slide's objects and verdict. `objects` has a row an object, the likeliest suitable cell first."""
@@ -74,7 +77,7 @@ class Result(records.Result):
     def measurements(self) -> pd.DataFrame:
         """The features of the objects that are whole and not too large: all 100, or with a model only its own."""
         whole = self.objects[~self.objects["at_border"] & ~self.objects["too_large"]]
-        return whole.filter([name for names in FAMILIES.values() for name in names])
+        return whole.filter([name for family in FAMILIES for name in family.names])
 
     def preview(self) -> np.ndarray:
         """The overview of the slide-map: uint8 (y, x, 3) on the host, whether the slide is in colour or grey."""
@@ -185,7 +188,12 @@ def reopen(result: Result) -> SlideMap:
     if not result.provenance["input"]:
         raise Error("The result was made from pixels in memory, so there is no slide-map to reopen.")
     slide_map = reading.read(result.provenance["input"], **result.facts)
-    if slide_map.checksum != result.checksum:
+    same = slide_map.checksum == result.checksum
+    if slide_map.measured_overlap and "measured_overlap" not in result.provenance:
+        # Such a result's checksum covers the last digits of the overlap, which no other computation gives again.
+        now, then = (tiles[["y_px", "x_px"]] for tiles in (slide_map.tiles, result.tiles))
+        same = now.shape == then.shape and np.allclose(now, then, rtol=0, atol=_SAME_PLACE_PX)
+    if not same:
         raise Error(f"{slide_map.path} has changed since the result was made from it.")
     return slide_map
 

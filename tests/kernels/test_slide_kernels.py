@@ -9,8 +9,10 @@ from scipy import ndimage
 
 from gpupath.device import CPU
 from gpupath.kernels import reconstruction, resample
+from gpupath.kernels.stain import mark_glass
 from gpupath.slide.detect import background
 from gpupath.slide.detect.masks import Masks, find_pieces, find_runs
+from gpupath.slide.measure import sums
 from gpupath.slide.measure.pixels import ObjectPixels
 
 
@@ -99,9 +101,9 @@ def test_sums_over_objects_follow_their_definitions():
     for k in range(len(scene.masks)):
         inside = labels == k + 1
         core = ndimage.binary_erosion(inside, np.ones((7, 7)))
-        np.testing.assert_array_equal(scene.grey_counts[k], np.bincount(scene.levels[inside], minlength=256))
+        np.testing.assert_array_equal(sums.grey(scene)[k], np.bincount(scene.levels[inside], minlength=256))
         y, x = (np.argwhere(inside) - np.argwhere(inside)[0]).T
-        assert scene.shape.sums[k, :6].tolist() == [term.sum() for term in (x * 0 + 1, y, x, y * y, x * y, x * x)]
+        assert sums.shape(scene)[k, :6].tolist() == [term.sum() for term in (x * 0 + 1, y, x, y * y, x * y, x * x)]
         dark = inside & (scene.density > 60)
         holes = ndimage.label(~np.pad(dark, 1), np.ones((3, 3)))[1] - 1
         assert (blobs[k, 0], blobs[k, 6]) == (dark.sum(), ndimage.label(dark)[1] - holes)
@@ -112,12 +114,26 @@ def test_sums_over_objects_follow_their_definitions():
 
 
 def test_sums_over_objects_agree_between_devices(gpu):
-    def sums(device):
+    def tables(device):
         scene, _ = ragged_scene(device)
-        tables = [device.download(scene.cooccurrences(distance)) for distance in (1, 3)]
-        counts = [scene.grey_counts, scene.histograms(scene.colour, scene.core, 3)]
-        return [*scene.shape, *counts, *tables, scene.blobs(scene.density, 40, 9), scene.responses(BANK, scene.core)]
+        counts = [scene.cooccurrences(1), scene.histogram(scene.colour, scene.core, 3), scene.around([1, 30])]
+        others = [*scene.shape, scene.blobs(scene.density, 40, 9), scene.responses(BANK, scene.core)]
+        return device.download_each([*counts, scene.cooccurrences(3), sums.grey(scene), *others])
 
-    for ours, theirs in zip(sums(CPU), sums(gpu), strict=True):
+    for ours, theirs in zip(tables(CPU), tables(gpu), strict=True):
         assert ours.any()
         np.testing.assert_array_equal(ours, theirs)
+
+
+def test_glass_is_marked_alike_on_both_devices(gpu, rng):
+    stain, strongest, banks = rng.integers(0, 60, (3, 37, 70), np.uint8)
+    down, across, laplacian = rng.integers(-20, 20, (3, 37, 70), np.int16) * np.int16([1, 1, 4])[:, None, None]
+    edges = (np.maximum(abs(down), abs(across)) > 16) | (laplacian < -55)
+    glass = ~((stain > 11) | (edges & (stain > 5)))
+    twenty = 20 * stain.astype(int)
+    floodable = glass | (twenty < 7.0 * strongest) & (stain < 28) | (twenty < 14.0 * banks) & (stain < 40)
+    for device in (CPU, gpu):
+        images = map(device.upload, (stain, down, across, laplacian, strongest, banks))
+        marks = device.xp.empty((2, *stain.shape), np.uint8)
+        device.launch(mark_glass, *images, 11, *marks)
+        np.testing.assert_array_equal(device.download(marks), [glass, floodable])

@@ -8,6 +8,7 @@ from gpupath import device
 from gpupath.device import Array
 from gpupath.kernels import reconstruction
 from gpupath.kernels.runs import paint_runs
+from gpupath.kernels.stain import mark_glass
 from gpupath.slide.detect.masks import find_pieces, find_runs
 from gpupath.slide.stitch.shading import WHITE
 
@@ -23,10 +24,7 @@ HALO = 48
 
 def foreground(levels: Array, contrast: float) -> Array:
     """The boolean mask of the objects in uint8 `levels`, whose glass is `WHITE`."""
-    least = max(2, round(contrast * WHITE))
-    stain = _stain(levels)
-    mask = (stain > least) | (_edges(stain, least) & (stain > least // 2))
-    return _cut_necks(_fill_holes(_outside(mask, stain)))
+    return _cut_necks(_fill_holes(_outside(_stain(levels), max(2, round(contrast * WHITE)))))
 
 
 def _stain(levels: Array) -> Array:
@@ -37,33 +35,17 @@ def _stain(levels: Array) -> Array:
     return (WHITE - levels) * (levels < WHITE)
 
 
-def _edges(stain: Array, least: int) -> Array:
-    """Steps by Sobel's operator, and the dark side of rims by the Laplacian of a Gaussian, which is Sobel's twice."""
+def _outside(stain: Array, least: int) -> Array:
+    """The glass, flooded up to each object's rim and along the pale seams between neighbours."""
     on = device.of(stain)
     down, across = (on.ops.sobel(stain, axis, output=np.int16, mode="nearest") for axis in (0, 1))
-    laplacian = on.ops.sobel(down, 0, output=np.int16, mode="nearest")
+    laplacian = on.ops.sobel(down, 0, output=np.int16, mode="nearest")  # of a Gaussian, being Sobel's operator twice
     laplacian += on.ops.sobel(across, 1, output=np.int16, mode="nearest")
-    return (on.xp.maximum(abs(down), abs(across)) > 3 * least // 2) | (laplacian < -5 * least)
-
-
-def _outside(mask: Array, stain: Array) -> Array:
-    """The glass, flooded up to each object's rim and along the pale seams between neighbours.
-
-    Edges and blur put `mask` outside the rim, so the flood takes what has under 0.35 of the strongest stain near it,
-    counting no stain as stronger than cytoplasm's, lest a nucleus at the rim cost the cell the cytoplasm around it.
-    A seam is pale, and has under 0.7 of the stain of both its banks.
-    """
-    ops = device.of(mask).ops
-    strongest = ops.maximum_filter(stain, 5, mode="nearest")
-    banks = ops.minimum_filter(strongest, 5, mode="nearest")
-    scaled = stain.astype(np.int16) * 20
-    skirt = (scaled < strongest.astype(np.int16) * 7) & (stain < WHITE // 3 * 7 // 20)
-    seam = (scaled < banks.astype(np.int16) * 14) & (stain < WHITE // 6)
-    background = ~mask
-    flooded = _reconstruct(
-        background.view(np.uint8), 0, (background | skirt | seam).view(np.uint8), reconstruction.MOST_STEPS
-    )
-    return flooded.view(bool)
+    strongest = on.ops.maximum_filter(stain, 5, mode="nearest")
+    banks = on.ops.minimum_filter(strongest, 5, mode="nearest")
+    glass, floodable = on.xp.empty_like(stain), on.xp.empty_like(stain)
+    on.launch(mark_glass, stain, down, across, laplacian, strongest, banks, least, glass, floodable)
+    return _reconstruct(glass, 0, floodable, reconstruction.MOST_STEPS).view(bool)
 
 
 def _fill_holes(outside: Array) -> Array:

@@ -17,9 +17,12 @@ _SOFT, _LARGE_UM2, _PALE = 2.2, 130, 40
 """A large or pale patch is a smudge if it has no edge: its foot is so many times the area of its top."""
 
 
-def sums(pixels: ObjectPixels) -> np.ndarray:
-    """(object, 7): the sums of `ObjectPixels.blobs` over each object's nuclei."""
-    narrow, wide = _reaching(pixels, pixels.spots), _reaching(pixels, pixels.wide_spots)
+def sums(pixels: ObjectPixels) -> Array:
+    """(object, 7): the sums of `ObjectPixels.blobs` over each object's nuclei. Waits for the device."""
+    counts = pixels.device.download_each(
+        [pixels.histogram(each, pixels.body) for each in (pixels.spots, pixels.wide_spots)]
+    )
+    narrow, wide = (each[:, ::-1].cumsum(axis=1)[:, ::-1] * pixels.pixel_um**2 for each in counts)
     pyknotic = _peak(wide) < np.maximum(_SURVIVING * _peak(narrow), _FAINTEST)
     found = _outlined(pixels, pixels.wide_spots, wide * ~pyknotic[:, None])
     if (_peak(narrow)[pyknotic] >= _FAINTEST).any():
@@ -27,20 +30,16 @@ def sums(pixels: ObjectPixels) -> np.ndarray:
     return found
 
 
-def _reaching(pixels: ObjectPixels, spots: Array) -> np.ndarray:
-    """(object, 256): the area, in square microns, that reaches each density."""
-    return pixels.histograms(spots, pixels.body)[:, 0, ::-1].cumsum(axis=1)[:, ::-1] * pixels.pixel_um**2
-
-
 def _peak(reaching: np.ndarray) -> np.ndarray:
+    """From the area, in square microns, that reaches each density (object, 256)."""
     return (reaching[:, 1:] >= _PEAK_UM2).sum(axis=1)
 
 
-def _outlined(pixels: ObjectPixels, spots: Array, reaching: np.ndarray) -> np.ndarray:
+def _outlined(pixels: ObjectPixels, spots: Array, reaching: np.ndarray) -> Array:
     """The sums over what in this image are each object's nuclei."""
     peak = _peak(reaching)
     foot, top = (reaching[np.arange(len(peak)), (share * peak).astype(int)] for share in (0.4, 0.8))
     found = pixels.blobs(spots, np.where(peak < _FAINTEST, 255, (_EDGE * peak).round()), _LEVELS)
-    large = found[:, 0] * pixels.pixel_um**2 > _LARGE_UM2 * np.maximum(found[:, 6], 1)
-    smudge = (foot > _SOFT * top) & (large | (peak < _PALE))
-    return found * ~smudge[:, None]
+    large = found[:, 0] * pixels.pixel_um**2 > _LARGE_UM2 * pixels.device.xp.maximum(found[:, 6], 1)
+    soft, pale = pixels.device.upload([foot > _SOFT * top, peak < _PALE])
+    return found * ~(soft & (large | pale))[:, None]

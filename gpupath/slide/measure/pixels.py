@@ -1,10 +1,10 @@
 """Objects among their pixels: the images that features are taken from, and the integer sums over each object.
 
-Images stay on the device and are made when first needed. Sums come back to the host, a row an object.
+Images and sums are made on the device when first needed. Sums have a row an object.
 """
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from gpupath.device import Array
 from gpupath.kernels import Kernel, objects
 from gpupath.kernels.runs import paint_runs
 from gpupath.slide.detect.masks import Masks
-from gpupath.slide.measure.statistics import Histograms
 from gpupath.slide.stitch.shading import WHITE
 
 UNIT = 100
@@ -28,13 +27,6 @@ _DIRECTIONS = np.round(DIRECTION_UNIT * np.array([np.sin(ANGLES), np.cos(ANGLES)
 _WIDEST_NUCLEUS_UM = 15
 FARTHEST_PX = 40
 """No feature looks farther outside an object. It is less than the blocks' halo."""
-
-
-class Shape(NamedTuple):
-    """What `kernels.objects.shape_sums` gives."""
-
-    corners: np.ndarray
-    sums: np.ndarray
 
 
 class ObjectPixels:
@@ -84,57 +76,44 @@ class ObjectPixels:
         return self.core & (near <= NUCLEAR).view(np.uint8)
 
     @cached_property
-    def shape(self) -> Shape:
+    def shape(self) -> tuple[Array, Array]:
+        """The corners and the sums of `kernels.objects.shape_sums`."""
         corners = self.device.xp.empty((len(self.masks), 2, objects.DIRECTIONS), np.int32)
-        sums = self._sums(objects.shape_sums, (12,), np.int64, self.device.upload(_DIRECTIONS), corners)
-        return Shape(self.device.download(corners), self.device.download(sums))
+        return corners, self._sums(objects.shape_sums, (12,), np.int64, self.device.upload(_DIRECTIONS), corners)
 
     @cached_property
-    def grey_counts(self) -> np.ndarray:
-        """(object, 256): the histogram of the levels."""
-        return self.histograms(self.levels, self.body)[:, 0]
-
-    @cached_property
-    def cytoplasm_counts(self) -> np.ndarray:
+    def cytoplasm_counts(self) -> Array:
         """(object, 256): the histogram of the density of the cytoplasm."""
-        return self.histograms(self.density, self.cytoplasm)[:, 0]
+        return self.histogram(self.density, self.cytoplasm)
 
-    @cached_property
-    def sheet(self) -> np.ndarray:
-        """The density of one layer of each object's cytoplasm: its lower tercile, in hundredths."""
-        return np.maximum(Histograms(self.cytoplasm_counts).quantile(1 / 3), 1)
-
-    def histograms(self, image: Array, zone: Array, shift: int = 0) -> np.ndarray:
-        """(object, channel, bin), in bins of 2 ** `shift` values."""
-        image = self.device.xp.ascontiguousarray(image).reshape(*zone.shape, -1)
-        shape = (image.shape[2], 256 >> shift)
-        return self.device.download(self._sums(objects.histograms, shape, np.int32, zone, image, shift))
+    def histogram(self, image: Array, zone: Array, shift: int = 0) -> Array:
+        """(object, bin), or (object, channel, bin) if `image` has channels, in bins of 2 ** `shift` values."""
+        planes = self.device.xp.ascontiguousarray(image).reshape(*zone.shape, -1)
+        counts = self._sums(objects.histograms, (planes.shape[2], 256 >> shift), np.int32, zone, planes, shift)
+        return counts.reshape(len(counts), *image.shape[2:], -1)
 
     def cooccurrences(self, distance: int) -> Array:
-        """(object, level, level) for the density of the core. Being large, the tables stay on the device."""
+        """(object, level, level) for the density of the core."""
         return self._sums(objects.cooccurrences, (objects.LEVELS,) * 2, np.int32, self.core, self.density, distance)
 
-    def blobs(self, image: Array, lows: np.ndarray | int, levels: int) -> np.ndarray:
+    def blobs(self, image: Array, lows: np.ndarray | int, levels: int) -> Array:
         """(object, 7): the sums of `kernels.objects.blob_sums`, as means over the thresholds."""
         thresholds = self.device.upload(np.broadcast_to(lows, len(self.masks)), np.int32)
-        sums = self._sums(objects.blob_sums, (7,), np.int64, image * self.body, thresholds, levels)
-        return self.device.download(sums) / levels
+        return self._sums(objects.blob_sums, (7,), np.int64, image * self.body, thresholds, levels) / levels
 
-    def responses(self, bank: np.ndarray, zone: Array) -> np.ndarray:
+    def responses(self, bank: np.ndarray, zone: Array) -> Array:
         """(object, pair, 4): the sums of `kernels.objects.filter_sums` for the density."""
-        arguments = (zone, self.density, self.device.upload(bank))
-        return self.device.download(self._sums(objects.filter_sums, (len(bank), 4), np.int64, *arguments))
+        return self._sums(objects.filter_sums, (len(bank), 4), np.int64, zone, self.density, self.device.upload(bank))
 
-    def around(self, distances_um: list[int]) -> np.ndarray:
-        """(object, distance, 32): the density at points this far outside the hull. Beyond the image it is zero."""
+    def around(self, distances_um: list[int]) -> Array:
+        """(object, distance, 32): the level at points this far outside the hull. Beyond the image is glass."""
+        on, (height, width) = self.device, self.levels.shape
         steps = np.minimum(np.array(distances_um) / self.pixel_um, FARTHEST_PX)[:, None, None] / DIRECTION_UNIT
-        origins = self.masks.runs[self.masks.offsets[:-1], :2]
-        hull = self.shape.corners[:, None, :, ::2] + origins[:, None, :, None]
-        y, x = np.moveaxis(hull + np.round(steps * _DIRECTIONS[:, ::2]).astype(int), 2, 0)
-        height, width = self.levels.shape
+        hull = self.shape[0][:, None, :, ::2] + self._runs[self._offsets[:-1]][:, None, :2, None]
+        points = hull + on.upload(np.round(steps * _DIRECTIONS[:, ::2]), np.int64)
+        y, x = points[:, :, 0], points[:, :, 1]
         inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)
-        levels = self.levels.reshape(-1)[self.device.upload((y * width + x) * inside)]
-        return DENSITY[self.device.download(levels)] * inside
+        return on.xp.where(inside, self.levels.reshape(-1)[(y * width + x) * inside], np.uint8(WHITE))
 
     def opened(self, image: Array, side: int) -> Array:
         ops = self.device.ops

@@ -78,7 +78,7 @@ class Selector:
     def scaled(self, table: pd.DataFrame) -> np.ndarray:
         if missing := [name for name in self.features if name not in table]:
             raise Error(f"The model needs features that the table lacks: {', '.join(missing)}.")
-        return self.scale(np.column_stack([table[name].to_numpy(float) for name in self.features]))
+        return self.scale(np.ascontiguousarray(table[self.features].to_numpy(float)))
 
     def to_tree(self) -> dict[str, Any]:
         """A model's `parameters`; `features` are its `feature_names`."""

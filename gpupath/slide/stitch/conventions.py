@@ -90,7 +90,7 @@ def support(
     found = {index: known[key] for index, key in enumerate(keys) if known and key in known}
     new = np.setdiff1d(np.arange(len(pairs)), list(found))
     overlaps, edges = new[~abutting[new]], new[abutting[new]]
-    found.update(zip(overlaps, match(tiles, pairs[overlaps], offsets[overlaps]), strict=True))
+    found.update(zip(overlaps, match(tiles, pairs[overlaps], offsets[overlaps], tiles.home), strict=True))
     seam_matches = CPU.map(lambda index: match_seam(*(tiles[each] for each in pairs[index]), offsets[index]), edges)
     found.update(zip(edges, seam_matches, strict=True))
     matches = [found[index] for index in range(len(pairs))]
@@ -158,7 +158,7 @@ def measure_overlap(tiles: TileCache, corners: np.ndarray) -> np.ndarray:
         own = pairs[axes == axis]
         offsets = (corners[own[:, 1]] - corners[own[:, 0]]).astype(float)
         offsets[:, axis] = np.sign(offsets[:, axis]) * 0.77 * size[axis]
-        matches = match(tiles, own, offsets, round(0.22 * size[axis]))
+        matches = match(tiles, own, offsets, tiles.home, round(0.22 * size[axis]))
         found = np.array([1 - abs(each.offset[axis]) / size[axis] for each in matches if each.fits])
         clear = found[found > _LEAST_MEASURED]
         if 4 * len(clear) > len(own):

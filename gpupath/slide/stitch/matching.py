@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpupath import device
-from gpupath.device import Array, to_host
+from gpupath.device import Array, Device, to_host
 from gpupath.slide.stitch.strips import PEAK_RADIUS_PX, Peaks, Strips, find_peaks, shift_scores
 from gpupath.slide.stitch.tiles import TileCache
 
@@ -64,7 +64,9 @@ def overlap_px(offsets: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return (shape[:2] - np.abs(offsets)).min(axis=-1)
 
 
-def match(tiles: TileCache, pairs: np.ndarray, offsets: np.ndarray, reach: int | None = None) -> list[Match]:
+def match(
+    tiles: TileCache, pairs: np.ndarray, offsets: np.ndarray, on: Device, reach: int | None = None
+) -> list[Match]:
     """For each of the (n, 2) `pairs`, find the second tile within `reach` pixels of its offset from the first."""
     size, expected = np.array(tiles.shape[:2]), np.round(offsets).astype(int)
     reach = reach or max(32, round(0.04 * size.max()))
@@ -79,7 +81,7 @@ def match(tiles: TileCache, pairs: np.ndarray, offsets: np.ndarray, reach: int |
     matches = [Match(False, False)] * len(pairs)
 
     def compare(batch: np.ndarray) -> None:
-        both = [tiles.fetch(side.tolist(), tiles.device, again=True) for side in pairs[batch].T]
+        both = [tiles.fetch(side.tolist(), on, again=True) for side in pairs[batch].T]
         peaks = find_peaks(shift_scores(both, boxes[:, batch], lowest[batch], counts[batch]), counts[batch])
         found = (expected - centres + lowest)[batch] + peaks.places
         fits = _fits(both, found, peaks)
@@ -90,7 +92,7 @@ def match(tiles: TileCache, pairs: np.ndarray, offsets: np.ndarray, reach: int |
                 matches[index] = Match(False, bool(telling))
 
     usable = np.flatnonzero(counts.min(axis=1) > 2 * PEAK_RADIUS_PX + 1)
-    tiles.device.map(compare, _batches(usable, extent[usable] + 2 * reach, tiles.device.ops.batch_px))
+    on.map(compare, _batches(usable, extent[usable] + 2 * reach, on.ops.batch_px))
     return matches
 
 

@@ -85,7 +85,7 @@ def register(tiles: TileCache, corners: np.ndarray, refine: bool = True) -> Regi
     status = np.full(len(corners), "apart" if len(pairs) else "stage", object)
     status[pairs] = "stage"
     pairs = pairs[refine & (overlap_px(corners[pairs[:, 1]] - corners[pairs[:, 0]], tiles.shape) >= LEAST_OVERLAP_PX)]
-    matches = match(tiles, pairs, corners[pairs[:, 1]] - corners[pairs[:, 0]])
+    matches = match(tiles, pairs, corners[pairs[:, 1]] - corners[pairs[:, 0]], tiles.device)
     fits, telling = (np.array([each[part] for each in matches], bool) for part in (0, 1))
     compared = {(first, second): each for (first, second), each in zip(pairs.tolist(), matches, strict=True)}
     misfits, unfitted = pairs[telling & ~fits], int((~fits).sum())

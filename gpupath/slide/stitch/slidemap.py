@@ -52,6 +52,8 @@ class SlideMap:
     find_doubts: Callable[[], Doubts]
     find_fill: Callable[[int], np.ndarray] | None = None
     """For one large image: the boxes of the map that a piece fills with one colour, because they were not scanned."""
+    measured_overlap: list[float] | None = None
+    """For a grid whose overlap was not given: the share of a tile that its neighbours repeat, along y and x."""
     _gains: dict[Device, Array] = field(default_factory=dict)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -99,6 +101,18 @@ class SlideMap:
         for top, bottom, left, right in (self._fills(y0, y1, x0, x1) - (y0, y0, x0, x0)).tolist():
             region[top:bottom, left:right] = WHITE
         return region
+
+    def upcoming(self, y0: int, y1: int) -> list[int]:
+        """The pieces that show in these rows, from the top, as far as their cache can hold them at once."""
+        hit = np.flatnonzero((self.boxes[:, 0] < y1) & (self.boxes[:, 1] > y0) & (y0 < y1))
+        pieces = self.sources[hit[np.argsort(self.boxes[hit, 0], kind="stable")], 0]
+        return list(dict.fromkeys(pieces.tolist()))[: self.pieces.capacity]
+
+    def prepare(self, piece: int) -> None:
+        """Do the host's work on a piece before `region` needs it: decode and hash it, and look for a fill."""
+        self.pieces[piece]
+        if self.find_fill:
+            self.find_fill(piece)
 
     def unscanned(self, y0: int, y1: int, x0: int, x1: int) -> np.ndarray:
         """Boxes (n, 4) of y0, y1, x0, x1 that together are what was not imaged of this part of the map."""

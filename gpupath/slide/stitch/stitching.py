@@ -12,7 +12,6 @@ import pandas as pd
 from gpupath.device import CPU, Array, Device, to_host
 from gpupath.errors import Error
 from gpupath.io.images.slides import MAX_PIXELS, MAX_TILES, LargeImage, read_tile
-from gpupath.pipeline import provenance
 from gpupath.slide.settings import Facts
 from gpupath.slide.stitch import conventions, shading, unscanned
 from gpupath.slide.stitch.matching import neighbours
@@ -81,7 +80,7 @@ def stitch(
         boxes=boxes,
         sources=sources,
         gain=gain,
-        find_checksum=tiles.checksum or (lambda: _checksum(cache, tiles.positions_um)),
+        find_checksum=tiles.checksum or (lambda: cache.checksum(tiles.positions_um)),
         find_doubts=find_doubts,
     )
 
@@ -118,7 +117,7 @@ def from_image(picture: LargeImage, path: Path | None, facts: Facts, pixel_um: f
         boxes=boxes,
         sources=np.arange(len(boxes))[:, None] * (1, 0, 0),
         gain=gain if blank is not None else np.tile(gain[:, :1], (1, cache.shape[1], 1)),
-        find_checksum=lambda: _checksum(cache, boxes),
+        find_checksum=lambda: cache.checksum(boxes),
         find_doubts=lambda: Doubts(stage=_off_stage(facts)),
         find_fill=find_fill if photograph else None,
     )
@@ -178,11 +177,6 @@ def _blank(image: Array | None, shape: tuple[int, ...]) -> np.ndarray | None:
     if blank.shape != shape:
         raise Error(f"The blank is {describe(blank.shape)}, and the tiles are {describe(shape)}. They must agree.")
     return blank
-
-
-def _checksum(cache: TileCache, places: np.ndarray) -> str | None:
-    digests = cache.digests()
-    return None if None in digests else provenance.checksum(np.array(digests, "S"), places)
 
 
 def _check_layout(cache: TileCache, corners: np.ndarray) -> None:

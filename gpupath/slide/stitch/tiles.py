@@ -106,8 +106,10 @@ class TileCache:
         first = self[0]
         self.shape: tuple[int, int, int] = first.shape
         self.dtype: np.dtype = first.dtype
-        self.device = on or device.of(first)
-        """Where tiles are compared with one another."""
+        self.home = device.of(first)
+        """Where the source puts the tiles. A sample of them is looked at there, which saves uploading it."""
+        self.device = on or self.home
+        """Where they are registered."""
 
     def __len__(self) -> int:
         return len(self.names)
@@ -116,11 +118,22 @@ class TileCache:
         """A tile, on the device where its source put it."""
         return self._source.get(int(index), self._load)
 
-    def span(self, width: int) -> None:
-        """Make room for a pass, in rows of blocks, over a slide of this width."""
+    def span(self, width: int, bands: int = 1) -> None:
+        """Make room for a pass over a slide of this width, so many rows of blocks at a time."""
         height, tile_width, channels = self.shape
-        band = (_BAND_PX + height) * (width + (tile_width < width) * tile_width) * channels * self.dtype.itemsize
+        rows, columns = bands * _BAND_PX + height, width + (tile_width < width) * tile_width
+        band = rows * columns * channels * self.dtype.itemsize
         self._source.limit_bytes = max(_LEAST_BYTES, min(band, CPU.free_bytes() // 4))
+
+    @property
+    def capacity(self) -> int:
+        """How many tiles of the first one's size the cache holds."""
+        return self._source.limit_bytes // (math.prod(self.shape) * self.dtype.itemsize)
+
+    def send(self, indices: Sequence[int], target: Device) -> None:
+        """Start those of these tiles that have been read on their way to `target`."""
+        if target is not CPU:
+            self.fetch([index for index in indices if index in self._source], target)
 
     def fetch(self, indices: Sequence[int], target: Device, again: bool = False) -> list[Array]:
         """These tiles on `target`. Those not yet read are decoded on all CPU threads.
@@ -142,10 +155,11 @@ class TileCache:
 
         return [read[index] if index in read else uploaded.get(index, upload) for index in indices]
 
-    def digests(self) -> list[str | None]:
-        """Each tile's checksum; None for one that was never on the host."""
+    def checksum(self, places: np.ndarray) -> str | None:
+        """Of the tiles and their `places`; None if some tile was never on the host."""
         CPU.map(lambda index: self[index].shape, [index for index in range(len(self)) if index not in self._digests])
-        return [self._digests[index] for index in range(len(self))]
+        digests = [self._digests[index] for index in range(len(self))]
+        return None if None in digests else provenance.checksum(np.array(digests, "S"), places)
 
     def _load(self, index: int) -> Array:
         tile = as_pixels(self._images[index], self.names[index])
