@@ -158,7 +158,8 @@ def robustness(count: int, seed: int, model: gpupath.Model) -> None:
         labels = np.array([each.label for each in found])
         changed = (labels != usual) & (labels != "indeterminate") & (usual != "indeterminate")
         named = np.mean(["shifted axis" in str(each) for each in found])
-        note = f"{named:.0%} named as shifted; {changed.mean():.0%} got another class"
+        aligned = np.mean(["were aligned" in str(each) for each in found])
+        note = f"{aligned:.0%} aligned, {named:.0%} named as shifted; {changed.mean():.0%} got another class"
         record(f"sites withheld at a shift of {shift_nm} nm", 100 * np.mean(labels == "indeterminate"), "%", note=note)
 
 

@@ -8,7 +8,9 @@ Python `float` as `float`, and a NumPy scalar as its own type. `Device.launch` r
 import inspect
 import pkgutil
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module, resources
@@ -29,6 +31,8 @@ C_TYPES = {
 
 # Without fused multiply-adds the GPU rounds as the twins do.
 COMPILER_OPTIONS = ("--std=c++17", "--fmad=false")
+
+_one_specimen = ContextVar("one_specimen", default=False)
 
 
 class Launch(NamedTuple):
@@ -77,7 +81,7 @@ class _Deferred:
     _lock = threading.RLock()
 
     def __init__(self, function: Callable[..., Any], decorate: Callable[[Callable[..., Any]], Any]) -> None:
-        self._function, self._decorate = function, decorate
+        self.__wrapped__, self._decorate = function, decorate
         self._made: Any = None
         self._callable = False
 
@@ -91,7 +95,7 @@ class _Deferred:
     def _make(self) -> Any:
         """Compiled code can call only Numba's own functions, so those take the helpers' places in the module."""
         if self._made is None:
-            self._made, names = self._decorate(self._function), self._function.__globals__
+            self._made, names = self._decorate(self.__wrapped__), self.__wrapped__.__globals__
             names |= {name: each._make() for name, each in list(names.items()) if isinstance(each, _Deferred)}
         return self._made
 
@@ -112,6 +116,21 @@ def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
 def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
     """`numba.extending.intrinsic`: a helper that is written as LLVM instructions."""
     return _Deferred(function, lambda each: import_module("numba.extending").intrinsic(each))
+
+
+@contextmanager
+def one_specimen() -> Iterator[None]:
+    """Says that the process will analyse nothing but what is in this block, so that `for_little_work` counts."""
+    token = _one_specimen.set(True)
+    try:
+        yield
+    finally:
+        _one_specimen.reset(token)
+
+
+def for_little_work(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A `compiled` function; or under `one_specimen` the same as plain Python, which ends before Numba would load."""
+    return inspect.unwrap(function) if _one_specimen.get() else function
 
 
 def _cached(function: Callable[..., Any], **options: Any) -> Any:

@@ -127,7 +127,7 @@ def test_help_imports_nothing_heavy():
     ("words", "unwanted"),
     [
         ("volume analyze --help", "numba scipy cv2 matplotlib"),
-        ("spectra analyze {site} --model {demo}/spectra/model.h5", "numba cv2 tifffile matplotlib scipy.spatial"),
+        ("spectra analyze {site} --model {demo}/spectra/model.h5", "numba scipy cv2 tifffile matplotlib"),
         ("volume analyze {stack} --model {demo}/volume/model.h5", "cv2 matplotlib scipy.ndimage"),
         ("export {demo}/volume/result.h5 {new}.csv", "numba scipy cv2 matplotlib"),
         ("report {demo}/volume/result.h5 --out {new}.html", "numba matplotlib.pyplot"),

@@ -9,6 +9,7 @@ from gpupath.cli.options import OverwriteOption, PrevalenceOption
 from gpupath.cli.output import say
 from gpupath.io.store.atomic import check_writable
 from gpupath.io.store.sources import refuse_source
+from gpupath.kernels import one_specimen
 from gpupath.pipeline import load
 from gpupath.report import write
 
@@ -24,4 +25,5 @@ def report(
     """Write one self-contained HTML page for a result or a model."""
     record, page = load(file), out or file.with_suffix(".html")
     refuse_source(page, [file])
-    say(write(record, check_writable(page, overwrite), overwrite, prevalence))
+    with one_specimen():
+        say(write(record, check_writable(page, overwrite), overwrite, prevalence))

@@ -26,14 +26,17 @@ class Verdict:
     simulated_model: bool = False
     """The model was trained on simulated data."""
     cautions: tuple[str, ...] = field(default=(), metadata=ADDED)
-    """What a reader of the class must know about the model."""
+    """What a reader of the class must know about the model, or about what it did to the specimen."""
 
     @classmethod
-    def of(cls, probabilities: Mapping[str, float], reasons: Sequence[str] = ()) -> Verdict:
+    def of(
+        cls, probabilities: Mapping[str, float], reasons: Sequence[str] = (), cautions: Sequence[str] = ()
+    ) -> Verdict:
         """The likeliest class, unless there is a reason to withhold it."""
         shares = {name: float(share) for name, share in probabilities.items()}
         best = max(shares, key=shares.__getitem__, default=None)
-        return cls(INDETERMINATE if reasons else best, max(shares.values(), default=None), tuple(reasons), shares)
+        label = INDETERMINATE if reasons else best
+        return cls(label, max(shares.values(), default=None), tuple(reasons), shares, cautions=tuple(cautions))
 
     @property
     def faults(self) -> tuple[str, ...]:

@@ -20,6 +20,7 @@ from gpupath.spectra.calibrate.preparation import prepare
 from gpupath.spectra.calibrate.quality import reasons_against
 from gpupath.spectra.classify.classifier import SiteClassifier
 from gpupath.spectra.classify.pairs import in_order
+from gpupath.spectra.classify.shift import offset_words
 from gpupath.spectra.facts import Facts
 from gpupath.spectra.measurement import Channel, Measurement, name_of, names
 from gpupath.spectra.reading import read, with_facts
@@ -64,11 +65,13 @@ def analyze(
         masked = np.where(calibrated.scatter, np.nan, calibrated.intensity)
     with run.stage("check"):
         reasons = reasons_against(checked, calibrated, run.settings.quality_checks)
-    probabilities, pairs, tables = {}, None, {}
+    probabilities, pairs, tables, cautions = {}, None, {}, tuple[str, ...]()
     if run.model is not None:
         with run.stage("classify"):
             classifier = SiteClassifier.of(run.model)
             x = classifier.layout.features(site.channels, site.emission_nm, site.unit, calibrated.intensity[None])
+            x, (shift,) = classifier.aligned(x)
+            cautions = (f"{offset_words(shift, site.unit)}, and were aligned",) if shift else ()
             usual, channels = run.model.parameters["calibration"], classifier.layout.channels
             reasons += mismatch(calibrated.applied, usual, channels, run.settings.calibrated_level)
             pairwise = classifier.pairwise(x)
@@ -81,7 +84,7 @@ def analyze(
     peaks = np.fmax.reduce(masked, axis=1).tolist()
     return run.result(
         Result,
-        Verdict.of(probabilities, reasons),
+        Verdict.of(probabilities, reasons, cautions),
         _no_pairs().copy() if pairs is None else pairs,
         path=site.path,
         checksum=provenance.checksum(site.emission_nm, site.intensity),

@@ -24,7 +24,7 @@ STANDARDS = ("blank", "microspheres", "rhodamine", "response")
 
 _WIDEST_GAP = 3.01
 """In steps of a spectrum's own axis. So up to two points that are missing in a row are interpolated."""
-_REACH, _END_SHARE = 0.499, 0.003
+_REACH, _END_SHARE = 0.9, 0.003
 """How far a spectrum reaches beyond its last point: in steps, and as a share of its length."""
 
 
@@ -169,9 +169,9 @@ def as_numbers(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def resample(axis: np.ndarray, spectra: np.ndarray, target: np.ndarray, tolerant: bool = False) -> np.ndarray:
-    """Spectra (row, axis) on another axis, linearly. NaN beyond a row's ends and inside its wide gaps.
+    """Spectra (row, axis) on another axis. NaN beyond a row's ends and inside its wide gaps.
 
-    Axes differ a little between days and instruments. If `tolerant`, a point stands for half a step to each side,
+    Axes differ a little between days and instruments. If `tolerant`, a point stands for nearly a step to each side,
     and the two ends of a finely sampled row for a little more.
     """
     resampled = np.full((len(spectra), len(target)), np.nan)
@@ -189,5 +189,14 @@ def resample(axis: np.ndarray, spectra: np.ndarray, target: np.ndarray, tolerant
         around = np.minimum(np.r_[steps[1:], np.inf], np.r_[np.inf, steps[:-1]])
         for gap in np.flatnonzero(steps > _WIDEST_GAP * np.maximum(around, usual)):
             inside &= (target <= x[gap] + reach) | (target >= x[gap + 1] - reach)
-        row[inside] = np.interp(target[inside], x, y)
+        row[inside] = _cubic(x, y, target[inside].clip(x[0], x[-1]))
     return resampled
+
+
+def _cubic(x: np.ndarray, y: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """Hermite's interpolation. Straight lines would blunt narrow bands, which is enough to change a class."""
+    left = (x.searchsorted(at, "right") - 1).clip(0, len(x) - 2)
+    step, rise, slopes = x[left + 1] - x[left], y[left + 1] - y[left], np.gradient(y, x)
+    t = (at - x[left]) / step
+    bend = (1 - t) * (slopes[left] * step - rise) - t * (slopes[left + 1] * step - rise)
+    return y[left] + t * rise + t * (1 - t) * bend

@@ -138,6 +138,7 @@ def evaluate(
     refuse_copies(model, [each.name for each in origins], [each.signature for each in origins])
     usual = model.parameters["calibration"], classifier.layout.channels, settings.calibrated_level
     faults = [[*each.reasons, *mismatch(each.applied, *usual)] for each in origins]
+    x, _ = classifier.aligned(x)
     shares = classifier.probabilities(classifier.pairwise(x))
     withheld = _withheld(classifier, x, shares, settings, faults)
     protocol, unreadable = evaluation_protocol(model, "sites", subjects.tolist()), classifier.layout.unreadable(x)
@@ -234,7 +235,9 @@ class _Nested:
             method: classifier.probabilities(fit.estimator(method).predict_pairs(fit.features(method, test)))
             for method in fit.methods
         }
-        x = sites.x[np.ix_(test, sites.layout.columns_of(classifier.layout))]
+        x, shifts = classifier.aligned(sites.x[np.ix_(test, sites.layout.columns_of(classifier.layout))])
+        if (moved := shifts != 0).any():  # as `analyze` would call them
+            shares[classifier.method][moved] = classifier.probabilities(classifier.pairwise(x[moved]))
         for each in shares.values():
             each[classifier.layout.unreadable(x)] = np.nan
         if record:  # not for a learning curve

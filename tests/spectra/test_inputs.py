@@ -103,7 +103,7 @@ def test_another_grid_is_interpolated_and_a_narrower_one_never_extrapolated(one,
     assert verdict(fine, plain_model).probability == pytest.approx(verdict(one, plain_model).probability, abs=0.02)
     narrow = verdict(Measurement(one.channels, axis[6:], fine.intensity[:, 6:]), plain_model)
     assert narrow.label == "indeterminate"
-    assert "lacks 3 points from 400 to 410 nm" in narrow.reasons[0]
+    assert "lacks 2 points from 400 to 405 nm" in narrow.reasons[0]
 
 
 @given(st.integers(0, 2**32), st.integers(1, 8))

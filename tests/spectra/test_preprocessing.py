@@ -11,7 +11,9 @@ from scipy.signal import savgol_filter
 import gpupath
 from gpupath import Error, report, spectra
 from gpupath.cli import main
+from gpupath.kernels import one_specimen
 from gpupath.spectra import Measurement
+from gpupath.spectra.classify.baseline import baselines, stiffness
 
 AXIS = np.arange(500.0, 800)
 PEAK = np.exp(-0.5 * ((AXIS - 640) / 4) ** 2)
@@ -123,3 +125,11 @@ def test_a_level_that_misleads_between_subjects_does_not_take_the_model_below_ch
     gains = np.where(cancer, np.array([1.5, 0.6, 1.1])[subjects], 1)
     study = replace(study, intensity=study.intensity * gains[:, None, None], subjects=subjects)
     assert spectra.train(study, "cpu").validation.balanced_accuracy > 0.8
+
+
+def test_one_specimen_s_baseline_is_the_same_without_numba(rng):
+    x, starts = rng.normal(size=(1, 70)).cumsum(axis=1), np.array([0, 2, 70])
+    bands = np.hstack([stiffness(np.arange(float(size)), None) for size in np.diff(starts)])
+    with one_specimen():
+        interpreted = baselines(x, bands, starts)
+    np.testing.assert_array_equal(interpreted, baselines(x, bands, starts))

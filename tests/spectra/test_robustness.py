@@ -76,7 +76,7 @@ def test_a_model_of_format_1_keeps_its_probabilities_and_gives_no_class_that_the
     assert decided
 
 
-@pytest.mark.parametrize("offset", [0.02, -0.02, 0.55, -1.5])
+@pytest.mark.parametrize("offset", [0.02, -0.02, 0.55, 0.96, -1.5])
 def test_an_axis_that_is_a_little_off_is_aligned(raman, raman_model, offset):
     new = raman(10, seed=1, axis=np.arange(800, 1400, 1.2) + offset)
     assert [verdict(new, index, raman_model).label for index in range(10)] == new.labels.tolist()
@@ -101,6 +101,26 @@ def test_a_real_shift_is_noticed_and_measured(raman, raman_model, shift):
     (reason,) = verdict(raman(2, seed=1, shift=shift), 0, raman_model).reasons
     assert reason.startswith("shifted axis")
     assert float(reason.split()[6]) == pytest.approx(shift, rel=0.15)
+
+
+@pytest.mark.parametrize("shift", [-0.96, 0.48, 0.96])
+def test_a_shift_of_less_than_a_point_is_undone_and_told(raman, raman_model, shift):
+    usual, moved = raman(6, seed=1), raman(6, seed=1, shift=shift)
+    verdicts = [verdict(moved, index, raman_model) for index in range(6)]
+    for index, found in enumerate(verdicts):
+        expected = verdict(usual, index, raman_model)
+        assert found.label == expected.label != "indeterminate" and not expected.cautions
+        assert found.probabilities == pytest.approx(expected.probabilities, abs=0.05)
+        assert float(found.cautions[0].split()[4]) == pytest.approx(shift, abs=0.13)
+    calls = spectra.evaluate(moved, raman_model, "cpu").predictions
+    np.testing.assert_allclose(calls["p_cancer"], [each.probabilities["cancer"] for each in verdicts])
+
+
+def test_a_point_that_was_pinned_to_zero_does_not_make_another_axis_foreign(raman, rng):
+    study, new = raman(30), raman(2, seed=1, axis=np.arange(799.5, 1400, 1.2))
+    for each in (study, new):
+        each.intensity[:] -= each.intensity[..., :1] + rng.normal(0, 1e-12, (len(each.labels), 1, 1))
+    assert not verdict(new, 0, spectra.train(study, "cpu", classifier="pls", folds=2)).reasons
 
 
 def test_evaluate_batch_and_analyze_agree_on_files_with_their_own_axes(raman, raman_model, tmp_path):

@@ -23,6 +23,7 @@ from gpupath.cli.pipelines.live import live_command
 from gpupath.io.manifest import PATH_COLUMNS
 from gpupath.io.store.atomic import check_writable
 from gpupath.io.store.sources import files_behind, refuse_source
+from gpupath.kernels import one_specimen
 from gpupath.pipeline import Pipeline
 from gpupath.pipeline.rows import StudySources
 
@@ -53,7 +54,8 @@ def _analyze(steps: Pipeline) -> Command:
         if out:
             refuse_source(out, files_behind([specimen, model, *map(options.get, PATH_COLUMNS)], steps.companions))
             check_writable(out, overwrite)
-        result = steps.analyze(specimen, model, device, **options)
+        with one_specimen():
+            result = steps.analyze(specimen, model, device, **options)
         if out:
             result.save(out, overwrite)
         if as_json:

@@ -3,6 +3,7 @@
 A site is a few thousand numbers, less work than one launch on a GPU, so this is NumPy on either device.
 """
 
+import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -78,7 +79,12 @@ def _known(measurement: Measurement, name: str) -> np.ndarray:
 
 
 def _dose(measurement: Measurement) -> np.ndarray:
-    return np.nanprod([_known(measurement, "exposure_s"), _known(measurement, "power_mw")], axis=0)
+    return _product(_known(measurement, "exposure_s"), _known(measurement, "power_mw"))
+
+
+def _product(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """What is not known counts as one."""
+    return np.where(np.isnan(first), 1, first) * np.where(np.isnan(second), 1, second)
 
 
 def _listed(measurement: Measurement, which: np.ndarray) -> str:
@@ -87,6 +93,8 @@ def _listed(measurement: Measurement, which: np.ndarray) -> str:
 
 def _rows_in(standard: Measurement, name: str, of: Measurement, rows: np.ndarray) -> np.ndarray:
     """Where a standard has these rows of a measurement."""
+    if standard.channels == of.channels:
+        return rows
     if len(standard.channels) == len(of.channels) == 1 and isinstance(standard.channels[0], str):
         return np.zeros(len(rows), int)  # a lone spectrum goes by whatever its file calls it
     place = {channel: row for row, channel in enumerate(standard.channels)}
@@ -134,7 +142,7 @@ def _reflectance(site: Measurement, net: np.ndarray) -> tuple[np.ndarray, np.nda
     reference = _less_blank(spheres, "microspheres", own, site.standards.get("blank"))
     reference[spheres.intensity[own] >= (spheres.saturation_counts or site.saturation_counts or np.inf)] = np.nan
     doses = [_known(spheres, name)[own] / _known(site, name)[rows] for name in ("exposure_s", "power_mw")]
-    return rows, net[rows] / _usable(reference) * np.nanprod(doses, axis=0)[:, None]
+    return rows, net[rows] / _usable(reference) * _product(*doses)[:, None]
 
 
 def _rhodamine_rejections(site: Measurement, zones: np.ndarray) -> list[str]:
@@ -150,7 +158,7 @@ def _rhodamine_rejections(site: Measurement, zones: np.ndarray) -> list[str]:
     light = (counts - np.fmin.reduce(counts, axis=1, keepdims=True)) / _response(site) / _dose(control)[own, None]
     light[np.isnan(light)] = 0
     peak_nm, height = site.emission_nm[light.argmax(axis=1)], light.max(axis=1)
-    usual = np.median(height)
+    usual = statistics.median(height.tolist())
     failed = np.zeros(len(site.channels), bool)
     failed[rows] = (peak_nm < low) | (peak_nm > high)
     if control.power_mw is not None:

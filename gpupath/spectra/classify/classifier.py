@@ -28,6 +28,7 @@ METHODS = {
     "mahalanobis": "PCA + Mahalanobis",
 }
 
+_LEAST_SPREAD = 0.25
 _LEAST_RISE_NOISE = 0.02
 _SLIP_SURPRISE = 6.0
 """In standard deviations."""
@@ -50,7 +51,7 @@ class Profile(NamedTuple):
 
     def slips(self, rises: np.ndarray, channels: Sequence[Channel]) -> list[str]:
         """A reason if one rise of a site is far from what its other rises lead one to expect."""
-        steps = self.precision @ np.nan_to_num(rises - self.mean) / self.precision.diagonal()
+        steps = self.precision @ np.where(np.isnan(rises), 0, rises - self.mean) / self.precision.diagonal()
         surprise = np.abs(steps) * np.sqrt(self.precision.diagonal()) * (np.abs(steps) > SLIP_STEP)
         if not (surprise > _SLIP_SURPRISE).any():
             return []
@@ -97,6 +98,10 @@ class SiteClassifier:
         rows = [channel_of[m.columns] if isinstance(m, OnComponents) else channel_of for m in self.estimator.machines_]
         return tuple(tuple(every[row] for row in np.unique(own)) for own in rows)
 
+    def aligned(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`Shapes.aligned`, which comes before all else. A model of format 1 moves nothing."""
+        return self.shapes.aligned(x) if self.shapes else (x, np.zeros(len(x)))
+
     def pairwise(self, x: np.ndarray) -> np.ndarray:
         """(site, pair): the probability of each pair's second class against its first, under equal priors."""
         return self.estimator.predict_pairs(self.preprocess.joined(x, self.recipes))
@@ -111,7 +116,7 @@ class SiteClassifier:
     ) -> list[list[str]]:
         """All reasons to withhold each site's class. Of a site with `faults` or gaps, the model has no opinion."""
         layout, classes, found = self.layout, self.classes, []
-        excesses, rises = self.envelope.excess(layout.scaled(x)), layout.rises(x)
+        excesses, rises = self.envelope.excess(layout.scaled(x)) * self._excess_weights, layout.rises(x)
         misfits = self.shapes.rejections(x) if self.shapes else [[]] * len(x)
         by_level = self._decided_by_level(x, shares)
         for site, fault in enumerate(faults):
@@ -124,6 +129,18 @@ class SiteClassifier:
                 or by_level[site]
             )
         return found
+
+    @cached_property
+    def _excess_weights(self) -> np.ndarray | float:
+        """A point that a baseline correction pinned to zero has no spread, so that any resampling is far outside it.
+
+        It is judged by a share of its channel's usual spread, unless a recipe hands it to the estimator as it is.
+        """
+        if not all(recipe.endswith(("snv", "centre", "shapes", "scaled")) for recipe in self.recipes):
+            return 1.0
+        spreads = self.envelope.scale_
+        usual = np.array([np.median(own) for own in self.layout.blocks(spreads[None])])
+        return spreads / np.maximum(spreads, _LEAST_SPREAD * usual[self.layout.channel_of])
 
     def _decided_by_level(self, x: np.ndarray, shares: np.ndarray) -> list[list[str]]:
         """A reason for each site that would have another class at the training sites' level."""

@@ -10,19 +10,12 @@ from functools import reduce
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from gpupath.device import CPU
+from gpupath.spectra.classify.baseline import baselines, stiffness
 from gpupath.spectra.classify.layout import Layout
 from gpupath.spectra.settings import steps_of
 
 _WINDOW_SHARE, _LEAST_WINDOW = 1 / 40, 5
 """The default window of the local parabolas: a share of the channel, and at least some points."""
-_BASELINE_SHARE, _LEAST_BASELINE = 1 / 30, 1.5
-"""Likewise the length over which a baseline is stiff. In points, its fourth power is the usual smoothness, lambda."""
-_STIFFEST = 1000.0
-"""In points. Beyond it, double precision cannot solve for a baseline."""
-_ABOVE, _ROUNDS = 0.01, 10
-"""The weight of the points above a baseline, and the most rounds of weighing them."""
-_BATCH_POINTS = 2**15
 _DERIVATIVES = {"smooth": 0, "derivative": 1, "derivative2": 2}
 
 
@@ -67,55 +60,16 @@ class Preprocessor:
         if (step, width) not in self._built:
             axes = layout.axes
             self._built[step, width] = (
-                np.hstack([_stiffness(axis, width) for axis in axes])
+                np.hstack([stiffness(axis, width) for axis in axes])
                 if step == "baseline"
                 else _local_parabolas(axes, width, _DERIVATIVES[step])
             )
         built = self._built[step, width]
-        return x - baselines(x, built) if step == "baseline" else _filtered(x, built)
+        return x - baselines(x, built, layout.starts) if step == "baseline" else _filtered(x, built)
 
     def _spacing(self) -> np.ndarray:
         """The width that each point stands for: the way to its nearer neighbour, so that a gap adds nothing."""
         return np.concatenate([_nearest(axis) for axis in self.layout.axes])
-
-
-def baselines(x: np.ndarray, stiffness: np.ndarray) -> np.ndarray:
-    """Asymmetric least squares (Eilers and Boelens) under each row of `x`: a stiff curve that peaks barely lift.
-
-    All channels of many sites are one banded system, so that there is no loop over spectra.
-    """
-    from scipy.linalg.lapack import dpbsv
-
-    def solve(rows: np.ndarray) -> np.ndarray:
-        y, weights, bands = rows.ravel(), np.ones(rows.size), np.asfortranarray(np.tile(stiffness, len(rows)))
-        for _ in range(_ROUNDS):
-            system = bands.copy("F")
-            system[0] += weights
-            curve = dpbsv(system, weights * y, lower=True, overwrite_ab=True, overwrite_b=True)[1]
-            before, weights = weights, np.where(y > curve, _ABOVE, 1 - _ABOVE)
-            if np.array_equal(before, weights):
-                break
-        return curve.reshape(rows.shape)
-
-    if len(x) == 1:
-        return solve(x)
-    return np.vstack(CPU.map(solve, np.array_split(x, min(-(-x.size // _BATCH_POINTS), len(x)))))
-
-
-def _stiffness(axis: np.ndarray, width: float | None) -> np.ndarray:
-    """The penalty on a curve's second derivative, as the diagonal and the two below it (3, point)."""
-    bands = np.zeros((3, len(axis)))
-    if len(axis) < 3:
-        return bands
-    step = np.median(np.diff(axis))
-    points = min(max(width / step if width else _BASELINE_SHARE * len(axis), _LEAST_BASELINE), _STIFFEST)
-    steps = (np.diff(axis) / step).clip(0.25)
-    left, right = steps[:-1], steps[1:]
-    terms = np.array([1 / left, -1 / left - 1 / right, 1 / right]) * points**2 / np.sqrt((left + right) / 2)
-    for below in range(3):
-        for first in range(3 - below):
-            bands[below, first : first + len(left)] += terms[first] * terms[first + below]
-    return bands
 
 
 def _local_parabolas(axes: Sequence[np.ndarray], width: float | None, derivative: int) -> np.ndarray:

@@ -1,7 +1,8 @@
-"""Notices a site whose shape the training sites do not explain, and whether a shift of its axis would."""
+"""A site whose shape the training sites do not explain: a slight shift of its axis is undone, and the rest named."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,15 +11,48 @@ from gpupath.spectra.classify.layout import Layout
 
 _SITES, _COMPONENTS = 200, 12
 """How many training sites describe the usual shapes, and by how many components at most."""
-_GAIN = 2.5
-"""How many times smaller a shift must make the misfit. Interpolating alone, which smooths the noise, gives up to 2."""
+_GAIN, _SLIGHT_GAIN = 2.5, 2.0
+"""How many times smaller a shift must make the misfit, to be named and to be undone."""
+_SLIGHT, _SLIGHT_STEP = 0.9, 0.1
+"""In points: the largest shift that is undone, and how finely it is found."""
 _FURTHEST, _TRIED = 0.1, 64
 """The largest shift, as a share of the axis, and the number that are tried each way."""
 _ROUNDS = 3
+_GAP = 1.5
+"""In usual steps of the axis."""
+_CATMULL_ROM = np.array([[0, -1, 2, -1], [2, 0, -5, 3], [0, 1, 4, -3], [0, 0, -1, 1]]) / 2
+"""The weights of four neighbours, as polynomials in the way from the second to the third."""
 _FOREIGN, _LEAST_FOREIGN = 100.0, 0.01
 """A site is foreign if its misfit is this many times the largest in training, and this share of its variance."""
 _FEWEST_SITES = 30
 """Fewer sites fit their own components too well to call any other foreign."""
+
+
+class _Moves(NamedTuple):
+    """Shifts of the features along their axis, by cubic interpolation that crosses no gap."""
+
+    shifts: np.ndarray
+    sources: np.ndarray
+    """(neighbour, shift, feature): the four features around the place that moves to each."""
+    weights: np.ndarray
+    known: np.ndarray
+    """(shift, feature): false where that place was not measured."""
+
+    @classmethod
+    def of(cls, layout: Layout, shifts: np.ndarray) -> "_Moves":
+        places, known, joined = [], [], []
+        for start, axis in zip(layout.starts, layout.axes, strict=False):
+            wanted, steps = axis + shifts[:, None], np.diff(axis)
+            joined.append(np.r_[steps < _GAP * np.median(steps), False])
+            place = np.interp(wanted, axis, np.arange(len(axis))).round(3)
+            inside = np.abs(wanted.clip(axis[0], axis[-1]) - wanted) < 1e-3 * np.median(steps)
+            known.append(inside & (joined[-1][place.astype(int)] | (place % 1 == 0)))
+            places.append(start + place)
+        t, at = np.modf(np.hstack(places))
+        to_next, second = np.concatenate(joined), at.astype(int)
+        third = second + to_next[second]
+        sources = np.array([second - to_next[second - 1], second, third, third + to_next[third]])
+        return cls(shifts, sources, np.tensordot(_CATMULL_ROM, [t**0, t, t**2, t**3], 1), np.hstack(known))
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,40 +74,64 @@ class Shapes:
         misfits = ((shapes - shapes @ axes @ axes.T) ** 2).mean(axis=1)
         return cls(layout, axes, np.array([np.median(misfits), misfits.max() if len(x) >= _FEWEST_SITES else 1]))
 
+    def aligned(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each site (site, feature) moved by any fraction of a point that makes it fit much better; and the shifts."""
+        shapes, means, spreads = self.layout.snv(x)
+        misfits, shifts = self._misfits(shapes), np.zeros(len(x))
+        for site in np.flatnonzero(misfits.mean(axis=1) > max(_SLIGHT_GAIN * self.misfits[0], 1e-12)):
+            shift, gain, moved = self._best(self._slight, shapes[site], misfits[site])
+            if gain > _SLIGHT_GAIN and abs(shift) < self._slight.shifts.max():
+                x, shifts[site], channel_of = x if shifts.any() else x.copy(), shift, self.layout.channel_of
+                x[site] = moved * spreads[site, channel_of] + means[site, channel_of]
+        return x, shifts
+
     def rejections(self, x: np.ndarray) -> list[list[str]]:
         """For each site (site, feature), a reason if a shift makes it fit much better, or if it fits very badly."""
         shapes = self.layout.snv(x)[0]
-        misfits = (shapes - shapes @ self.axes @ self.axes.T) ** 2
+        misfits = self._misfits(shapes)
         unusual = misfits.mean(axis=1) > max(_GAIN * self.misfits[0], 1e-12)
-        return [self._search(*site) if odd else [] for odd, *site in zip(unusual, shapes, misfits, strict=True)]
+        return [self._reasons(*site) if odd else [] for odd, *site in zip(unusual, shapes, misfits, strict=True)]
 
-    def _search(self, shape: np.ndarray, misfit: np.ndarray) -> list[str]:
-        shifts, sources, known = self._moves
-        moved, uncovered = np.interp(sources, np.arange(len(shape)), shape), np.nonzero(~known)
+    def _misfits(self, shapes: np.ndarray) -> np.ndarray:
+        return (shapes - shapes @ self.axes @ self.axes.T) ** 2
+
+    def _reasons(self, shape: np.ndarray, misfit: np.ndarray) -> list[str]:
+        shift, gain, _ = self._best(self._whole, shape, misfit)
+        if gain >= _GAIN:
+            return [f"shifted axis: {offset_words(shift, self.layout.unit)}; check the calibration"]
+        if misfit.mean() > max(_FOREIGN * self.misfits[1], _LEAST_FOREIGN):
+            return [f"unlike the training data: {misfit.mean():.0%} of its shape is in no training site"]
+        return []
+
+    def _best(self, moves: _Moves, shape: np.ndarray, misfit: np.ndarray) -> tuple[float, float, np.ndarray]:
+        """The shift that fits best, how many times smaller it makes the misfit, and the shape after it."""
+        moved, uncovered = (moves.weights * shape[moves.sources]).sum(axis=0), np.nonzero(~moves.known)
         for _ in range(_ROUNDS):  # what a shift uncovers at the ends is filled in from the fit
             fitted = moved @ self.axes @ self.axes.T
             fitted += self.layout.means(moved).repeat(self.layout.sizes, axis=1)
             moved[uncovered] = fitted[uncovered]
-        left = ((moved - fitted) ** 2).sum(axis=1) / (known @ misfit + 1e-300)
-        left[known.mean(axis=1) < 0.5] = np.inf
-        if left.min() * _GAIN > 1:
-            if misfit.mean() > max(_FOREIGN * self.misfits[1], _LEAST_FOREIGN):
-                return [f"unlike the training data: {misfit.mean():.0%} of its shape is in no training site"]
-            return []
-        shift = f"{shifts[left.argmin()]:+.2g} {self.layout.unit}"
-        return [f"shifted axis: the spectra lie about {shift} from the training sites'; check the calibration"]
+        left = ((moved - fitted) ** 2).sum(axis=1) / (moves.known @ misfit + 1e-300)
+        left[moves.known.mean(axis=1) < 0.5] = np.inf
+        best = left.argmin()
+        return moves.shifts[best], 1 / max(left[best], 1e-300), moved[best]
 
     @cached_property
-    def _moves(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The shifts, and for each (shift, feature) the place among the features that moves there, if `known`."""
-        axes = self.layout.axes
-        steps = [np.median(np.diff(axis)) for axis in axes]
-        most = max(_FURTHEST * np.ptp(self.layout.emission_of) / min(steps), 1)
-        sizes = np.unique(np.linspace(1, most, _TRIED).round()) * min(steps)
-        shifts, sources, known = np.r_[-sizes, sizes], [], []
-        for start, axis, step in zip(self.layout.starts, axes, steps, strict=False):
-            wanted = axis + shifts[:, None]
-            sources.append(np.interp(wanted, axis, start + np.arange(len(axis))))
-            nearest = sources[-1].round().astype(int) - start
-            known.append(np.abs(axis[nearest] - wanted) < 0.6 * step)
-        return shifts, np.hstack(sources), np.hstack(known)
+    def _step(self) -> float:
+        return min(np.median(np.diff(axis)) for axis in self.layout.axes)
+
+    @cached_property
+    def _slight(self) -> _Moves:
+        """The last each way is not undone: a shift that is too large fits best there."""
+        sizes = _SLIGHT_STEP * np.arange(1, round(_SLIGHT / _SLIGHT_STEP) + 2) * self._step
+        return _Moves.of(self.layout, np.r_[-sizes, sizes])
+
+    @cached_property
+    def _whole(self) -> _Moves:
+        most = max(_FURTHEST * np.ptp(self.layout.emission_of) / self._step, 1)
+        sizes = np.unique(np.linspace(1, most, _TRIED).round()) * self._step
+        return _Moves.of(self.layout, np.r_[-sizes, sizes])
+
+
+def offset_words(shift: float, unit: str) -> str:
+    """A shift, as a verdict tells of it."""
+    return f"the spectra lie about {shift:+.2g} {unit} from the training sites'"
