@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,9 @@ from gpupath.slide.reading import read
 from gpupath.slide.results import Result
 from gpupath.slide.select import ranking
 from gpupath.slide.select.selector import Selector, labels_of
-from gpupath.slide.settings import NAME, Choices, Facts, PerSpecimen, Settings
+from gpupath.slide.settings import CLASSES, NAME, Choices, Facts, PerSpecimen, Settings
+
+_Columns: TypeAlias = dict[str, np.ndarray]
 
 
 @takes(settings=Settings, facts=Facts, choices=Choices)
@@ -48,24 +50,23 @@ def analyze(source: Any, model: ModelLike | None = None, device: str = "auto", *
     buffer, pictures = detector.buffer, Gallery(detector.buffer, facts.best)
     measured: list[Masks] = []
     too_large: list[Masks] = []
-    tables = []
+    rows: list[np.ndarray] = []
+    judged: list[_Columns] = []
     names = list(dict.fromkeys(selector.features + ["nucleus_count"] * selector.nucleated)) if selector else FEATURES
 
     def take_in(top: int) -> None:
         with run.stage("detect"):
             block_row = detector.detect(top)
         with run.stage("measure"):
-            table = pd.DataFrame(measure(buffer, block_row.objects, names), columns=names)
+            rows.append(measure(buffer, block_row.objects, names))
         with run.stage("classify"):
             detector.send_ahead()
-            scores = selector.probability(table) if selector else table["solidity"].to_numpy()
+            table = dict(zip(names, rows[-1].T, strict=True))
+            judged.append(_judge(table, selector))
+            scores = judged[-1]["probability"] if selector else table["solidity"]
             inside = np.flatnonzero(slide_map.covered(*_boxes(buffer, block_row.objects)))
-            eligible = np.zeros(len(table), bool)
-            if selector:
-                eligible = (scores >= selector.threshold) & ~selector.unfamiliar(table) & ~selector.lacks_nucleus(table)
-            counted = sum(map(len, measured)) + inside
+            counted, eligible = sum(map(len, measured)) + inside, ranking.fit_to_visit(judged[-1])
             pictures.add(block_row.rows, counted, block_row.objects.centres[inside], scores[inside], eligible[inside])
-        tables.append(table.assign(probability=scores if selector else np.nan))
         measured.append(block_row.objects)
         too_large.append(block_row.too_large)
 
@@ -76,9 +77,11 @@ def analyze(source: Any, model: ModelLike | None = None, device: str = "auto", *
 
     with run.stage("rank"):
         masks = Masks.joined([*measured, *too_large])
-        objects = _describe(buffer, masks, pd.concat(tables, ignore_index=True), selector)
-        arrays, gallery = pictures.finish(objects["id"].to_numpy())
-        by_id = masks[np.argsort(objects["id"].to_numpy())]
+        table = dict(zip(names, np.concatenate(rows).T, strict=True))
+        table |= {name: np.concatenate([each[name] for each in judged]) for name in judged[0]}
+        objects = _describe(buffer, masks, table, selector)
+        arrays, gallery = pictures.finish(objects["id"])
+        by_id = masks[np.argsort(objects["id"])]
         objects = ranking.ranked(objects, facts.best)
         doubts, sharpness = slide_map.doubts, focus.sharpness(arrays["crops"], buffer.pixel_um)
         reasons = list(doubts.rejections)
@@ -89,12 +92,12 @@ def analyze(source: Any, model: ModelLike | None = None, device: str = "auto", *
             caution = f"an object counts as suitable from a probability of {selector.threshold:.2f}"
             verdict = replace(verdict, cautions=(caution,))
         if doubts.stage:
-            objects[["stage_x_um", "stage_y_um"]] = np.nan
+            objects["stage_x_um"][:] = objects["stage_y_um"][:] = np.nan
     height, width = slide_map.shape
     result = run.result(
         Result,
         verdict,
-        objects,
+        pd.DataFrame(objects),
         path=slide_map.path,
         checksum=slide_map.checksum,
         sample=by_id.centres,
@@ -121,11 +124,25 @@ def _boxes(buffer: RowBuffer, masks: Masks) -> np.ndarray:
     return (masks.boxes * buffer.factor + (-2, 2, -2, 2)).T
 
 
-def _describe(buffer: RowBuffer, masks: Masks, table: pd.DataFrame, selector: Selector | None) -> pd.DataFrame:
-    """A row an object. `table` has the features of the first objects; the rest are too large to have any."""
-    slide_map, too_large = buffer.slide_map, np.arange(len(masks)) >= len(table)
-    table = table.reindex(range(len(masks))).assign(area_um2=masks.areas * buffer.pixel_um**2)
-    probability = table.pop("probability").to_numpy()
+def _judge(table: _Columns, selector: Selector | None) -> _Columns:
+    """What is made of each object's features."""
+    if selector is None:
+        undefined = np.isnan(list(table.values())).any(axis=0)
+        calls = {"probability": np.full(len(undefined), np.nan), "label": np.full(len(undefined), "")}
+        return calls | {"unusual": undefined, "no_nucleus": table["nucleus_count"] < 0.5}
+    probability = selector.probability(table)
+    calls = {"probability": probability, "label": labels_of(probability >= selector.threshold)}
+    return calls | {"unusual": selector.unfamiliar(table), "no_nucleus": selector.lacks_nucleus(table)}
+
+
+def _describe(buffer: RowBuffer, masks: Masks, table: _Columns, selector: Selector | None) -> _Columns:
+    """A row an object. `table` has the features and the calls of the first objects; the rest are too large for any."""
+    slide_map, too_large = buffer.slide_map, np.arange(len(masks)) >= len(table["label"])
+    blanks: dict[str, object] = {"unusual": False, "no_nucleus": False, "label": ""}
+    blanks |= {"probability": 0.0, "label": CLASSES[1]} if selector else {}
+    count = int(too_large.sum())
+    table = {name: np.append(column, np.full(count, blanks.get(name, np.nan))) for name, column in table.items()}
+    table["area_um2"] = masks.areas * buffer.pixel_um**2
     y, x = (masks.centres.T + 0.5) * buffer.factor - 0.5
     stage_y, stage_x = slide_map.to_stage(y, x)
     cut = ~slide_map.covered(*_boxes(buffer, masks))
@@ -133,28 +150,25 @@ def _describe(buffer: RowBuffer, masks: Masks, table: pd.DataFrame, selector: Se
         cut |= slide_map.on_seam(*_boxes(buffer, masks))
     columns = {
         "id": numbers(masks),
-        "probability": np.where(too_large, 0.0, probability) if selector else probability,
-        "label": labels_of(probability >= selector.threshold) if selector else np.full(len(masks), ""),
+        "probability": table["probability"],
+        "label": table["label"],
         "stage_x_um": stage_x,
         "stage_y_um": stage_y,
         "y_px": y,
         "x_px": x,
         "at_border": cut,
         "too_large": too_large,
-        "unusual": (selector.unfamiliar(table) if selector else table.isna().to_numpy().any(axis=1)) & ~too_large,
-        "no_nucleus": selector.lacks_nucleus(table) if selector else table["nucleus_count"] < 0.5,
     }
-    if selector:
-        table = table[list(dict.fromkeys([*selector.features, "area_um2"]))]
-    return pd.concat([pd.DataFrame(columns), table], axis=1)
+    features = [*selector.features, "area_um2"] if selector else FEATURES
+    return columns | {name: table[name] for name in ["unusual", "no_nucleus", *features]}
 
 
-def _verdict(objects: pd.DataFrame, classified: bool, min_cells: int, rejections: list[str]) -> Verdict:
+def _verdict(objects: _Columns, classified: bool, min_cells: int, rejections: list[str]) -> Verdict:
     reasons = list(rejections)
-    if objects.empty:
+    if not len(objects["id"]):
         reasons.append("no objects were found")
     if not classified:
         return Verdict(INDETERMINATE if reasons else None, reasons=tuple(reasons))
-    if (share := objects["unusual"].mean()) > 0.5:
+    if (share := objects["unusual"].sum() / max(len(objects["id"]), 1)) > 0.5:
         reasons.append(f"unlike the training data: {share:.0%} of the objects have features far outside it")
     return ranking.adequacy(objects, min_cells, reasons)

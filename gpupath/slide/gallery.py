@@ -1,7 +1,5 @@
 """The pictures that a result keeps in place of its slide-map: an overview, and crops of telling objects."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 
@@ -16,12 +14,8 @@ _OVERVIEW_PX = 1600
 _SHOWN = 12
 """Crops in each gallery."""
 _MOST_CANDIDATES = 120
-
-
-class _Entry(NamedTuple):
-    number: int
-    score: float
-    eligible: bool
+_GALLERIES = np.array(["best", "worst", "least certain", "candidate"])
+_ENTRY = np.dtype([("number", int), ("score", float), ("eligible", bool), ("gallery", int)])
 
 
 class Gallery:
@@ -40,8 +34,8 @@ class Gallery:
         side = min(round(CROP_UM / buffer.pixel_um), background.REACH)
         self._crop_shape = np.minimum(side, [buffer.height, buffer.width])
         self._strips: list[Array] = []
-        self._kept: dict[_Entry, str] = {}
-        self._crops: dict[int, tuple[Array, int, int]] = {}
+        self._kept = np.empty(0, _ENTRY)
+        self._crops: dict[int, tuple[Array, list[int]]] = {}
 
     def add(
         self, rows: slice, objects: np.ndarray, centres: np.ndarray, scores: np.ndarray, eligible: np.ndarray
@@ -49,40 +43,39 @@ class Gallery:
         """Take in a row of blocks, and its objects' numbers, centres, scores from 0 to 1, and fitness to visit."""
         strip = self._buffer.colour[rows]
         self._strips.append(strip.copy() if self.overview_step == 1 else background.shrink(strip, self.overview_step))
-        new = map(_Entry, objects.tolist(), np.nan_to_num(scores).tolist(), eligible.tolist())
-        self._kept = self._deal([*self._kept, *new])
-        self._crops = {
-            number: self._crops.get(number) or self._crop(centres[np.searchsorted(objects, number)])
-            for number, _, _ in self._kept
-        }
+        new = np.zeros(len(objects), _ENTRY)
+        new["number"], new["score"], new["eligible"] = objects, np.nan_to_num(scores), eligible
+        self._kept = self._deal(np.concatenate([self._kept, new]))
+        fresh = np.flatnonzero(np.isin(objects, self._kept["number"]))
+        crops = self._crops | dict(zip(objects[fresh].tolist(), self._cropped(centres[fresh]), strict=True))
+        self._crops = {number: crops[number] for number in self._kept["number"].tolist()}
 
     def finish(self, ids: np.ndarray) -> tuple[dict[str, Array], pd.DataFrame]:
         """The arrays `overview` and `crops`, and for each crop its `gallery`, `id`, and corner `y_px` and `x_px`."""
         buffer, xp = self._buffer, self._buffer.device.xp
-        crops = xp.empty((len(self._kept), *self._crop_shape.tolist(), buffer.slide_map.channels), np.uint8)
-        rows = []
-        for index, (entry, name) in enumerate(self._kept.items()):
-            crops[index], y, x = self._crops[entry.number]
-            rows.append((name, ids[entry.number], y * buffer.factor, x * buffer.factor))
-        table = pd.DataFrame(rows, columns=["gallery", "id", "y_px", "x_px"])
+        pictures = [picture for picture, _ in self._crops.values()]
+        shape = (0, *self._crop_shape.tolist(), buffer.slide_map.channels)
+        crops = xp.stack(pictures) if pictures else xp.empty(shape, np.uint8)
+        y, x = np.array([corner for _, corner in self._crops.values()], int).reshape(-1, 2).T * buffer.factor
+        galleries = _GALLERIES[self._kept["gallery"]]
+        table = pd.DataFrame({"gallery": galleries, "id": ids[self._kept["number"]], "y_px": y, "x_px": x})
         return {"overview": xp.concatenate(self._strips), "crops": crops}, table
 
-    def _deal(self, entries: list[_Entry]) -> dict[_Entry, str]:
+    def _deal(self, entries: np.ndarray) -> np.ndarray:
         """The entries that are worth keeping, each with its gallery. With few, each gallery takes a third."""
-        entries.sort(key=lambda entry: (-entry.score, entry.number))
-        share = min(_SHOWN, -(-len(entries) // 3))
-        rest = entries[share:][::-1]
-        galleries = {
-            "best": entries[:share],
-            "worst": rest[:share],
-            "least certain": sorted(rest[share:], key=lambda entry: (abs(entry.score - 0.5), entry.number))[:share],
-        }
-        kept = {entry: name for name, shown in galleries.items() for entry in shown}
-        candidates = [entry for entry in entries if entry.eligible][: self._candidates]
-        return kept | {entry: "candidate" for entry in candidates if entry not in kept}
+        entries = entries[np.lexsort((entries["number"], -entries["score"]))]
+        share, ranks = min(_SHOWN, -(-len(entries) // 3)), np.arange(len(entries))
+        worst, middle = np.split(ranks[share:][::-1], [share])
+        unsure = middle[np.lexsort((entries["number"][middle], abs(entries["score"][middle] - 0.5)))]
+        shown = [ranks[:share], worst, unsure[:share]]
+        dealt = [*shown, np.setdiff1d(ranks[entries["eligible"]][: self._candidates], np.concatenate(shown))]
+        kept = entries[np.concatenate(dealt)]
+        kept["gallery"] = np.repeat(range(len(dealt)), [len(each) for each in dealt])
+        return kept
 
-    def _crop(self, centre: np.ndarray) -> tuple[Array, int, int]:
+    def _cropped(self, centres: np.ndarray) -> list[tuple[Array, list[int]]]:
+        """The picture around each centre, and its first corner."""
         buffer, (height, width) = self._buffer, self._crop_shape.tolist()
         last = (buffer.top + len(buffer.colour) - height, buffer.width - width)
-        y, x = np.clip(centre - self._crop_shape / 2, (buffer.top, 0), last).astype(int).tolist()
-        return buffer.colour[y - buffer.top : y - buffer.top + height, x : x + width].copy(), y, x
+        corners = np.clip(centres - self._crop_shape / 2, (buffer.top, 0), last).astype(int).tolist()
+        return [(buffer.colour[y - buffer.top :][:height, x : x + width].copy(), [y, x]) for y, x in corners]

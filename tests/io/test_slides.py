@@ -137,6 +137,22 @@ def test_an_aperio_slide_goes_through_openslide(tmp_path, rgb, name):
     np.testing.assert_array_equal(pieced(tmp_path / name), rgb)
 
 
+@pytest.mark.parametrize("stored", ["rgb", "ycbcr", "mislabelled"])
+def test_an_aperio_slide_s_jpeg_tiles_are_decoded_as_openslide_does(tmp_path, rgb, monkeypatch, stored):
+    openslide, path = pytest.importorskip("openslide"), tmp_path / "a.svs"
+    colours = {"compressionargs": {"outcolorspace": "rgb"}, "subsampling": (1, 1)} if stored == "rgb" else {}
+    header = {"description": "Aperio Image Library v12\n|MPP = 0.5", "metadata": None}
+    tifffile.imwrite(path, rgb, tile=(32, 32), compression="jpeg", **colours, **header)
+    if stored == "mislabelled":
+        with tifffile.TiffFile(path, mode="r+") as file:
+            file.pages.first.tags["PhotometricInterpretation"].overwrite(2)
+    expected = np.asarray(openslide.OpenSlide(path).read_region((0, 0), 0, rgb.shape[1::-1]))[..., :3]
+    picture = open_image(path)
+    if stored != "mislabelled":
+        monkeypatch.delattr(openslide.OpenSlide, "read_region")
+    np.testing.assert_array_equal(picture.read(0, rgb.shape[0], 0, rgb.shape[1]), expected)
+
+
 def test_a_missing_extra_gives_the_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "openslide", None)
     (tmp_path / "a.ndpi").touch()

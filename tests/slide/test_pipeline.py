@@ -38,8 +38,8 @@ def test_a_blurred_smear_is_out_of_focus(result, model):
 
 
 def test_a_cell_without_a_nucleus_is_never_selected(model, monkeypatch):
-    monkeypatch.setattr(Selector, "probability", lambda self, table: np.full(len(table), 0.99))
-    monkeypatch.setattr(Selector, "unfamiliar", lambda self, table: np.zeros(len(table), bool))
+    monkeypatch.setattr(Selector, "probability", lambda self, table: np.full(len(table["nucleus_count"]), 0.99))
+    monkeypatch.setattr(Selector, "unfamiliar", lambda self, table: np.zeros(len(table["nucleus_count"]), bool))
     y, x = np.mgrid[:100, :400]
     radii = [np.hypot(y - 50, x - centre) for centre in (50, 150, 250, 350)]
     density = 0.15 * (np.min(radii, axis=0) < 28) + 0.3 * (radii[0] < 5) + 1.2 * (radii[1] < 3)

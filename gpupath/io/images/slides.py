@@ -16,8 +16,9 @@ import tifffile
 
 from gpupath.device import CPU
 from gpupath.errors import Error
-from gpupath.io.files import optional, parsing, require_memory
+from gpupath.io.files import parsing, require_memory
 from gpupath.io.formats import refuse_unread
+from gpupath.io.images.decoders import OPENSLIDE, decode_field, needs_openslide, open_vendor, square_pixel_um
 from gpupath.io.images.micromanager import ndtiff_index
 from gpupath.io.images.pieces import (
     LargeImage,
@@ -28,7 +29,7 @@ from gpupath.io.images.pieces import (
     is_colour,
     piece_shape,
 )
-from gpupath.io.images.series import Series, Stage, choose, microns, stage_axes
+from gpupath.io.images.series import Series, Stage, choose, stage_axes
 from gpupath.io.images.slices import Reach
 from gpupath.io.images.stacks import open_series
 from gpupath.io.images.tiffs import TIFF
@@ -40,11 +41,9 @@ MAX_TILES = 100_000
 
 FIELD = (".png", ".jpg", ".jpeg", ".webp", ".bmp")
 MICROSCOPE = (".czi", ".nd2", ".lif", ".oir", ".ome")
-OPENSLIDE = (".svs", ".ndpi", ".vms", ".vmu", ".scn", ".mrxs", ".svslide", ".bif", ".dcm")
 ENDINGS = TIFF + FIELD + MICROSCOPE + OPENSLIDE
 
 _SIDE_IMAGES = re.compile("label|macro|thumbnail|overview|preview", re.IGNORECASE)
-_OPENSLIDE_TIFFS = ("svs", "philips", "bif", "ndpi", "scn")
 _STAGE_TOLERANCE = 0.1
 """A mosaic's tiles lie where the stage says if they are within this share of a tile."""
 
@@ -110,9 +109,9 @@ def _open(
         raise Error(f"{path} is not a kind of slide that gpupath reads: {', '.join(ENDINGS)}.")
     with parsing(path, "an image"), ExitStack() as files:
         if ending in FIELD:
-            return LargeImage.of(_decode(path))
+            return LargeImage.of(decode_field(path))
         if needs_openslide(path):
-            picture = _open_vendor(path)
+            picture = open_vendor(path)
         else:
             fields = _choose_fields(path, files.enter_context(open_series(path, reach)), series)
             if reach == "set" and (scan := _scan(path, fields, channels, pixel_um, files)):
@@ -151,14 +150,6 @@ def stage_of_files(files: Sequence[Path]) -> Stage | None:
     return _joined(stages)
 
 
-def needs_openslide(path: Path) -> bool:
-    """Whether this is a slide scanner's own format, some of which end in .tif."""
-    if path.suffix.lower() not in TIFF:
-        return path.suffix.lower() in OPENSLIDE
-    with tifffile.TiffFile(path) as file:
-        return not file.is_ome and any(getattr(file, f"is_{kind}") for kind in _OPENSLIDE_TIFFS)
-
-
 def read_tile(path: Path, channels: Sequence[int] | None = None) -> np.ndarray:
     """A small image, whole."""
     if path.suffix.lower() in TIFF and path.is_file():
@@ -181,54 +172,7 @@ def describe_tile(path: Path) -> tuple[float | None, bool]:
     if path.suffix.lower() in FIELD:
         return None, False
     with open_series(path, "file") as found:
-        return _square(path, *found[0].spacing_um[1:]), found[0].simulated
-
-
-def _decode(path: Path) -> np.ndarray:
-    import cv2
-
-    image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
-    if image is None:
-        raise ValueError("no image could be decoded")
-    if image.ndim == 2:
-        return image
-    return _on_white(cv2.cvtColor(image, cv2.COLOR_BGR2RGB if image.shape[2] == 3 else cv2.COLOR_BGRA2RGBA))
-
-
-def _on_white(image: np.ndarray) -> np.ndarray:
-    """RGB from RGBA, where transparent means not imaged."""
-    import cv2
-
-    if image.shape[2] != 4:
-        return image
-    colours = cv2.cvtColor(image, cv2.COLOR_RGBA2RGB)
-    if not image[..., 3].all():
-        colours[image[..., 3] == 0] = np.iinfo(image.dtype).max
-    return colours
-
-
-def _square(path: Path, y_um: float | None, x_um: float | None) -> float | None:
-    if not (y_um and x_um):
-        return None
-    if not math.isclose(y_um, x_um, rel_tol=0.02):
-        raise Error(f"{path} has pixels of {y_um:g} x {x_um:g} um. Slides must have square pixels.")
-    return (y_um + x_um) / 2
-
-
-def _open_vendor(path: Path) -> LargeImage:
-    slide = optional("openslide", "openslide-python openslide-bin", path).OpenSlide(path)
-    properties = slide.properties
-    # Like QuPath, start at the corner of the scanned part, so that annotations agree.
-    top, left = (int(properties.get(f"openslide.bounds-{axis}", 0)) for axis in "yx")
-    height = int(properties.get("openslide.bounds-height", slide.dimensions[1]))
-    width = int(properties.get("openslide.bounds-width", slide.dimensions[0]))
-    chunk = [int(properties.get(f"openslide.level[0].tile-{side}", 1)) for side in ("height", "width")]
-
-    def read(y0: int, y1: int, x0: int, x1: int) -> np.ndarray:
-        return _on_white(np.asarray(slide.read_region((left + x0, top + y0), 0, (x1 - x0, y1 - y0))))
-
-    pixel_um = _square(path, *(microns(properties.get(f"openslide.mpp-{axis}")) for axis in "yx"))
-    return LargeImage((height, width), piece_shape(chunk), read, pixel_um)
+        return square_pixel_um(path, *found[0].spacing_um[1:]), found[0].simulated
 
 
 def _choose_fields(path: Path, found: Sequence[Series], series: int | None) -> list[tuple[Series, int]]:
@@ -257,7 +201,7 @@ def _scan(
 ) -> Scan | None:
     """The fields as the tiles of one scan, if they are. It then takes over the open `files`."""
     first = fields[0][0]
-    pixel_um = pixel_um or _square(path, *first.spacing_um[1:])
+    pixel_um = pixel_um or square_pixel_um(path, *first.spacing_um[1:])
     if max(len(fields), len(first.mosaic)) > MAX_TILES:
         raise Error(f"{path} has more than {MAX_TILES:,} tiles, which is the limit for a slide.")
     stage: Stage | None
@@ -304,7 +248,7 @@ def _large_image(
         picture = _from_mosaic(path, header, channels, files)
     else:
         picture = LargeImage.of(_read_field(path, header, position, channels))
-    pixel_um = _square(path, *header.spacing_um[1:])
+    pixel_um = square_pixel_um(path, *header.spacing_um[1:])
     return replace(picture, pixel_um=pixel_um, simulated=header.simulated)
 
 

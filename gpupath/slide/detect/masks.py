@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from gpupath import device
 from gpupath.device import Array, Device
 from gpupath.kernels.runs import bound_pieces, link_runs, paint_runs
+from gpupath.slide.lazy import lazy
 
 
 def find_runs(image: Array) -> Array:
@@ -73,11 +73,11 @@ class Masks:
         """How many runs each object has."""
         return np.diff(self.offsets)
 
-    @cached_property
+    @lazy
     def areas(self) -> np.ndarray:
         return self._reduce(np.add, self.runs[:, 2] - self.runs[:, 1])
 
-    @cached_property
+    @lazy
     def boxes(self) -> np.ndarray:
         """(object, 4): y0, y1, x0, x1."""
         rows = [self.runs[self.offsets[:-1], 0], self.runs[self.offsets[1:] - 1, 0] + 1]

@@ -4,7 +4,6 @@ A family is the features that come from the same tables of sums. Only the famili
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from gpupath.errors import Error, suggestion
 from gpupath.kernels.objects import DIRECTIONS
 from gpupath.slide.detect.masks import Masks
+from gpupath.slide.lazy import lazy
 from gpupath.slide.measure import nuclei, sums
 from gpupath.slide.measure.pixels import ANGLES, DENSITY, DIRECTION_UNIT, UNIT
 from gpupath.slide.measure.statistics import Histograms, Moments
@@ -27,11 +27,11 @@ class Objects:
     def __getitem__(self, table: Table) -> np.ndarray:
         return self._tables[table]
 
-    @cached_property
+    @lazy
     def body(self) -> Moments:
         return Moments(self[sums.shape])
 
-    @cached_property
+    @lazy
     def layer(self) -> np.ndarray:
         return sums.layer(self[sums.cytoplasm])
 

@@ -3,7 +3,6 @@
 Images and sums are made on the device when first needed. Sums have a row an object.
 """
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from gpupath.device import Array
 from gpupath.kernels import Kernel, objects
 from gpupath.kernels.runs import paint_runs
 from gpupath.slide.detect.masks import Masks
+from gpupath.slide.lazy import lazy
 from gpupath.slide.stitch.shading import WHITE
 
 UNIT = 100
@@ -37,51 +37,51 @@ class ObjectPixels:
         self.colour, self.levels, self.masks, self.pixel_um = colour, on.xp.ascontiguousarray(levels), masks, pixel_um
         self._runs, self._offsets = on.upload(masks.runs), on.upload(masks.offsets)
 
-    @cached_property
+    @lazy
     def density(self) -> Array:
         """Optical density, which adds up where things lie on one another."""
         return self.device.ops.take(self.device.upload(DENSITY), self.levels)
 
-    @cached_property
+    @lazy
     def coarse(self) -> Array:
         """The density without what is under three pixels wide: granules, bacteria, fibres and wrinkles."""
         return self.opened(self.density, 3)
 
-    @cached_property
+    @lazy
     def spots(self) -> Array:
         """What rises above its surroundings and is no wider than a nucleus."""
         side = min(int(_WIDEST_NUCLEUS_UM / self.pixel_um) | 1, FARTHEST_PX - 5)
         return self.coarse - self.opened(self.coarse, side)
 
-    @cached_property
+    @lazy
     def wide_spots(self) -> Array:
         """The spots without what is under five pixels wide, such as the lobes of a leukocyte's nucleus."""
         return self.opened(self.spots, 5)
 
-    @cached_property
+    @lazy
     def body(self) -> Array:
         body, ones = self.device.xp.zeros(self.levels.shape, np.uint8), self.device.xp.ones(len(self._runs), np.int32)
         self.device.launch(paint_runs, body, self._runs, ones)
         return body
 
-    @cached_property
+    @lazy
     def core(self) -> Array:
         """The objects without their outermost three pixels."""
         return self.device.ops.minimum_filter(self.body, 2 * objects.RADIUS + 1, mode="constant")
 
-    @cached_property
+    @lazy
     def cytoplasm(self) -> Array:
         """The core, but for nuclei and three pixels around them."""
         near = self.device.ops.maximum_filter(self.spots, 2 * objects.RADIUS + 1, mode="nearest")
         return self.core & (near <= NUCLEAR).view(np.uint8)
 
-    @cached_property
+    @lazy
     def shape(self) -> tuple[Array, Array]:
         """The corners and the sums of `kernels.objects.shape_sums`."""
         corners = self.device.xp.empty((len(self.masks), 2, objects.DIRECTIONS), np.int32)
         return corners, self._sums(objects.shape_sums, (12,), np.int64, self.device.upload(_DIRECTIONS), corners)
 
-    @cached_property
+    @lazy
     def cytoplasm_counts(self) -> Array:
         """(object, 256): the histogram of the density of the cytoplasm."""
         return self.histogram(self.density, self.cytoplasm)

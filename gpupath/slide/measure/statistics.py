@@ -3,9 +3,9 @@
 No matrix products are used, so that an object's values do not depend on which others are measured with it.
 """
 
-from functools import cached_property
-
 import numpy as np
+
+from gpupath.slide.lazy import lazy
 
 
 class Histograms:
@@ -16,23 +16,23 @@ class Histograms:
         self.values = np.arange(counts.shape[-1]) * step + (step - 1) / 2
         self.shares = counts / counts.sum(axis=-1, keepdims=True)
 
-    @cached_property
+    @lazy
     def below(self) -> np.ndarray:
         return self.shares.cumsum(axis=-1)
 
-    @cached_property
+    @lazy
     def mean(self) -> np.ndarray:
         return self.expect(self.values)
 
-    @cached_property
+    @lazy
     def variance(self) -> np.ndarray:
         return self.expect(self._squares)
 
-    @cached_property
+    @lazy
     def _deviations(self) -> np.ndarray:
         return self.values - self.mean[..., None]
 
-    @cached_property
+    @lazy
     def _squares(self) -> np.ndarray:
         return self._deviations**2
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,9 @@ from gpupath.learn.svm import Candidate
 from gpupath.records import Model
 from gpupath.slide.measure.features import FEATURES, FIRST_REVISION, REVISION
 from gpupath.slide.settings import CLASSES
+
+Columns: TypeAlias = pd.DataFrame | Mapping[str, np.ndarray]
+"""A table, a row an object. Plain arrays by name are far quicker to use than pandas."""
 
 TUNING_FOLDS = 10
 TRIAL = Candidate("rbf", 3.0, 0.3)
@@ -62,23 +65,25 @@ class Selector:
     threshold: float = 0.5
     """The probability from which an object counts as suitable."""
 
-    def probability(self, table: pd.DataFrame) -> np.ndarray:
+    def probability(self, table: Columns) -> np.ndarray:
         """That each row is a suitable cell. An undefined feature counts as typical."""
         return self.classifier.predict_proba(self.scaled(table))[:, 0].round(_DIGITS)
 
-    def unfamiliar(self, table: pd.DataFrame) -> np.ndarray:
+    def unfamiliar(self, table: Columns) -> np.ndarray:
         """Whether a row has a feature that is undefined, or far outside all that training saw."""
         x = self.scaled(table)
         return np.isnan(x).any(axis=1) | (self.classifier.excess(x) > FAR_OUTSIDE).any(axis=1)
 
-    def lacks_nucleus(self, table: pd.DataFrame) -> np.ndarray:
+    def lacks_nucleus(self, table: Columns) -> np.ndarray:
         """Whether a row has no nucleus, where suitable cells have one. It needs the column `nucleus_count`."""
-        return table["nucleus_count"].to_numpy() < 0.5 if self.nucleated else np.zeros(len(table), bool)
+        return (
+            np.asarray(table["nucleus_count"]) < 0.5 if self.nucleated else np.zeros(len(table[self.features[0]]), bool)
+        )
 
-    def scaled(self, table: pd.DataFrame) -> np.ndarray:
+    def scaled(self, table: Columns) -> np.ndarray:
         if missing := [name for name in self.features if name not in table]:
             raise Error(f"The model needs features that the table lacks: {', '.join(missing)}.")
-        return self.scale(np.ascontiguousarray(table[self.features].to_numpy(float)))
+        return self.scale(np.column_stack([np.asarray(table[name], float) for name in self.features]))
 
     def to_tree(self) -> dict[str, Any]:
         """A model's `parameters`; `features` are its `feature_names`."""

@@ -37,9 +37,10 @@ class Registration:
     def at_stage(cls, corners: np.ndarray) -> "Registration":
         return cls(corners, np.full(len(corners), "stage", object), np.eye(2), corners)
 
-    def table(self) -> pd.DataFrame:
-        y, x = self.corners.T
-        return pd.DataFrame({"y_px": y, "x_px": x, "registered": self.status == "registered", "status": self.status})
+    def columns(self, origin: np.ndarray | int = 0) -> dict[str, np.ndarray]:
+        """For a table of the tiles, with their corners measured from `origin`."""
+        y, x = (self.corners - origin).T
+        return {"y_px": y, "x_px": x, "registered": self.status == "registered", "status": self.status}
 
 
 def register_tiles(tiles: Images, positions_px: np.ndarray) -> pd.DataFrame:
@@ -68,7 +69,7 @@ def register_tiles(tiles: Images, positions_px: np.ndarray) -> pd.DataFrame:
             f"The tiles do not fit together at these positions. They do if {cause}. Correct positions_px, whose y "
             "runs down the image and x across it; or give `read` the tiles and that option."
         )
-    return found.table()
+    return pd.DataFrame(found.columns())
 
 
 def check_positions(positions: np.ndarray, count: int, name: str) -> np.ndarray:

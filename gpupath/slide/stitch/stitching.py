@@ -52,9 +52,7 @@ def stitch(
     linear = np.linalg.inv(found.drift) @ axes.T * pixel_um
     centre = found.expected.mean(axis=0) - origin + (size - 1) / 2
 
-    table = found.table().assign(stage_y_um=stage_um[:, 0], stage_x_um=stage_um[:, 1])
-    table[["y_px", "x_px"]] -= origin
-    table.insert(0, "name", [Path(name).name for name in cache.names])
+    table = _table(cache.names, found.columns(origin), stage_um)
 
     def find_doubts() -> Doubts:
         support = conventions.support(cache, nominal, known=found.matches)
@@ -90,8 +88,8 @@ def from_image(picture: LargeImage, path: Path | None, facts: Facts, pixel_um: f
     boxes = picture.boxes() if blank is None else np.array([[0, picture.shape[0], 0, picture.shape[1]]])
     name = str(path or "The image")
     cache = TileCache(_Pieces(picture.read, boxes), [name] * len(boxes), alike=False)
-    cache.span(picture.shape[1])
     sampled = _scanned_pieces(cache)
+    cache.span(picture.shape[1])
     photograph = unscanned.is_photograph(sampled)
     sampled, fills = unscanned.with_fills(sampled) if photograph else (sampled, ())
     gain = shading.gain(sampled, _blank(blank, (*picture.shape, cache.shape[2])), estimate=False, skipped=fills)
@@ -102,9 +100,8 @@ def from_image(picture: LargeImage, path: Path | None, facts: Facts, pixel_um: f
         return unscanned.find_fill(cache[index], background) + boxes[index, [0, 0, 2, 2]]
 
     linear, origin_um = facts.convention.matrix.T * pixel_um, np.array(facts.origin_um or (0, 0))
-    y_um, x_um = origin_um + np.divide(picture.shape, 2) @ linear
-    table = Registration.at_stage(np.zeros((1, 2))).table().assign(stage_y_um=y_um, stage_x_um=x_um)
-    table.insert(0, "name", Path(name).name)
+    centre_um = origin_um + np.divide([picture.shape], 2) @ linear
+    table = _table([name], Registration.at_stage(np.zeros((1, 2))).columns(), centre_um)
     return SlideMap(
         shape=picture.shape,
         pixel_um=pixel_um,
@@ -123,6 +120,11 @@ def from_image(picture: LargeImage, path: Path | None, facts: Facts, pixel_um: f
     )
 
 
+def _table(names: Sequence[str], places: dict[str, np.ndarray], stage_um: np.ndarray) -> pd.DataFrame:
+    stage = {"stage_y_um": stage_um[:, 0], "stage_x_um": stage_um[:, 1]}
+    return pd.DataFrame({"name": [Path(name).name for name in names], **places, **stage})
+
+
 def _off_stage(facts: Facts) -> list[str]:
     """What is missing to place on the stage a picture, a grid, or positions in pixels. None of them shows it."""
     return [_NO_ORIGIN] * (facts.origin_um is None) + [NO_AXES] * (not facts.states_axes)
@@ -134,7 +136,7 @@ def _scanned_pieces(cache: TileCache) -> Sequence[Array]:
     found: list[Array] = []
     while not found and len(looked_at) < len(cache):
         indices = [index for index in conventions.spread(len(cache), count).tolist() if index not in looked_at]
-        even = CPU.map(lambda index: unscanned.is_even(cache[index]), indices)
+        even = CPU.map(lambda index: unscanned.is_even(cache[index]), [*indices, 0])[:-1]  # the first sets the shape
         found = [cache[index] for index in np.compress(np.logical_not(even), indices)[: shading.SAMPLED_TILES]]
         looked_at.update(indices)
         count *= 4

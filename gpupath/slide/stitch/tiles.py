@@ -14,6 +14,7 @@ from gpupath import device
 from gpupath.device import CPU, Array, Device
 from gpupath.errors import Error
 from gpupath.pipeline import provenance
+from gpupath.slide.lazy import lazy
 
 _BAND_PX = 2048
 """The cache holds this many rows across the whole slide, and the tiles that they cut."""
@@ -103,13 +104,31 @@ class TileCache:
         self._source = _Recent(len(names), _LEAST_BYTES)
         self._uploaded: dict[Device, _Recent] = {}
         self._lock = threading.Lock()
+        self._on = on
+
+    @lazy
+    def _first(self) -> tuple[tuple[int, int, int], np.dtype, Device]:
         first = self[0]
-        self.shape: tuple[int, int, int] = first.shape
-        self.dtype: np.dtype = first.dtype
-        self.home = device.of(first)
+        return first.shape, first.dtype, device.of(first)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Of the first tile."""
+        return self._first[0]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._first[1]
+
+    @property
+    def home(self) -> Device:
         """Where the source puts the tiles. A sample of them is looked at there, which saves uploading it."""
-        self.device = on or self.home
-        """Where they are registered."""
+        return self._first[2]
+
+    @property
+    def device(self) -> Device:
+        """Where the tiles are registered."""
+        return self._on or self.home
 
     def __len__(self) -> int:
         return len(self.names)

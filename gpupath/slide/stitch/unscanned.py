@@ -208,6 +208,9 @@ def _encloses_an_object(mask: np.ndarray, step: int = 1) -> bool:
     """Whether the mask, whose pixels are `step` apart, has a hole too small or too round for scanned ground."""
     import cv2
 
+    outlines = cv2.findContours(mask, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)[1]
+    if outlines is None or (outlines[0, :, 3] < 0).all():  # none has a parent; this is far quicker than labelling
+        return False
     x, y, width, height, area = cv2.connectedComponentsWithStats(~mask)[2][1:].T
     inside = (x > 0) & (y > 0) & (x + width < mask.shape[1]) & (y + height < mask.shape[0])
     widest = np.where(area < 0.9 * width * height, _LARGEST_OBJECT_PX, _LARGEST_OBJECT_PX // 2)
