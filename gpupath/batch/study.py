@@ -102,6 +102,6 @@ def _find(planner: Planner, row: Row) -> tuple[Task, str | None]:
 
 
 def _read(planner: Planner, file: str) -> Result:
-    result = load(planner.folder / file, without=planner.steps.UNUSED_IN_TRAINING)
+    result = load(planner.folder / file, without=[f"arrays/{name}" for name in planner.steps.UNUSED_IN_TRAINING])
     assert isinstance(result, Result)
     return result

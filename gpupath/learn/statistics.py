@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from gpupath.errors import Error
-from gpupath.learn.validation import class_indices, probabilities_of, worst_if_missed
+from gpupath.learn.validation import class_indices, probabilities_of, ranks_of, weighted_auc, worst_if_missed
 from gpupath.records import Validation
 
 _RESAMPLES = 1000
@@ -59,13 +59,8 @@ class _Calls:
 
     def auc(self) -> Figure:
         """The mean over the classes of each against the rest."""
-        ranks = [(np.unique(self.shares[:, k], return_inverse=True)[1], self.truth == k) for k in self.present]
-
-        def of_class(weights: np.ndarray, rank: np.ndarray, own: np.ndarray) -> float:
-            hits, others = np.bincount(rank, weights * own), np.bincount(rank, weights * ~own)
-            return (hits * (others.cumsum() - others / 2)).sum() / (hits.sum() * others.sum())
-
-        return lambda weights: sum(of_class(weights, *each) for each in ranks) / len(ranks)
+        ranked = [(ranks_of(self.shares[:, k]), self.truth == k) for k in self.present]
+        return lambda weights: sum(weighted_auc(*each, weights) for each in ranked) / len(ranked)
 
     def brier(self) -> Figure:
         """From 0 to 1 for any number of classes."""

@@ -113,9 +113,18 @@ def class_indices(labels: Sequence[str] | np.ndarray, classes: Sequence[str]) ->
 
 def auc(scores: np.ndarray, positive: np.ndarray) -> float:
     """The chance that a positive case outscores a negative one, ties counting half. NaN without both."""
-    from sklearn.metrics import roc_auc_score
+    return weighted_auc(ranks_of(scores), positive, 1.0) if 0 < positive.sum() < len(positive) else float("nan")
 
-    return float(roc_auc_score(positive, scores)) if 0 < positive.sum() < len(positive) else float("nan")
+
+def ranks_of(scores: np.ndarray) -> np.ndarray:
+    """From 0, with one rank for equal scores."""
+    return np.unique(scores, return_inverse=True)[1]
+
+
+def weighted_auc(ranks: np.ndarray, positive: np.ndarray, weights: np.ndarray | float) -> float:
+    """`auc` from the scores' ranks, with a weight for each case. A bootstrap ranks once and calls this many times."""
+    hits, others = np.bincount(ranks, weights * positive), np.bincount(ranks, weights * ~positive)
+    return float((hits * (others.cumsum() - others / 2)).sum() / (hits.sum() * others.sum()))
 
 
 def _interval(truth: np.ndarray, right: np.ndarray, subjects: np.ndarray, cases: np.ndarray) -> list[float]:

@@ -97,7 +97,7 @@ def load(path: PathLike, images: bool = True, without: Collection[str] = ()) -> 
     Args:
         path: an `.h5` file from `save`, `analyze --out`, `train`, `batch` or `live`.
         images: whether to read a result's stacks and pictures too. Its tables alone come many times sooner.
-        without: the names of any other `arrays` to leave out.
+        without: any other `arrays` and `tables` of a result to leave out, as in `["arrays/nuclei", "tables"]`.
 
     Returns:
         A `Model`, or the `Result` of the file's pipeline, with its arrays on the host.
@@ -108,9 +108,10 @@ def load(path: PathLike, images: bool = True, without: Collection[str] = ()) -> 
     """
     with hdf5.opened(path) as file:
         kind = hdf5.require_kind(file, "model", "result")
-        tree = hdf5.read_tree(file, images or kind == "model", [f"/arrays/{name}" for name in without])
-    if (without or not images) and isinstance(tree.get("arrays"), dict):
-        tree["arrays"] = {name: array for name, array in tree["arrays"].items() if array is not None}
+        tree = hdf5.read_tree(file) if kind == "model" else hdf5.read_tree(file, images, without)
+    for part in ("arrays", "tables") if without or not images else ():
+        if isinstance(tree.get(part), dict):
+            tree[part] = {name: value for name, value in tree[part].items() if value is not None}
     name = str(tree.get("pipeline"))
     record = Model if kind == "model" else get(name).Result if name in PIPELINES else records.Result
     return from_tree(record, tree, f"{path} is damaged: its {kind}")

@@ -55,8 +55,11 @@ class Run:
         self.rows = _with_numbers(_joined(self._listed(), labels) if labels else self._listed())
 
     def __iter__(self) -> Iterator[Specimen]:
+        return self._read()
+
+    def _read(self, *without: str) -> Iterator[Specimen]:
         for cells in progress.track(self.rows.to_dict("records"), "Reading results"):
-            result = load(self.folder / cells["result"], images=False) if cells["result"] else None
+            result = load(self.folder / cells["result"], images=False, without=without) if cells["result"] else None
             if not isinstance(result, Result | None):
                 raise Error(f"{self.folder / cells['result']} is a model, and not a specimen's result.")
             yield Specimen(cells, result)
@@ -68,18 +71,19 @@ class Run:
             source = Path(os.fsdecode(note.read_bytes()))
             yield source if source.is_file() else None
             yield from (locate(source.parent if source.is_file() else source, name) for name in self.rows["path"])
-        for cells, result in self:
+        for cells, result in self._read("arrays", "tables"):
             yield from (self.folder / cells["result"], *result.sources()) if result else ()
 
     def objects(self) -> Iterator[pd.DataFrame]:
         """For each specimen, a row an object, after the specimen's own cells. An object's `label` is `object_label`."""
-        for cells, result in self:
+        for cells, result in self._read("arrays", "tables"):
             if result and len(result.objects):
                 yield _beside(_renamed(cells, {"verdict": result.verdict.label or ""}), result.objects)
 
     def spectra(self) -> Iterator[pd.DataFrame]:
         """For each specimen, a row for each point of its calibrated spectra."""
-        return (_beside(cells, curves) for cells, result in self if result and len(curves := result.curves))
+        found = self._read("tables")
+        return (_beside(cells, curves) for cells, result in found if result and len(curves := result.curves))
 
     def specimens(self) -> pd.DataFrame:
         """A row a specimen: its cells, its verdict, and its features."""
@@ -108,7 +112,7 @@ class Run:
             )
             if result
             else (cells, None, {})
-            for cells, result in self
+            for cells, result in self._read("arrays", "tables")
         ]
 
     def _listed(self) -> pd.DataFrame:
@@ -159,7 +163,7 @@ def _row_of(file: Path) -> dict[str, Any] | None:
     with hdf5.opened(file) as opened:
         if hdf5.kind_of(opened) != "result":
             return None
-    origin = load(file, images=False).provenance
+        origin = hdf5.read_metadata(opened)["provenance"]
     live = origin.get("live", {})
     return {"path": origin["input"], "subject": live.get("subject"), "site": live.get("site"), "result": file.name}
 

@@ -1,6 +1,7 @@
 """Every feature of a run, group against group: tables, figures and one page."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -57,7 +58,7 @@ class Comparison:
         pictures = {"effect-sizes": _forest(self.table), "features": _distributions(self)}
         for name, picture in pictures.items():
             with whole(folder / f"{name}.svg") as draft:
-                draft.write_bytes(picture.render())
+                draft.write_bytes(picture.file)
         headline, *lines = str(self).splitlines()
         shown = self.table.drop(columns=["difference_low", "difference_high"]).head(_LISTED)
         caption = f"The first {_LISTED}; comparison.csv has all" * (len(self.table) > _LISTED)
@@ -102,7 +103,7 @@ def compare(run: PathLike, by: str, out: PathLike | None = None, labels: PathLik
     if not (groups != "").any():
         raise Error(f"The column {by!r} is empty. Fill it in, or join a table that has it with --labels (labels=).")
     require_subjects(specimens.rows[groups != ""])
-    rng, sizes, axes = np.random.default_rng(0), groups.value_counts(), dict[str, np.ndarray]()
+    rng, sizes, curves = np.random.default_rng(0), groups.value_counts(), _Curves()
     rows, keys, signatures, samples, left_out = [], [], [], [], defaultdict[str, int](int)
     simulated = False
     for group, (cells, result) in zip(groups, specimens, strict=True):
@@ -110,18 +111,19 @@ def compare(run: PathLike, by: str, out: PathLike | None = None, labels: PathLik
             left_out["no group" if not group else "failed" if result is None else "a fault"] += 1
             continue
         objects, simulated = result.measurements, simulated or result.simulated
-        rows.append(_features(result, objects, axes))
+        curves.add(len(rows), result.curves)
+        rows.append(_features(result, objects))
         keys.append((group, cells["subject"]))
         signatures.append(result.signature)
         drawn = rng.permutation(len(objects))[: -(-_OBJECTS_A_GROUP // sizes[group])]
-        samples.append(objects.iloc[drawn].set_axis([group] * len(drawn)))
+        if len(drawn) or not samples:
+            samples.append(objects.iloc[drawn].set_axis([group] * len(drawn)))
     if not rows:
         raise Error(f"No specimen is left to compare: {_counted(left_out)}.")
     kept = first_copies(signatures) == np.arange(len(rows))
     left_out["a copy of another"] = int((~kept).sum())
-    values = pd.DataFrame(
-        rows, pd.MultiIndex.from_tuples(keys, names=[column, "subject" + "_" * (column == "subject")])
-    )
+    values = pd.concat([pd.DataFrame(rows), *curves.tables()], axis=1)
+    values.index = pd.MultiIndex.from_tuples(keys, names=[column, "subject" + "_" * (column == "subject")])
     means = values[kept].replace([np.inf, -np.inf], np.nan).groupby(level=[0, 1]).mean()
     notes = [f"Specimens left out: {_counted(left_out)}."] * any(left_out.values())
     notes += ["The specimens are simulated."] * simulated
@@ -135,15 +137,34 @@ def _counted(causes: dict[str, int]) -> str:
     return ", ".join(f"{cause} {count:,}" for cause, count in causes.items() if count)
 
 
-def _features(result: Result, objects: pd.DataFrame, axes: dict[str, np.ndarray]) -> dict[str, float]:
-    """The means of a specimen's objects, its other features, and its spectra on the first specimen's axes."""
+def _features(result: Result, objects: pd.DataFrame) -> dict[str, float]:
+    """The means of a specimen's objects, and its other features."""
     own = {name: value for name, value in result.features.items() if name.removesuffix("_mean") not in objects}
-    found = objects.mean().to_dict() | {name: value for name, value in own.items() if not name.endswith("_px")}
-    for (channel, unit), curve in () if (curves := result.curves).empty else curves.groupby(["channel", "unit"]):
-        axis = axes.setdefault(f"{channel} {unit}", curve["axis"].to_numpy())
-        values = np.interp(axis, curve["axis"], curve["intensity"], np.nan, np.nan)
-        found |= {f"{channel} at {place:g} {unit}": value for place, value in zip(axis, values, strict=True)}
-    return found
+    return objects.mean().to_dict() | {name: value for name, value in own.items() if not name.endswith("_px")}
+
+
+class _Curves:
+    """The specimens' spectra, each channel on the axis of the first specimen that has it."""
+
+    def __init__(self) -> None:
+        self._axes: dict[tuple[str, str], np.ndarray] = {}
+        self._rows: dict[tuple[str, str], dict[int, np.ndarray]] = defaultdict(dict)
+
+    def add(self, row: int, curves: pd.DataFrame) -> None:
+        if curves.empty:
+            return
+        (channel_of, channels), unit = pd.factorize(curves["channel"], sort=True), curves["unit"].iloc[0]
+        places, values = curves["axis"].to_numpy(), curves["intensity"].to_numpy()
+        for index, channel in enumerate(channels):
+            own = channel_of == index
+            axis = self._axes.setdefault((channel, unit), places[own])
+            self._rows[channel, unit][row] = np.interp(axis, places[own], values[own], np.nan, np.nan)
+
+    def tables(self) -> Iterator[pd.DataFrame]:
+        """For each channel, a row a specimen and a column a point."""
+        for (channel, unit), rows in self._rows.items():
+            names = pd.Index([f"{channel} at {place:g} {unit}" for place in self._axes[channel, unit]])
+            yield pd.DataFrame(np.array(list(rows.values())), list(rows), names).loc[:, ~names.duplicated()]
 
 
 def _forest(table: pd.DataFrame) -> Picture:

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -80,9 +81,10 @@ class Picture:
     format: Literal["svg", "png", "jpeg"] = "svg"
     """An SVG keeps its text as text, in any script. `jpeg` keeps photographs small."""
 
+    @cached_property
     @styled()
-    def render(self) -> bytes:
-        """The picture's file."""
+    def file(self) -> bytes:
+        """The picture in its format. It is drawn once, so finish the figure first."""
         buffer = io.BytesIO()
         if self.format == "svg":
             for axes in self.figure.axes:
@@ -96,7 +98,7 @@ class Picture:
 
     @property
     def uri(self) -> str:
-        return _uri(f"image/{self.format}{'+xml' * (self.format == 'svg')}", self.render())
+        return _uri(f"image/{self.format}{'+xml' * (self.format == 'svg')}", self.file)
 
     @property
     def numbers_uri(self) -> str | None:

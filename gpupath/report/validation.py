@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from gpupath.learn.statistics import statistics
-from gpupath.learn.validation import class_indices, probabilities_of, worst_if_missed
+from gpupath.learn.validation import class_indices, probabilities_of, ranks_of, worst_if_missed
 from gpupath.records import Validation
 from gpupath.report.page import Picture, Section, Table, colour, figure, heat_map, styled
 
@@ -76,9 +76,13 @@ def _confusion(axes: Axes, title: str, table: pd.DataFrame) -> None:
     axes.set(title=title, xlabel="called", ylabel="true")
 
 
-def _curves(validation: Validation) -> Picture:
-    from sklearn.metrics import roc_curve
+def _roc(scores: np.ndarray, positive: np.ndarray) -> list[np.ndarray]:
+    """The shares of the negative and of the positive cases that reach each score, from the highest down."""
+    ranks = ranks_of(-scores)
+    return [np.r_[0, np.bincount(ranks, side).cumsum()] / max(side.sum(), 1) for side in (~positive, positive)]
 
+
+def _curves(validation: Validation) -> Picture:
     names, calls = validation.classes, validation.predictions
     truth = class_indices(calls["label"].tolist(), names)
     shares, weights = worst_if_missed(probabilities_of(validation), truth), 1 / np.bincount(truth)[truth]
@@ -88,7 +92,7 @@ def _curves(validation: Validation) -> Picture:
     bins = int(np.clip(calls["case"].nunique() // _CASES_A_BIN, 2, _CALIBRATION_BINS))
     for index in shown:
         own, style = truth == index, {"color": colour(index), "label": names[index]}
-        roc.plot(*roc_curve(own, shares[:, index])[:2], **style)
+        roc.plot(*_roc(shares[:, index], own), **style)
         roc.plot(*((calls["called"][side] == names[index]).mean() for side in (~own, own)), "o", color=colour(index))
         groups = np.array_split(np.argsort(shares[:, index], kind="stable"), bins)
         means = [np.average([shares[each, index], own[each]], axis=1, weights=weights[each]) for each in groups]

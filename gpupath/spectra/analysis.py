@@ -70,13 +70,13 @@ def analyze(
         with run.stage("classify"):
             classifier = SiteClassifier.of(run.model)
             x = classifier.layout.features(site.channels, site.emission_nm, site.unit, calibrated.intensity[None])
-            x, (shift,) = classifier.aligned(x)
+            x, (shift,), _ = aligned = classifier.aligned(x)
             cautions = (f"{offset_words(shift, site.unit)}, and were aligned",) if shift else ()
             usual, channels = run.model.parameters["calibration"], classifier.layout.channels
             reasons += mismatch(calibrated.applied, usual, channels, run.settings.calibrated_level)
             pairwise = classifier.pairwise(x)
             shares = classifier.probabilities(pairwise)
-            (reasons,) = classifier.rejections(x, shares, [reasons], run.settings)
+            (reasons,) = classifier.rejections(aligned, shares, [reasons], run.settings)
             if not (reasons and classifier.layout.unreadable(x)[0]):
                 probabilities = dict(zip(classifier.classes, shares[0], strict=True))
                 pairs = _pairs(classifier, pairwise[0], run.model.validation.positive if run.model.validation else None)

@@ -27,6 +27,7 @@ from gpupath.spectra.classify.classifier import METHODS, SiteClassifier
 from gpupath.spectra.classify.fitting import Fit, Views
 from gpupath.spectra.classify.layout import Layout
 from gpupath.spectra.classify.pairs import are_the_papers, by_class, have_positives, in_order
+from gpupath.spectra.classify.shift import Aligned
 from gpupath.spectra.facts import Facts, named_numbers
 from gpupath.spectra.measurement import names
 from gpupath.spectra.settings import NAME, SHOWN_RECIPES, Settings, Training
@@ -138,9 +139,9 @@ def evaluate(
     refuse_copies(model, [each.name for each in origins], [each.signature for each in origins])
     usual = model.parameters["calibration"], classifier.layout.channels, settings.calibrated_level
     faults = [[*each.reasons, *mismatch(each.applied, *usual)] for each in origins]
-    x, _ = classifier.aligned(x)
+    x, *_ = aligned = classifier.aligned(x)
     shares = classifier.probabilities(classifier.pairwise(x))
-    withheld = _withheld(classifier, x, shares, settings, faults)
+    withheld = _withheld(classifier, aligned, shares, settings, faults)
     protocol, unreadable = evaluation_protocol(model, "sites", subjects.tolist()), classifier.layout.unreadable(x)
     if unreadable.any():
         shares[unreadable] = np.nan
@@ -186,10 +187,10 @@ def _priors(text: str | None, classes: list[str]) -> np.ndarray:
 
 
 def _withheld(
-    classifier: SiteClassifier, x: np.ndarray, shares: np.ndarray, settings: Settings, faults: Sequence[Sequence[str]]
+    classifier: SiteClassifier, sites: Aligned, shares: np.ndarray, settings: Settings, faults: Sequence[Sequence[str]]
 ) -> np.ndarray:
     """Whether `analyze` would withhold each site's class."""
-    return np.array([bool(reasons) for reasons in classifier.rejections(x, shares, faults, settings)])
+    return np.array([bool(reasons) for reasons in classifier.rejections(sites, shares, faults, settings)])
 
 
 class _Nested:
@@ -235,7 +236,7 @@ class _Nested:
             method: classifier.probabilities(fit.estimator(method).predict_pairs(fit.features(method, test)))
             for method in fit.methods
         }
-        x, shifts = classifier.aligned(sites.x[np.ix_(test, sites.layout.columns_of(classifier.layout))])
+        x, shifts, _ = aligned = classifier.aligned(sites.x[np.ix_(test, sites.layout.columns_of(classifier.layout))])
         if (moved := shifts != 0).any():  # as `analyze` would call them
             shares[classifier.method][moved] = classifier.probabilities(classifier.pairwise(x[moved]))
         for each in shares.values():
@@ -248,7 +249,7 @@ class _Nested:
             for method in fit.methods[1:]:
                 self._others.setdefault(method, []).append(shares[method])
         own = shares[classifier.method]
-        return own, _withheld(classifier, x, own, self.settings, [sites.origins[case].reasons for case in test])
+        return own, _withheld(classifier, aligned, own, self.settings, [sites.origins[case].reasons for case in test])
 
 
 def _as_in_the_paper(fit: Fit, positive: str | None) -> Validation:

@@ -137,17 +137,24 @@ def store_tree(file: h5py.File, kind: str, tree: Mapping[str, Any]) -> None:
 
 
 def read_tree(file: h5py.File, images: bool = True, without: Collection[str] = ()) -> dict[str, Any]:
-    """What `write_tree` wrote. What is left out is None: the datasets named in `without`, and unless `images` are
-    wanted, each array of three axes or more.
+    """What `write_tree` wrote.
+
+    A dataset is not read, and is None, if it lies under a path in `without`, or has three axes or more and no `images`
+    are wanted.
     """
 
     @cache
     def read(name: str, dtype: str | None, checksum: int | None) -> Any:
         dataset = file[name]
-        return _read(dataset, dtype, checksum) if (images or dataset.ndim < 3) and name not in without else None
+        return _read(dataset, dtype, checksum) if images or dataset.ndim < 3 else None
+
+    def left_out(name: str) -> bool:
+        return f"{name}/".startswith(tuple(f"/{each}/" for each in without))
 
     def resolve(node: dict[str, Any]) -> Any:
         if isinstance(node.get("$dataset"), str):
+            if left_out(node["$dataset"]):
+                return None
             value = read(node["$dataset"], node.get("dtype"), node.get(_CHECKSUM))
         elif isinstance(node.get("$datasets"), list):
             checksums = dict(zip_longest(node["$datasets"], node.get(_CHECKSUM, ())))

@@ -16,7 +16,7 @@ from gpupath.spectra.calibrate.quality import SLIP_STEP, step_reason
 from gpupath.spectra.classify import format1
 from gpupath.spectra.classify.layout import Layout
 from gpupath.spectra.classify.preprocessing import Preprocessor
-from gpupath.spectra.classify.shift import Shapes
+from gpupath.spectra.classify.shift import Aligned, Shapes
 from gpupath.spectra.measurement import Channel
 from gpupath.spectra.settings import Settings
 
@@ -98,9 +98,9 @@ class SiteClassifier:
         rows = [channel_of[m.columns] if isinstance(m, OnComponents) else channel_of for m in self.estimator.machines_]
         return tuple(tuple(every[row] for row in np.unique(own)) for own in rows)
 
-    def aligned(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def aligned(self, x: np.ndarray) -> Aligned:
         """`Shapes.aligned`, which comes before all else. A model of format 1 moves nothing."""
-        return self.shapes.aligned(x) if self.shapes else (x, np.zeros(len(x)))
+        return self.shapes.aligned(x) if self.shapes else Aligned(x, np.zeros(len(x)), [[]] * len(x))
 
     def pairwise(self, x: np.ndarray) -> np.ndarray:
         """(site, pair): the probability of each pair's second class against its first, under equal priors."""
@@ -112,17 +112,16 @@ class SiteClassifier:
         return weighted / weighted.sum(axis=1, keepdims=True)
 
     def rejections(
-        self, x: np.ndarray, shares: np.ndarray, faults: Sequence[Sequence[str]], settings: Settings
+        self, sites: Aligned, shares: np.ndarray, faults: Sequence[Sequence[str]], settings: Settings
     ) -> list[list[str]]:
         """All reasons to withhold each site's class. Of a site with `faults` or gaps, the model has no opinion."""
-        layout, classes, found = self.layout, self.classes, []
+        layout, classes, x, found = self.layout, self.classes, sites.x, []
         excesses, rises = self.envelope.excess(layout.scaled(x)) * self._excess_weights, layout.rises(x)
-        misfits = self.shapes.rejections(x) if self.shapes else [[]] * len(x)
         by_level = self._decided_by_level(x, shares)
         for site, fault in enumerate(faults):
             found.append(
                 [*fault, *layout.gaps(x[site])]
-                or misfits[site]
+                or sites.reasons[site]
                 or rejection.out_of_range(excesses[site], layout.feature_names)
                 or (self.profile.slips(rises[site], layout.channels) if settings.quality_checks else [])
                 or rejection.near_threshold(shares[site], classes, settings.margin)

@@ -13,6 +13,8 @@ _SITES, _COMPONENTS = 200, 12
 """How many training sites describe the usual shapes, and by how many components at most."""
 _GAIN, _SLIGHT_GAIN = 2.5, 2.0
 """How many times smaller a shift must make the misfit, to be named and to be undone."""
+_LEANING = 0.2
+"""The least share of the misfit that the slope must explain. A shift that is undone explains half."""
 _SLIGHT, _SLIGHT_STEP = 0.9, 0.1
 """In points: the largest shift that is undone, and how finely it is found."""
 _FURTHEST, _TRIED = 0.1, 64
@@ -26,6 +28,17 @@ _FOREIGN, _LEAST_FOREIGN = 100.0, 0.01
 """A site is foreign if its misfit is this many times the largest in training, and this share of its variance."""
 _FEWEST_SITES = 30
 """Fewer sites fit their own components too well to call any other foreign."""
+
+
+class Aligned(NamedTuple):
+    """Sites as a model reads them."""
+
+    x: np.ndarray
+    """(site, feature)."""
+    shifts: np.ndarray
+    """By how much each was moved, in the unit of the axis."""
+    reasons: list[list[str]]
+    """Why each one's shape allows no class."""
 
 
 class _Moves(NamedTuple):
@@ -74,26 +87,42 @@ class Shapes:
         misfits = ((shapes - shapes @ axes @ axes.T) ** 2).mean(axis=1)
         return cls(layout, axes, np.array([np.median(misfits), misfits.max() if len(x) >= _FEWEST_SITES else 1]))
 
-    def aligned(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each site (site, feature) moved by any fraction of a point that makes it fit much better; and the shifts."""
-        shapes, means, spreads = self.layout.snv(x)
-        misfits, shifts = self._misfits(shapes), np.zeros(len(x))
-        for site in np.flatnonzero(misfits.mean(axis=1) > max(_SLIGHT_GAIN * self.misfits[0], 1e-12)):
-            shift, gain, moved = self._best(self._slight, shapes[site], misfits[site])
-            if gain > _SLIGHT_GAIN and abs(shift) < self._slight.shifts.max():
-                x, shifts[site], channel_of = x if shifts.any() else x.copy(), shift, self.layout.channel_of
-                x[site] = moved * spreads[site, channel_of] + means[site, channel_of]
-        return x, shifts
+    def aligned(self, x: np.ndarray) -> Aligned:
+        """Move each site (site, feature) by any fraction of a point that makes it fit much better.
 
-    def rejections(self, x: np.ndarray) -> list[list[str]]:
-        """For each site (site, feature), a reason if a shift makes it fit much better, or if it fits very badly."""
-        shapes = self.layout.snv(x)[0]
-        misfits = self._misfits(shapes)
-        unusual = misfits.mean(axis=1) > max(_GAIN * self.misfits[0], 1e-12)
-        return [self._reasons(*site) if odd else [] for odd, *site in zip(unusual, shapes, misfits, strict=True)]
+        There is then a reason against it if a larger shift would, or if it fits very badly.
+        """
+        shapes, means, spreads = self.layout.snv(x)
+        misfits, found = self._misfits(shapes), Aligned(x.copy(), np.zeros(len(x)), [[] for _ in x])
+        usual, channel_of = max(self.misfits[0], 1e-12), self.layout.channel_of
+        for site in np.flatnonzero(misfits.mean(axis=1) > _SLIGHT_GAIN * usual):
+            shape, misfit = shapes[site], misfits[site]
+            shift, gain, moved = self._best(self._slight, shape, misfit) if self._leans(shape) else (0, 0, shape)
+            if gain > _SLIGHT_GAIN and abs(shift) < self._slight.shifts.max():
+                found.x[site], found.shifts[site] = moved * spreads[site, channel_of] + means[site, channel_of], shift
+                shape, misfit = moved, self._misfits(moved)
+            if misfit.mean() > _GAIN * usual:
+                found.reasons[site] = self._reasons(shape, misfit)
+        return found
 
     def _misfits(self, shapes: np.ndarray) -> np.ndarray:
         return (shapes - shapes @ self.axes @ self.axes.T) ** 2
+
+    def _leans(self, shape: np.ndarray) -> bool:
+        """Whether the misfit is at all like the spectra's slope, as that of a slight shift is. It saves a search."""
+        fitted = shape @ self.axes @ self.axes.T
+        before, after, inverse_span = self._differences
+        slope = (fitted[after] - fitted[before]) * inverse_span
+        slope -= slope @ self.axes @ self.axes.T
+        left = shape - fitted
+        return (left @ slope) ** 2 > _LEANING * (left @ left) * (slope @ slope)
+
+    @cached_property
+    def _differences(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each feature's two neighbours, and one over the distance between them."""
+        before, _, after, _ = _Moves.of(self.layout, np.zeros(1)).sources[:, 0]
+        span = self.layout.emission_of[after] - self.layout.emission_of[before]
+        return before, after, 1 / np.where(span > 0, span, np.inf)
 
     def _reasons(self, shape: np.ndarray, misfit: np.ndarray) -> list[str]:
         shift, gain, _ = self._best(self._whole, shape, misfit)
