@@ -16,7 +16,7 @@ from gpupath import progress
 from gpupath.cli.output import warn
 
 _COMMANDS = {
-    "demo": "Simulate, train and classify with all three pipelines.",
+    "demo": "Simulate, train and classify with every pipeline.",
     "doctor": "Check devices, libraries and kernels, and say how to mend what is missing.",
     "inspect": "Say what a file holds, and how it would be read.",
     "report": "Write one self-contained HTML page for a result or a model.",
@@ -71,7 +71,7 @@ def _inputs_last(words: list[str]) -> list[str]:
 def _collecting_late() -> Iterator[None]:
     """For a process that is one command: no garbage collection while it starts, nor as it ends.
 
-    Libraries make some 400,000 objects as they load, and none is garbage. Python would search them all several times on
+    Libraries make a great many objects as they load, and little garbage. Python would search them all several times on
     the way in and again on the way out, which takes as long as the analysis of a stack.
     """
     gc.disable()

@@ -1,6 +1,7 @@
 """One self-contained HTML page for a result or a model: the verdict first, then why, then provenance.
 
 The module `gpupath.report.PIPELINE` supplies the middle, as `result_sections(result)` and `model_sections(model)`.
+Where a pipeline's facts may name someone, its `anonymous(result)` takes that out first.
 """
 
 from importlib import import_module
@@ -43,6 +44,7 @@ def chapter(record: Result | Model, prevalence: float | None = None) -> Chapter:
     """All that a report says of one record."""
     own = _own(record)
     if isinstance(record, Result):
+        record = own.anonymous(record) if hasattr(own, "anonymous") else record
         name = f"specimen {(record.checksum or '')[:_CHECKSUM_DIGITS]}".strip()
         sections = [*own.result_sections(record), methods_section(record, own), _provenance(record)]
         return Chapter(f"{record.pipeline} result: {name}", _verdict_banner(record), sections)

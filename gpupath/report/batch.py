@@ -1,5 +1,6 @@
 """What a batch came to, in words and as a page."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +18,8 @@ from gpupath.report.validation import validation_section
 
 _OUTLYING = 5.0
 """Robust standard deviations. Among a few dozen features, less is common."""
+_NAMED_CHANNEL = re.compile(r"(?<=: )channel [^\d;][^;]*?(?= at [\d-]| l(?:acks|ies) | changed |;|$)")
+"""In a reason. A lone spectrum's channel is its file's title, which may be a person's name."""
 
 
 @dataclass(repr=False)
@@ -169,7 +172,7 @@ def _unnamed(summary: Summary, table: pd.DataFrame, text: str) -> pd.DataFrame:
     """Each specimen by its row in results.csv, since its file may be named after a person."""
     paths = table.pop("path")
     numbers, subjects = zip(*map(summary.places.__getitem__, paths), strict=True)
-    table[text] = list(map(shareable, table[text], paths, subjects))
+    table[text] = [_NAMED_CHANNEL.sub("a channel", each) for each in map(shareable, table[text], paths, subjects)]
     table.insert(0, "row", numbers)
     filled = (table.notna() & (table != "")).any()
     return table.loc[:, filled].rename(columns=lambda name: name.replace("_", " "))

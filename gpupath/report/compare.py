@@ -104,7 +104,8 @@ def compare(run: PathLike, by: str, out: PathLike | None = None, labels: PathLik
         raise Error(f"The column {by!r} is empty. Fill it in, or join a table that has it with --labels (labels=).")
     require_subjects(specimens.rows[groups != ""])
     rng, sizes, curves = np.random.default_rng(0), groups.value_counts(), _Curves()
-    rows, keys, signatures, samples, left_out = [], [], [], [], defaultdict[str, int](int)
+    rows, samples = list[dict[str, float]](), list[pd.DataFrame]()
+    keys, signatures, left_out = [], [], defaultdict[str, int](int)
     simulated = False
     for group, (cells, result) in zip(groups, specimens, strict=True):
         if not group or result is None or result.verdict.faults:

@@ -1,6 +1,7 @@
 """The middle of a spectra report: the site beside the classes that it is compared with, and what a model reads."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from gpupath.learn.probability import pairs
 from gpupath.records import Model
 from gpupath.records.anonymity import unnamed
 from gpupath.report.page import Picture, Section, Table, colour, figure
+from gpupath.spectra import measurement
 from gpupath.spectra.classify.bands import band_names
 from gpupath.spectra.classify.classifier import METHODS, SiteClassifier
 from gpupath.spectra.classify.pairs import by_class, have_positives, in_order
@@ -38,6 +40,14 @@ _PANELS = 8
 _LISTED = 50
 _BAND_CHANNELS, _LISTED_BANDS = 4, 10
 _SHADE = "#e69f00"
+
+
+def anonymous(result: Result) -> Result:
+    """The result without the title of a lone spectrum."""
+    channels = measurement.shown(result.channels, result.facts["separations_mm"])
+    old, new = (f"channel {name_of(each[0])}" for each in (result.channels, channels))
+    verdict = replace(result.verdict, reasons=tuple(reason.replace(old, new) for reason in result.verdict.reasons))
+    return replace(result, verdict=verdict, facts=result.facts | {"channels": channels})
 
 
 def result_sections(result: Result) -> list[Section]:

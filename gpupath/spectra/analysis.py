@@ -22,7 +22,7 @@ from gpupath.spectra.classify.classifier import SiteClassifier
 from gpupath.spectra.classify.pairs import in_order
 from gpupath.spectra.classify.shift import offset_words
 from gpupath.spectra.facts import Facts
-from gpupath.spectra.measurement import Channel, Measurement, name_of, names
+from gpupath.spectra.measurement import Channel, Measurement, name_of, names, shown
 from gpupath.spectra.reading import read, with_facts
 from gpupath.spectra.results import Result
 from gpupath.spectra.settings import NAME, Settings
@@ -99,7 +99,10 @@ def analyze(
             "standard_ages_h": calibrated.ages_h,
             "repaired_points": repaired_points,
         },
-        features={f"peak_{name_of(channel)}": peak for channel, peak in zip(site.channels, peaks, strict=True)},
+        features={
+            f"peak_{name_of(channel)}": peak
+            for channel, peak in zip(shown(site.channels, site.separations_mm), peaks, strict=True)
+        },
         tables=tables,
         arrays={"emission_nm": site.emission_nm, "intensity": masked, "unmasked": calibrated.intensity},
     )

@@ -141,6 +141,11 @@ def is_lone(channels: Sequence[Channel], separations_mm: Mapping[str, float]) ->
     return len(channels) == 1 and isinstance(channels[0], str) and not separations_mm
 
 
+def shown(channels: Sequence[Channel], separations_mm: Mapping[str, float]) -> list[Channel]:
+    """Channels as tables and pages name them. A lone spectrum's title is often its sample's, or a person's."""
+    return [UNTITLED] if is_lone(channels, separations_mm) else list(channels)
+
+
 def excitations(channels: Sequence[Channel]) -> np.ndarray:
     return np.array([np.nan if isinstance(channel, str) else channel for channel in channels])
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from gpupath import records
 from gpupath.spectra.classify.layout import Layout
 from gpupath.spectra.classify.preprocessing import Preprocessor
-from gpupath.spectra.measurement import UNTITLED, Channel, is_lone, name_of
+from gpupath.spectra.measurement import Channel, name_of, shown
 from gpupath.spectra.settings import RECIPES, Settings
 
 _PREVIEW_PX, _PREVIEW_POINTS = 88, 1024
@@ -69,8 +69,7 @@ class Result(records.Result):
         A lone plain spectrum is `spectrum` whatever its title, so that the sites of a study can be compared.
         """
         rows, columns = np.nonzero(~np.isnan(self.intensity))
-        lone = is_lone(self.channels, self.facts["separations_mm"])
-        channels = np.array([UNTITLED] if lone else [name_of(channel) for channel in self.channels])
+        channels = np.array([name_of(channel) for channel in shown(self.channels, self.facts["separations_mm"])])
         places = {"channel": channels[rows], "axis": self.emission_nm[columns], "unit": self.unit}
         return pd.DataFrame({**places, "intensity": self.intensity[rows, columns]})
 

@@ -148,7 +148,7 @@ def test_names_stay_text(run, tmp_path):
         (tmp_path / "in" / name).write_text(content)
     assert run(tmp_path / "in").failed == 1
     assert toy.table(tmp_path / "out").path.tolist() == ["<b>.txt", "'=1+1", "x" * 250]
-    assert "<td>&lt;b&gt;.txt</td>" in (tmp_path / "out" / "summary.html").read_text()
+    assert ".txt" not in (tmp_path / "out" / "summary.html").read_text()
     assert run(tmp_path / "in", compare=tmp_path / "out").transitions.total() == 3
 
 

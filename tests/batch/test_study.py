@@ -47,6 +47,15 @@ def test_a_changed_specimen_or_a_damaged_result_is_measured_again(tmp_path):
             list(measure(rows, None, {}))
 
 
+def test_a_resumed_study_reads_each_result_once_and_without_its_images(run, tmp_path, monkeypatch):
+    manifest = toy.write_study(tmp_path, [1, 2])
+    run(manifest)
+    monkeypatch.setattr(study, "load", load := Mock(wraps=study.load))
+    with batch.stored("toy", tmp_path / "out", "cpu") as measure:
+        assert [list(each.arrays) for each in measure(read_manifest(manifest), None, {})] == [["mask"]] * 2
+    assert load.call_count == len(toy.calls(tmp_path)) == 2
+
+
 def test_the_results_of_a_batch_serve_only_under_its_settings(run, tmp_path):
     manifest = toy.write_study(tmp_path, [1, 2])
     run(manifest, gain=2)

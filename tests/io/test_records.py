@@ -1,4 +1,5 @@
 import json
+import sys
 
 import h5py
 import numpy as np
@@ -168,3 +169,18 @@ def test_damage_anywhere_in_the_data_is_noticed(result, tmp_path):
         path.write_bytes(sound[:place] + bytes([sound[place] ^ 1]) + sound[place + 1 :])
         with pytest.raises(gpupath.Error, match="damaged"):
             gpupath.load(path)
+
+
+@pytest.mark.parametrize("top", [-5, 200, 300, 70_000, 2**31 - 1])
+@pytest.mark.parametrize("plain_zlib", [False, True])
+def test_a_label_image_comes_back_whole_with_either_compressor(tmp_path, monkeypatch, top, plain_zlib):
+    labels = np.arange(3 * 200 * 200, dtype=np.int32).reshape(3, 200, 200) // 7 % 5
+    labels[1, 2, 3] = top
+    monkeypatch.setattr(hdf5, "_compressor", hdf5._compressor.__wrapped__)
+    if plain_zlib:
+        monkeypatch.setitem(sys.modules, "imagecodecs", None)
+    hdf5.write_tree(tmp_path / "r.h5", "result", {"arrays": {"labels": labels[..., ::-1], "other": labels}})
+    with hdf5.opened(tmp_path / "r.h5") as file:
+        arrays = hdf5.read_tree(file, without=["arrays/other"])["arrays"]
+    np.testing.assert_array_equal(arrays["labels"], labels[..., ::-1], strict=True)
+    assert arrays["other"] is None

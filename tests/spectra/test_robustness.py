@@ -1,5 +1,7 @@
 """What differs between days and instruments: the level of the signal, and the axis."""
 
+import base64
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +11,7 @@ import pytest
 
 import gpupath
 from gpupath import Error, batch, spectra
+from gpupath.report.batch import Summary, write_summary
 from gpupath.spectra import Measurement
 from gpupath.spectra.simulation.probe import Visit
 
@@ -150,3 +153,18 @@ def test_a_peak_that_no_training_site_had_withholds_the_class(raman, raman_model
     new = raman(2, seed=1)
     new.intensity[:] += 3 * np.exp(-0.5 * ((new.emission_nm - 1060) / 8) ** 2)
     assert verdict(new, 0, raman_model).reasons[0].startswith("unlike the training data")
+
+
+def test_a_lone_spectrum_s_title_is_on_no_page(raman, raman_model, tmp_path):
+    new = raman(2, seed=1)
+    new.intensity[0, 0, 200] += 50
+    result = spectra.analyze(Measurement(("Ann Lee",), new.emission_nm, new.intensity[0], new.unit), raman_model, "cpu")
+    assert result.channels == ["Ann Lee"] and list(result.features) == ["peak_spectrum"]
+    assert result.verdict.reasons[0].startswith("spike: channel Ann Lee")
+    summary = Summary("spectra", "", tmp_path, None, {}, None, rejections=[("a", result.verdict.reasons[0])])
+    summary.verdicts["indeterminate"], summary.places["a"] = 1, (1, None)
+    pages = gpupath.report.write(result, tmp_path / "r.html"), write_summary(summary, tmp_path / "s.html")
+    page = "".join(each.read_text("utf-8") for each in pages)
+    assert "channel spectrum at" in page and "a channel at" in page
+    pictures = [base64.b64decode(each) for each in re.findall(r'base64,([^"]*)', page)]
+    assert pictures and not [each for each in (page.encode(), *pictures) if b"Ann Lee" in each]

@@ -13,6 +13,7 @@ import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
+from importlib import import_module
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -237,10 +238,9 @@ def _write_labels(file: h5py.File, name: str, labels: np.ndarray) -> None:
 def _compressor() -> Callable[[np.ndarray], bytes]:
     """zlib-ng makes a smaller stream of the same format in a third of the time. Not every imagecodecs has it."""
     with suppress(ImportError):
-        import imagecodecs
-
-        if imagecodecs.ZLIBNG.available:
-            return lambda chunk: bytes(imagecodecs.zlibng_encode(chunk, 2))
+        codecs = import_module("imagecodecs")
+        if codecs.ZLIBNG.available:
+            return lambda chunk: codecs.zlibng_encode(chunk, 2)
     return lambda chunk: zlib.compress(chunk.data, 1)
 
 
