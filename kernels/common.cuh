@@ -75,3 +75,37 @@ __device__ __forceinline__ void link(View<int, 1> parents, int a, int b) {
         a = before, b = low;  // another thread linked `high` first: join what it was linked to
     }
 }
+
+// Values at points between the voxels of an image, whose edge voxels repeat outwards.
+typedef View<const float, 3> Image;
+struct Point { float z, y, x; };
+
+// The two voxels that a place lies between along one axis, and how far it is from the first.
+struct Between {
+    int low, high;
+    float share;
+    __device__ Between(float place, int size) {
+        place = clamp(place, 0.0f, float(size - 1));
+        low = min(int(place), max(size - 2, 0)), high = low + (size > 1), share = place - low;
+    }
+};
+
+__device__ __forceinline__ float nearest(const Image& image, Point p) {
+    const auto round = [&](float place, int axis) { return int(clamp(place, 0.0f, image.shape[axis] - 1.0f) + 0.5f); };
+    return image(round(p.z, 0), round(p.y, 1), round(p.x, 2));
+}
+
+__device__ __forceinline__ float sample(const Image& image, Point p) {
+    const Between z(p.z, image.shape[0]), y(p.y, image.shape[1]), x(p.x, image.shape[2]);
+    const auto row = [&](int k, int j) {
+        return image(k, j, x.low) + x.share * (image(k, j, x.high) - image(k, j, x.low));
+    };
+    const auto plane = [&](int k) { return row(k, y.low) + y.share * (row(k, y.high) - row(k, y.low)); };
+    const float first = plane(z.low);
+    return first + z.share * (plane(z.high) - first);
+}
+
+__device__ __forceinline__ bool within(const Image& image, Point p) {
+    const int* size = image.shape;
+    return min(min(p.z, p.y), p.x) >= 0 && p.z <= size[0] - 1 && p.y <= size[1] - 1 && p.x <= size[2] - 1;
+}

@@ -2,30 +2,19 @@
 // thread for each ray. Sums over the rays are made in the twin's order, so the two agree to the last bit.
 #include "common.cuh"
 
-constexpr int RAYS = 64, SEED_RAYS = 16, STEPS = 16, SUMS = 10, ROUNDS = 4;
-constexpr float STEP = 0.1f, SURFACE = 7.5f, NEAR = 0.25f, STIFFNESS = 0.01f, LEAST_SIGNAL = 2;
+constexpr int RAYS = 64, STEPS = 16, CORE = 4, SUMS = 10, ROUNDS = 4;
+constexpr float STEP = 0.1f, SURFACE = 7.5f, NEAR = 0.25f, STIFFNESS = 0.01f;
+constexpr float NEAR_THE_SURFACE = 0.2f, MOST_BLUR = 0.3f, BLUR_BY_FALL = 0.2 / 2.5066282746310002;
 constexpr float SMALLEST2 = 0.3 * 0.3, LARGEST2 = 2.4 * 2.4;
 __constant__ int COUNTS[ROUNDS] = {32, 32, 32, RAYS};
 __constant__ float REACHES[ROUNDS] = {0.6f, 0.5f, 0.35f, 0.25f}, QUORUMS[ROUNDS] = {0, 0.4f, 0.5f, 0.5f};
 __constant__ int TERM[3][4] = {{3, 6, 7, 0}, {6, 4, 8, 1}, {7, 8, 5, 2}};
 
-typedef View<const float, 3> Image;
 typedef View<const float, 1> Scale;
 typedef View<const float, 2> Directions;
 typedef float Frame[3][4];
 
-struct Point { float z, y, x; };
 struct Edge { float offset, fall, level, contrast; };
-
-// The two voxels that a place lies between along one axis, and how far it is from the first.
-struct Between {
-    int low, high;
-    float share;
-    __device__ Between(float place, int size) {
-        place = clamp(place, 0.0f, float(size - 1));
-        low = min(int(place), max(size - 2, 0)), high = low + (size > 1), share = place - low;
-    }
-};
 
 struct Ray {
     Point origin, step;
@@ -41,29 +30,31 @@ struct Ray {
     }
 };
 
-__device__ __forceinline__ float nearest(const Image& image, Point p) {
-    const auto round = [&](float place, int axis) { return int(clamp(place, 0.0f, image.shape[axis] - 1.0f) + 0.5f); };
-    return image(round(p.z, 0), round(p.y, 1), round(p.x, 2));
-}
-
-__device__ __forceinline__ float sample(const Image& image, Point p) {
-    const Between z(p.z, image.shape[0]), y(p.y, image.shape[1]), x(p.x, image.shape[2]);
-    const auto row = [&](int k, int j) {
-        return image(k, j, x.low) + x.share * (image(k, j, x.high) - image(k, j, x.low));
-    };
-    const auto plane = [&](int k) { return row(k, y.low) + y.share * (row(k, y.high) - row(k, y.low)); };
-    const float first = plane(z.low);
-    return first + z.share * (plane(z.high) - first);
-}
-
-__device__ __forceinline__ bool within(const Image& image, Point p) {
-    const int* size = image.shape;
-    return min(min(p.z, p.y), p.x) >= 0 && p.z <= size[0] - 1 && p.y <= size[1] - 1 && p.x <= size[2] - 1;
-}
-
-__device__ __forceinline__ Edge find_edge(const Image& image, const Ray& ray, float reach, float (&profile)[STEPS]) {
+// The values along this thread's ray, which is one of the block's first `count`. The whole block must call it.
+__device__ __forceinline__ void cast(const Image& image, const Ray& ray, int count, float spots_kept,
+                                     float (&profile)[STEPS]) {
+    __shared__ float cores[RAYS];
+    const int i = threadIdx.x;
 #pragma unroll
-    for (int k = 0; k < STEPS; ++k) profile[k] = sample(image, ray.along(1 + STEP * (k - SURFACE)));
+    for (int k = 0; k < STEPS; ++k) profile[k] = i < count ? sample(image, ray.along(1 + STEP * (k - SURFACE))) : 0;
+    if (spots_kept >= 1) return;
+    float usual = 0;
+    for (int again = 0; again < 2; ++again) {
+        float core = 0, total = 0;
+#pragma unroll
+        for (int k = 0; k < CORE; ++k) core += again ? min(profile[k], usual) : profile[k];
+        cores[i] = core;
+        __syncthreads();
+        for (int j = 0; j < count; ++j) total += cores[j];
+        __syncthreads();
+        usual = total / (CORE * count);
+    }
+#pragma unroll
+    for (int k = 0; k < STEPS; ++k) profile[k] = min(profile[k], usual + spots_kept * (profile[k] - usual));
+}
+
+__device__ __forceinline__ Edge find_edge(const Image& image, const Ray& ray, float reach,
+                                          const float (&profile)[STEPS]) {
     Edge edge{0, 0, profile[0], profile[0] - profile[4]};
     float best = 0;
     int sample_k = 0;
@@ -82,40 +73,6 @@ __device__ __forceinline__ Edge find_edge(const Image& image, const Ray& ray, fl
     if (!within(image, ray.along(1 + edge.offset))) edge.fall = 0;
     edge.level -= 0.5f * edge.fall * (edge.offset / STEP + SURFACE - sample_k);
     return edge;
-}
-
-__global__ void size_seeds(Image image, Scale scale, Directions rays, View<float, 3> frames, Image noise,
-                           View<const float, 1> least, View<const int, 1> cells, View<i64, 1> strongest) {
-    const int seed = global_x();
-    if (seed >= frames.shape[0]) return;
-    const Point p{frames(seed, 0, 3) * scale(0), frames(seed, 1, 3) * scale(1), frames(seed, 2, 3) * scale(2)};
-    float total = nearest(image, p), last = 0, best = 1e-9f, radius = 0, t = 0.3f, rough = 0;
-    int met = 0;
-    for (int shell = 0; shell < 6; ++shell) {
-        float ring[SEED_RAYS], mean = 0, spread = 0;
-        u32 counted = 0;
-#pragma unroll
-        for (int i = 0; i < SEED_RAYS; ++i) {
-            const Point point{p.z + t * rays(i, 0) * scale(0), p.y + t * rays(i, 1) * scale(1),
-                              p.x + t * rays(i, 2) * scale(2)};
-            ring[i] = nearest(image, point);
-            if (!within(image, point)) continue;
-            counted |= 1 << i, mean += ring[i];
-            if (shell == 1) rough += nearest(noise, point), ++met;
-        }
-        const int count = __popc(counted);
-        if (count == 0) break;
-        mean /= count;
-#pragma unroll
-        for (int i = 0; i < SEED_RAYS; ++i)
-            if (counted >> i & 1) spread += fabsf(ring[i] - mean);
-        const float contrast = total / max(shell, 1) - mean, evidence = contrast - 0.8f * spread / count;
-        if (shell >= 2 && evidence > best && contrast > least(0) && contrast * met > LEAST_SIGNAL * rough)
-            best = evidence, radius = 0.8f * t;
-        total += last, last = mean, t *= 1.4f;
-    }
-    for (int axis = 0; axis < 3; ++axis) frames(seed, axis, axis) = radius;
-    if (radius) atomicMax(&strongest(cells(seed)), i64(__float_as_int(best)) << 32 | seed);
 }
 
 // Gauss-Jordan elimination by the whole block, with a thread for each row.
@@ -148,7 +105,7 @@ __device__ bool move(Frame& frame, const float (&system)[9][10], int first_axis)
     return SMALLEST2 < size && size < LARGEST2;
 }
 
-__global__ void fit_ellipsoids(Image image, Scale scale, Directions rays, View<float, 3> frames) {
+__global__ void fit_ellipsoids(Image image, Scale scale, Directions rays, View<float, 3> frames, float spots_kept) {
     __shared__ Frame frame;
     __shared__ float terms[RAYS][10], falls[RAYS], weights[RAYS], system[9][10];  // a tenth term is the offset
     const int index = blockIdx.x, i = threadIdx.x;
@@ -161,7 +118,9 @@ __global__ void fit_ellipsoids(Image image, Scale scale, Directions rays, View<f
         float profile[STEPS];
         const float reach = REACHES[round];
         const int count = COUNTS[round];
-        const Edge edge = i < count ? find_edge(image, Ray(frame, terms[i], scale), reach, profile) : Edge{};
+        const Ray ray(frame, terms[i], scale);
+        cast(image, ray, count, spots_kept, profile);
+        const Edge edge = i < count ? find_edge(image, ray, reach, profile) : Edge{};
         terms[i][9] = edge.offset, falls[i] = edge.fall;
         const int found = __syncthreads_count(edge.fall > 0);
         float total = 1e-12f, miss = edge.offset / reach;
@@ -195,7 +154,7 @@ __device__ __forceinline__ float cofactor(const Frame& frame, const float* u, in
     return u[0] * (a[1] * b[2] - a[2] * b[1]) + u[1] * (a[2] * b[0] - a[0] * b[2]) + u[2] * (a[0] * b[1] - a[1] * b[0]);
 }
 
-__global__ void survey(Image image, Scale scale, Directions rays, View<const float, 3> frames,
+__global__ void survey(Image image, Scale scale, Directions rays, View<const float, 3> frames, float spots_kept,
                        Image noise, View<float, 2> sums) {
     __shared__ Frame frame;
     __shared__ float table[RAYS][SUMS];
@@ -208,8 +167,9 @@ __global__ void survey(Image image, Scale scale, Directions rays, View<const flo
     const float* u = &rays(i, 0);
     const Ray ray(frame, u, scale);
     const Point p = ray.along(1.0f);
+    float profile[STEPS];
+    cast(image, ray, RAYS, spots_kept, profile);
     if (within(image, p)) {
-        float profile[STEPS];
         const Edge edge = find_edge(image, ray, NEAR, profile);
         const float dz = 0.15f * scale(0), dy = 0.15f * scale(1), dx = 0.15f * scale(2);
         const float gz = sample(image, {p.z - dz, p.y, p.x}) - sample(image, {p.z + dz, p.y, p.x});
@@ -245,12 +205,35 @@ __global__ void survey(Image image, Scale scale, Directions rays, View<const flo
 }
 
 __global__ void trace_edges(Image image, Scale scale, Directions rays, View<const float, 3> frames,
-                            View<float, 3> traced) {
+                            View<float, 2> traced) {
+    __shared__ Edge edges[RAYS];
+    __shared__ float weights[RAYS], usual;
     const int index = blockIdx.x, i = threadIdx.x;
     float profile[STEPS];
-    const Edge edge = find_edge(image, Ray((const Frame&)frames(index, 0, 0), &rays(i, 0), scale), NEAR, profile);
-    traced(index, 0, i) = edge.offset, traced(index, 1, i) = edge.fall;
-    traced(index, 2, i) = edge.level, traced(index, 3, i) = edge.contrast;
+    const Ray ray((const Frame&)frames(index, 0, 0), &rays(i, 0), scale);
+    cast(image, ray, RAYS, 1, profile);
+    const Edge edge = find_edge(image, ray, NEAR, profile);
+    edges[i] = edge;
+    const int found = __syncthreads_count(edge.fall > 0);
+    int rank = 0;
+    for (int j = 0; j < RAYS; ++j) rank += edges[j].fall < edge.fall || (edges[j].fall == edge.fall && j < i);
+    if (rank == RAYS - 1 - found / 2) usual = edge.fall + 1e-12f;
+    __syncthreads();
+    const float ratio = edge.fall / usual + 1e-6f, far = edge.offset / NEAR_THE_SURFACE;
+    weights[i] = min(ratio, 1 / (ratio * ratio)) / (1 + far * far);
+    __syncthreads();
+    if (i) return;
+
+    float total = 0, offset = 0, fall = 0, level = 0, contrast = 0;
+    for (int j = 0; j < RAYS; ++j) {
+        total += weights[j], offset += weights[j] * edges[j].offset, fall += weights[j] * edges[j].fall;
+        level += weights[j] * edges[j].level, contrast += weights[j] * edges[j].contrast;
+    }
+    fall = max(fall / total, 1e-9f), contrast = max(contrast / total, fall);
+    const float blur = min(BLUR_BY_FALL * contrast / fall, MOST_BLUR);
+    const float shift = blur * blur * (image.shape[0] == 1 ? 0.5f : 1.0f);
+    traced(index, 0) = 1 + offset / total + shift, traced(index, 2) = contrast;
+    traced(index, 1) = level / total - shift * fall / (2 * STEP);
 }
 
 __global__ void sample_frames(Image image, Scale scale, Directions ball, View<const float, 3> frames,

@@ -3,21 +3,22 @@
 Lengths are in nominal radii, and `scale` (z, y, x) is that radius in voxels. An ellipsoid is a 3 x 4 frame [A | c]:
 the ray in the unit direction u passes through c + t A u, and meets the surface at t = 1. In a single plane the
 directions have no z. The image's edge voxels repeat outwards, and only edges inside the image count. A frame whose A
-is zero has been given up, and every kernel passes over it.
+is zero has been given up, and every kernel passes over it. With `spots_kept` under 1, only that share is seen of
+whatever is brighter than the blob's inside, so the edge of a spot within it is not taken for its own.
 """
 
 from typing import Any
 
 import numpy as np
 
-from gpupath.kernels import Launch, compiled, cover, inlined, kernel
+from gpupath.kernels import Launch, compiled, inlined, kernel
 
-RAYS, SEED_RAYS = 64, 16
+RAYS = 64
 SUMS = ("rays", "alignment", "fit", "inside", "inside2", "outside", "contrast2", "core", "noise", "slope")
 """What `survey` adds up over the rays that meet the surface inside the image."""
-TRACED = ("offset", "fall", "level", "contrast")
-"""What `trace_edges` gives for a ray: its edge's t - 1; the fall in value over 0.2 there, or 0 if it has no edge; the
-value there; and the fall from 0.4 before the edge to 0.4 after it."""
+TRACED = ("size", "level", "contrast")
+"""What `trace_edges` gives for a frame: the factor that puts it on the object's edge, the image's value there, and the
+fall across that edge."""
 
 _F: Any = np.float32
 _ZERO, _HALF, _ONE, _TWO = _F(0), _F(0.5), _F(1), _F(2)
@@ -26,12 +27,18 @@ _ROUNDS = ((32, _F(0.6), _F(0)), (32, _F(0.5), _F(0.4)), (32, _F(0.35), _F(0.5))
 a step of the fit. The first 32 directions must be evenly spread by themselves."""
 _STEP, _STEPS, _SURFACE = _F(0.1), 16, _F(7.5)
 """The samples along a ray, and where among them the surface lies."""
+_CORE = 4
+"""The first samples, which show the inside."""
 _NEAR = _F(0.25)
+_NEAR_THE_SURFACE = _F(0.2)
+"""A traced edge this far from the surface counts half."""
+_MOST_BLUR = _F(0.3)
+"""An edge that seems wider is a slope of the object's own."""
+_BLUR_BY_FALL = _F(0.2 / np.sqrt(2 * np.pi))
+"""A Gaussian blur's sigma, if the whole of an edge's contrast is its steepest fall over two steps."""
 _STIFFNESS = _F(0.01)
 """For each ray. It holds back a change that few rays speak for, as at the border."""
 _SMALLEST2, _LARGEST2 = _F(0.3**2), _F(2.4**2)
-_LEAST_SIGNAL = _F(2)
-"""A seed must stand this many times the noise above its surroundings."""
 _SUM_COUNT, _POINTS = len(SUMS), _STEPS * RAYS
 
 
@@ -44,7 +51,8 @@ def _block_each(*args: np.ndarray) -> Launch:
 
 
 @inlined
-def _nearest(image: np.ndarray, z: float, y: float, x: float) -> float:
+def nearest(image: np.ndarray, z: float, y: float, x: float) -> float:
+    """The value of the voxel nearest to a point."""
     depth, height, width = image.shape
     k = np.uint64(min(max(z, _ZERO), _F(depth - 1)) + _HALF)
     j = np.uint64(min(max(y, _ZERO), _F(height - 1)) + _HALF)
@@ -53,7 +61,8 @@ def _nearest(image: np.ndarray, z: float, y: float, x: float) -> float:
 
 
 @inlined
-def _within(image: np.ndarray, z: float, y: float, x: float) -> bool:
+def within(image: np.ndarray, z: float, y: float, x: float) -> bool:
+    """Whether a point lies in the image."""
     return (min(z, y, x) >= 0) & (z <= image.shape[0] - 1) & (y <= image.shape[1] - 1) & (x <= image.shape[2] - 1)
 
 
@@ -91,8 +100,32 @@ def _workspace() -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
 
 
 @compiled
+def _level_spots(profile: np.ndarray, kept: float) -> None:
+    """Of whatever rises above the inside's usual value, leave only the share `kept`."""
+    usual = _F(np.inf)
+    for _ in range(2):  # the second mean is of values that the first has capped
+        total = _ZERO
+        for i in range(profile.shape[1]):
+            core = _ZERO
+            for k in range(_CORE):
+                core += min(profile[k, i], usual)
+            total += core
+        usual = total / _F(_CORE * profile.shape[1])
+    for k in range(_STEPS):
+        for i in range(profile.shape[1]):
+            profile[k, i] = min(profile[k, i], usual + kept * (profile[k, i] - usual))
+
+
+@compiled
 def _cast(
-    image: np.ndarray, scale: np.ndarray, rays: np.ndarray, frame: np.ndarray, count: int, reach: float, work: tuple
+    image: np.ndarray,
+    scale: np.ndarray,
+    rays: np.ndarray,
+    frame: np.ndarray,
+    count: int,
+    reach: float,
+    spots_kept: float,
+    work: tuple,
 ) -> None:
     """Find the steepest fall on each of the first `count` rays, favouring those within `reach` of the surface."""
     steps, points, corners, edges = work
@@ -107,6 +140,8 @@ def _cast(
                 shell[i] = origin + t * steps[axis, i]
     interpolate(image, points, _STEPS * count, corners)
     profile, best, where = points[0, : _STEPS * count].reshape(_STEPS, count), points[1], edges[2]
+    if spots_kept < 1:
+        _level_spots(profile, spots_kept)
     for i in range(count):
         best[i] = where[i] = 0
     for k in range(2, _STEPS - 2):
@@ -126,55 +161,7 @@ def _cast(
             offset = _STEP * (where[i] - _SURFACE + _HALF * (before - after) / ((before - fall) + (after - fall)))
         t = _ONE + offset
         edges[0, i] = offset
-        edges[1, i] = fall if _within(image, z + t * steps[0, i], y + t * steps[1, i], x + t * steps[2, i]) else _ZERO
-
-
-@kernel(items=_frame_count, launch=lambda *args: cover((_frame_count(*args),), (128,)), merge={"strongest": np.maximum})
-def size_seeds(
-    start: int,
-    stop: int,
-    image: np.ndarray,
-    scale: np.ndarray,
-    rays: np.ndarray,
-    frames: np.ndarray,
-    noise: np.ndarray,
-    least: np.ndarray,
-    cells: np.ndarray,
-    strongest: np.ndarray,
-) -> None:
-    """Make each frame the sphere about its centre that is most evenly darker outside; or leave A zero if none is.
-
-    Its contrast must pass the `noise` and `least[0]`. Each seed lies in one of the `cells`, whose `strongest`
-    becomes the greatest of its seeds' words: the evidence's bits << 32 | seed.
-    """
-    ring, best = np.empty(SEED_RAYS, _F), np.empty(1, _F)
-    for seed in range(start, stop):
-        z, y, x = frames[seed, 0, 3] * scale[0], frames[seed, 1, 3] * scale[1], frames[seed, 2, 3] * scale[2]
-        total, last, radius, t, best[0] = _nearest(image, z, y, x), _ZERO, _ZERO, _F(0.3), _F(1e-9)
-        rough, met = _ZERO, 0
-        for shell in range(6):
-            count, mean, spread = 0, _ZERO, _ZERO
-            for i in range(SEED_RAYS):
-                a, b, c = z + t * rays[i, 0] * scale[0], y + t * rays[i, 1] * scale[1], x + t * rays[i, 2] * scale[2]
-                if _within(image, a, b, c):
-                    ring[count] = _nearest(image, a, b, c)
-                    count, mean = count + 1, mean + ring[count]
-                    if shell == 1:
-                        rough, met = rough + _nearest(noise, a, b, c), met + 1
-            if count == 0:
-                break
-            mean /= _F(count)
-            for i in range(count):
-                spread += abs(ring[i] - mean)
-            contrast = total / _F(max(shell, 1)) - mean
-            evidence = contrast - _F(0.8) * spread / _F(count)
-            if shell >= 2 and evidence > best[0] and contrast > least[0] and contrast * _F(met) > _LEAST_SIGNAL * rough:
-                best[0], radius = evidence, _F(0.8) * t
-            total, last, t = total + last, mean, t * _F(1.4)
-        for axis in range(3):
-            frames[seed, axis, axis] = radius
-        if radius:
-            strongest[cells[seed]] = max(strongest[cells[seed]], np.int64(best.view(np.int32)[0]) << 32 | seed)
+        edges[1, i] = fall if within(image, z + t * steps[0, i], y + t * steps[1, i], x + t * steps[2, i]) else _ZERO
 
 
 @compiled
@@ -209,7 +196,7 @@ def _move(frame: np.ndarray, system: np.ndarray, first_axis: int) -> bool:
 
 @kernel(items=_frame_count, launch=_block_each)
 def fit_ellipsoids(
-    start: int, stop: int, image: np.ndarray, scale: np.ndarray, rays: np.ndarray, frames: np.ndarray
+    start: int, stop: int, image: np.ndarray, scale: np.ndarray, rays: np.ndarray, frames: np.ndarray, spots_kept: float
 ) -> None:
     """Move each frame onto the edges around it. One whose edges disagree, or that loses a nucleus's size, gets A = 0.
 
@@ -227,7 +214,7 @@ def fit_ellipsoids(
         for count, reach, quorum in _ROUNDS:
             if frame[2, 2] == 0:
                 break
-            _cast(image, scale, rays, frame, count, reach, work)
+            _cast(image, scale, rays, frame, count, reach, spots_kept, work)
             total, found, agreeing = _F(1e-12), _ZERO, _ZERO
             for i in range(count):
                 misses[i] = offsets[i] / reach
@@ -271,6 +258,7 @@ def survey(
     scale: np.ndarray,
     rays: np.ndarray,
     frames: np.ndarray,
+    spots_kept: float,
     noise: np.ndarray,
     sums: np.ndarray,
 ) -> None:
@@ -282,7 +270,7 @@ def survey(
         frame = frames[index]
         if frame[2, 2] == 0:
             continue
-        _cast(image, scale, rays, frame, RAYS, _NEAR, work)
+        _cast(image, scale, rays, frame, RAYS, _NEAR, spots_kept, work)
         for axis in range(3):
             for side in range(6):
                 shift = _F((side // 2 == axis) * (0.15 if side % 2 else -0.15)) * scale[axis]
@@ -290,10 +278,10 @@ def survey(
                     around[axis, side * RAYS + i] = frame[axis, 3] * scale[axis] + steps[axis, i] + shift
         interpolate(image, around, 6 * RAYS, corners)
         z, y, x = frame[0, 3] * scale[0], frame[1, 3] * scale[1], frame[2, 3] * scale[2]
-        core = _nearest(image, z, y, x)
+        core = nearest(image, z, y, x)
         for i in range(len(rays)):
             u, dz, dy, dx, offset = rays[i], steps[0, i], steps[1, i], steps[2, i], edges[0, i]
-            if not _within(image, z + dz, y + dy, x + dx):
+            if not within(image, z + dz, y + dy, x + dx):
                 continue
             gz, gy, gx = sides[0, i] - sides[1, i], sides[2, i] - sides[3, i], sides[4, i] - sides[5, i]
             nz, ny, nx = _cofactor(frame, u, 0), _cofactor(frame, u, 1), _cofactor(frame, u, 2)
@@ -303,7 +291,7 @@ def survey(
                 value = profile[k, i] - core
                 inside, inside2 = inside + _F(0.2) * value, inside2 + _F(0.2) * value * value
             for t in (_F(0.6), _F(1.4)):
-                rough += _HALF * _nearest(noise, z + t * dz, y + t * dy, x + t * dx)
+                rough += _HALF * nearest(noise, z + t * dz, y + t * dy, x + t * dx)
             outside = _HALF * (profile[10, i] + profile[11, i]) - core
             values = (
                 _ONE,
@@ -331,16 +319,29 @@ def trace_edges(
     frames: np.ndarray,
     traced: np.ndarray,
 ) -> None:
-    """Write `TRACED` for each ray of each frame: (frame, 4, ray)."""
+    """Write `TRACED` for each frame, from the steepest edges around it.
+
+    A ray counts less if its edge is far off, or unlike the others in height, as at a droplet or a neighbour. Blur of
+    variance v draws the steepest edge of a ball inwards by v over its radius, and a disc's by half of that: this is undone.
+    """
     work = _workspace()
-    profile, edges = work[1][0].reshape(_STEPS, RAYS), work[3]
+    profile, (offsets, falls, places) = work[1][0].reshape(_STEPS, RAYS), work[3]
     for index in range(start, stop):
-        _cast(image, scale, rays, frames[index], RAYS, _NEAR, work)
+        _cast(image, scale, rays, frames[index], RAYS, _NEAR, _ONE, work)
+        usual = np.sort(falls)[RAYS - 1 - np.count_nonzero(falls > 0) // 2] + _F(1e-12)
+        total = offset = fall = level = contrast = _ZERO
         for i in range(RAYS):
-            k, offset, fall = int(edges[2, i]), edges[0, i], edges[1, i]
-            traced[index, 0, i], traced[index, 1, i] = offset, fall
-            traced[index, 2, i] = profile[k, i] - _HALF * fall * (offset / _STEP + _SURFACE - _F(k))
-            traced[index, 3, i] = profile[max(k - 4, 0), i] - profile[min(k + 4, _STEPS - 1), i]
+            k, ratio, far = int(places[i]), falls[i] / usual + _F(1e-6), offsets[i] / _NEAR_THE_SURFACE
+            weight = min(ratio, _ONE / (ratio * ratio)) / (_ONE + far * far)
+            total, offset, fall = total + weight, offset + weight * offsets[i], fall + weight * falls[i]
+            level += weight * (profile[k, i] - _HALF * falls[i] * (offsets[i] / _STEP + _SURFACE - _F(k)))
+            contrast += weight * (profile[max(k - 4, 0), i] - profile[min(k + 4, _STEPS - 1), i])
+        fall = max(fall / total, _F(1e-9))
+        contrast = max(contrast / total, fall)
+        blur = min(_BLUR_BY_FALL * contrast / fall, _MOST_BLUR)
+        shift = blur * blur * (_HALF if image.shape[0] == 1 else _ONE)
+        traced[index, 0], traced[index, 2] = _ONE + offset / total + shift, contrast
+        traced[index, 1] = level / total - shift * fall / (_TWO * _STEP)
 
 
 @kernel(items=_frame_count, launch=_block_each)

@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 
 from gpupath.device import CPU
-from gpupath.kernels import bins, blur, outlines, rays
+from gpupath.kernels import bins, blur, outlines, rays, seeds
 from gpupath.volume.segment.candidates import directions
 
 SCALE = np.array([4.0, 7.0, 6.0])
@@ -17,23 +17,23 @@ def blob(shape=(19, 31, 37)):
     return ndimage.gaussian_filter(inside.astype(np.float32), 0.6)
 
 
-def grow(device, image, centres):
+def grow(device, image, centres, spots_kept=1.0):
     """Every kernel's output, in turn."""
     flat, xp = len(image) == 1, device.xp
     frames = np.zeros((len(centres), 3, 4))
     frames[:, :, 3] = centres
     image, scale, frames = (device.upload(each, np.float32) for each in (image, SCALE, frames))
-    ways, few_ways = (device.upload(directions(count, flat)) for count in (rays.RAYS, rays.SEED_RAYS))
+    ways, few_ways = (device.upload(directions(count, flat)) for count in (rays.RAYS, seeds.RAYS))
     cells, strongest = xp.arange(len(centres), dtype=np.int32) % 7, xp.zeros(7, np.int64)
     noise, least = image * image / 20, xp.full(1, 0.02, np.float32)
-    device.launch(rays.size_seeds, image, scale, few_ways, frames, noise, least, cells, strongest)
+    device.launch(seeds.size_seeds, image, scale, few_ways, frames, noise, least, cells, strongest)
     spheres = device.download(frames).copy()
-    device.launch(rays.fit_ellipsoids, image, scale, ways, frames)
+    device.launch(rays.fit_ellipsoids, image, scale, ways, frames, spots_kept)
     sums, traced = (
         xp.zeros((len(frames), len(rays.SUMS)), np.float32),
-        xp.empty((len(frames), 4, rays.RAYS), np.float32),
+        xp.empty((len(frames), len(rays.TRACED)), np.float32),
     )
-    device.launch(rays.survey, image, scale, ways, frames, noise, sums)
+    device.launch(rays.survey, image, scale, ways, frames, spots_kept, noise, sums)
     device.launch(rays.trace_edges, image, scale, ways, frames, traced)
     values = xp.empty((len(frames), 100), np.float32)
     device.launch(rays.sample_frames, image, scale, device.upload(directions(100, flat)[:, :3] / 2), frames, values)
@@ -48,31 +48,31 @@ def test_seeds_off_the_centre_grow_into_the_ellipsoid_and_one_outside_does_not()
         np.testing.assert_allclose(frame[:, 3], CENTRE, atol=0.03)
         np.testing.assert_allclose(np.linalg.svd(frame[:, :3])[1], np.linalg.svd(AXES)[1], rtol=0.05)
     assert (sums[:2, :3] > 0.9 * rays.RAYS).all() and (values[:2] > 0.9).all()
-    np.testing.assert_allclose(traced[0, [0, 2, 3]].mean(axis=1), [0, 0.5, 1], atol=0.05)
+    surface = (directions(rays.RAYS, False)[:, :3] @ AXES + CENTRE) * SCALE
+    np.testing.assert_allclose(traced[0], [1, ndimage.map_coordinates(blob(), surface.T, order=1).mean(), 1], atol=0.05)
 
 
-@pytest.mark.parametrize("flat", [False, True])
-def test_ray_kernels_match_their_twins_exactly(gpu, rng, flat):
+@pytest.mark.parametrize(("flat", "spots_kept"), [(False, 1.0), (False, 0.2), (True, 0.2)])
+def test_ray_kernels_match_their_twins_exactly(gpu, rng, flat, spots_kept):
     image = blob() + rng.normal(0, 0.1, (19, 31, 37)).astype(np.float32)
     centres = np.vstack([CENTRE + rng.normal(0, 0.3, (15, 3)), rng.uniform(0, 5, (130, 3))])
     if flat:
         image, centres[:, 0] = image[9:10], 0
-    results = grow(CPU, image, centres)
+    results = grow(CPU, image, centres, spots_kept)
     assert 5 < results[2].any(axis=1).sum() < len(centres)
-    for ours, twins in zip(grow(gpu, image, centres), results, strict=True):
+    for ours, twins in zip(grow(gpu, image, centres, spots_kept), results, strict=True):
         np.testing.assert_array_equal(ours, twins)
 
 
-def form(centre, radius, levels=(0, 0, 0, 0, 0), scores=(1, 0, 0, -1, 1)):
-    to_ball = np.column_stack([np.eye(3), -np.asarray(centre)]) / radius
-    return [*to_ball.ravel(), *levels, 1, *scores, 1.5, *centre]
+def form(centre, radius, scores=(1, 0, 0, -1, 1)):
+    return [*np.eye(3).ravel() / radius, *centre, *[radius] * 3, *scores, 1.5]
 
 
-def paint(device, forms, image):
-    words = device.xp.zeros(image.shape, np.int32)
-    boxes = np.int32([[0, 0, 0, *image.shape, number + 1] for number in range(len(forms))])
-    forms, image, place = (device.upload(each, np.float32) for each in (forms, image, [1, 1, 1, 0, 0, 0]))
-    device.launch(outlines.paint_outlines, forms, device.upload(boxes), image, place, words)
+def paint(device, forms, image, traced=(1, 0, 1)):
+    words, ids = device.xp.zeros(image.shape, np.int32), device.xp.arange(1, len(forms) + 1, dtype=np.int32)
+    floats = forms, np.broadcast_to(traced, (len(forms), 3)), image, [1, 1, 1, 0, 0, 0]
+    forms, traced, image, place = (device.upload(each, np.float32) for each in floats)
+    device.launch(outlines.paint_outlines, forms, traced, ids, image, place, words)
     return device.download(words)
 
 
@@ -90,11 +90,12 @@ def test_an_outline_follows_the_image_and_leaps_over_no_gap():
 
 def test_paint_kernel_matches_its_twin_exactly(gpu, rng):
     scores = rng.normal([1, 0, 0, -1, 1], 0.1, (6, 5))
-    forms = [form(rng.uniform(0, 13, 3), 5, rng.normal(0, 0.1, 5), each) for each in scores]
+    forms = [form(rng.uniform(0, 13, 3), 5, each) for each in scores] + [form((-9, 30, 5), 3)]
+    traced = rng.normal([1, 0, 1], 0.1, (7, 3))
     image = rng.normal(0.2, 0.3, (13, 15, 17))
-    words = paint(CPU, forms, image)
+    words = paint(CPU, forms, image, traced)
     assert len(np.unique(words % (1 << outlines.ID_BITS))) == 7
-    np.testing.assert_array_equal(paint(gpu, forms, image), words)
+    np.testing.assert_array_equal(paint(gpu, forms, image, traced), words)
 
 
 def shrink_and_enlarge(device, image, sizes):

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpupath import device
 from gpupath.device import Array, to_host
-from gpupath.kernels import rays
+from gpupath.kernels import rays, seeds
 from gpupath.volume.segment import rule
 from gpupath.volume.segment.frames import holding, inverted
 from gpupath.volume.segment.working import Grid, block_means, smooth
@@ -23,6 +23,9 @@ _LEAST_OUTLINE, _LEAST_SIGNAL = 1.1, (2.2, 3.6)
 """A candidate needs this `outline` (see `rule`), and a contrast of so many times the noise: in a stack, in a plane."""
 _LARGEST_START = 0.9
 """In radii. A seed that starts small stops at the edge of its own nucleus, and not at that of a pair."""
+_SPOTS_KEPT, _SECOND_START = 0.2, 1.4
+"""A stain marks spots of chromatin, on whose edges a fit would settle. So among bright nuclei rays see only this share
+of a spot, and each ellipsoid is grown again from so many times its size."""
 _LIKE_IN_SIZE = 0.35
 """The logarithm of a ratio of diameters."""
 _EMPTY = 0.25
@@ -69,16 +72,17 @@ def propose(binned: Array, centres: Array, grid: Grid, bright: bool) -> Candidat
     searched, noise = smooth(on.xp.sqrt(binned) if bright else binned, grid, bright)
     linear = smooth(binned, grid, bright)[0] if bright else searched
     context = _context(searched, grid)
-    table = _grow(searched, noise, context[:1] * _LEAST_PROMINENCE, centres, grid)
-    fetched = on.download(on.xp.concatenate([table.reshape(-1), context])).astype(float)  # waits for the device
-    (grain, top, emptiest, usual, emptiest_space), rows = fetched[table.size :], fetched[: table.size]
-    rows = rows.reshape(table.shape)
-    frames, sums = rows[:, :12].reshape(-1, 3, 4), rows[:, 12:-1]
+    seeded, spheres = _seeds(searched, noise, context[:1] * _LEAST_PROMINENCE, centres, grid)
+    grown = _grow(searched, noise, spheres, grid, bright)
+    frames, sums, entropy, context = on.download_each([*grown, centres[seeded, -1], context])  # waits for the device
+    rows = np.flatnonzero(_worth_a_look(sums, grid))
+    frames, sums, entropy = frames[rows].astype(float), sums[rows].astype(float), entropy[rows % max(len(entropy), 1)]
+    grain, top, emptiest, usual, emptiest_space = context.tolist()
     mean = dict(zip(rays.SUMS, np.divide(sums.T, sums[:, 0], order="C"), strict=True))
     has_air = not bright and emptiest - emptiest_space < _EMPTY * (emptiest - usual)
     black = 0.0 if bright else emptiest if has_air else top
     measured = _shape(frames, grid) | _evidence(mean, black, grain, grid)
-    measured |= {"visible": np.log(sums[:, 0] / rays.RAYS), "entropy": rows[:, -1]}
+    measured |= {"visible": np.log(sums[:, 0] / rays.RAYS), "entropy": entropy}
     measured["has_spaces"] = np.full(len(rows), has_air)
     levels = np.column_stack([mean["inside"], mean["outside"]]) + mean["core"][:, None]
     return Candidates(grid, frames, rule.assess(measured, frames[:, 0, 3], grid.flat), levels, searched, linear)
@@ -97,12 +101,12 @@ def with_one_at(candidates: Candidates, voxel: Sequence[int]) -> Candidates:
     on, grid, features = device.of(candidates.searched), candidates.grid, candidates.features
     radius = np.exp(rule.median(features["size"], rule.typical_weights(features)))
     centre = (np.array(voxel) - (grid.bins - 1) / 2) / (grid.bins * grid.scale) * [not grid.flat, 1, 1]
-    starts = centre + 0.4 * radius * np.vstack([np.zeros(3), directions(rays.SEED_RAYS, grid.flat)[:, :3]])
+    starts = centre + 0.4 * radius * np.vstack([np.zeros(3), directions(seeds.RAYS, grid.flat)[:, :3]])
     balls = np.stack([np.column_stack([radius * np.eye(3), start]) for start in starts])
     scale, ways, frames = (
         on.upload(each, np.float32) for each in (grid.scale, directions(rays.RAYS, grid.flat), balls)
     )
-    on.launch(rays.fit_ellipsoids, candidates.searched, scale, ways, frames)
+    on.launch(rays.fit_ellipsoids, candidates.searched, scale, ways, frames, 1.0)
     grown = on.download(frames).astype(float)
     grown = grown[grown[:, 2, 2] != 0]
     grown = grown[holding(grown, centre)]
@@ -111,8 +115,8 @@ def with_one_at(candidates: Candidates, voxel: Sequence[int]) -> Candidates:
     return replace(candidates, frames=frame[None], features={name: np.zeros(1) for name in features})
 
 
-def _grow(image: Array, noise: Array, least: Array, centres: Array, grid: Grid) -> Array:
-    """A row for each seed that becomes something: its frame, its `rays.SUMS` and its entropy."""
+def _seeds(image: Array, noise: Array, least: Array, centres: Array, grid: Grid) -> tuple[Array, Array]:
+    """The rows of `centres` that stand out from their surroundings, and the frame of a sphere around each."""
     on = device.of(image)
     xp, scale = on.xp, on.upload(grid.scale, np.float32)
     frames = xp.zeros((len(centres), 3, 4), np.float32)
@@ -129,28 +133,46 @@ def _grow(image: Array, noise: Array, least: Array, centres: Array, grid: Grid) 
         cells, cell_count = (z * height + y) * width + x, depth * height * width
     strongest = xp.zeros(cell_count, np.int64)
     on.launch(
-        rays.size_seeds,
+        seeds.size_seeds,
         image,
         scale,
-        on.upload(directions(rays.SEED_RAYS, grid.flat)),
+        on.upload(directions(seeds.RAYS, grid.flat)),
         frames,
         noise,
         least,
         cells,
         strongest,
     )
-    seeds = strongest[xp.flatnonzero(strongest)] & 0xFFFFFFFF  # waits for the device
-    frames, ways = frames[seeds], on.upload(directions(rays.RAYS, grid.flat))
+    rows = strongest[xp.flatnonzero(strongest)] & 0xFFFFFFFF  # waits for the device
+    frames = frames[rows]
     frames[:, :, :3] = frames[:, :, :3].clip(0, _LARGEST_START)
-    sums = xp.zeros((len(frames), len(rays.SUMS)), np.float32)
-    on.launch(rays.fit_ellipsoids, image, scale, ways, frames)
-    on.launch(rays.survey, image, scale, ways, frames, noise, sums)
-    table = xp.concatenate([frames.reshape(-1, 12), sums, centres[seeds, -1:].astype(np.float32)], axis=1)
-    return table[xp.flatnonzero(_worth_a_look(dict(zip(rays.SUMS, sums.T, strict=True)), grid))]  # waits for the device
+    return rows, frames
 
 
-def _worth_a_look(total: dict[str, Array], grid: Grid) -> Array:
-    """A loose test, made on the device, that spares the host most of what noise and texture propose."""
+def _grow(image: Array, noise: Array, spheres: Array, grid: Grid, bright: bool) -> tuple[Array, Array]:
+    """The ellipsoids that spheres become, and their `rays.SUMS`. Those of a second start follow, in the same order."""
+    on = device.of(image)
+    geometry = image, on.upload(grid.scale, np.float32), on.upload(directions(rays.RAYS, grid.flat))
+    spots_kept = _SPOTS_KEPT if bright else 1.0
+
+    def fitted(frames: Array) -> tuple[Array, Array]:
+        sums = on.xp.zeros((len(frames), len(rays.SUMS)), np.float32)
+        on.launch(rays.fit_ellipsoids, *geometry, frames, spots_kept)
+        on.launch(rays.survey, *geometry, frames, spots_kept, noise, sums)
+        return frames, sums
+
+    frames, sums = fitted(spheres)
+    if not bright:
+        return frames, sums
+    larger = frames * _worth_a_look(sums, grid)[:, None, None]
+    larger[:, int(grid.flat) :, :3] *= np.float32(_SECOND_START)
+    larger, their_sums = fitted(larger)
+    return on.xp.concatenate([frames, larger]), on.xp.concatenate([sums, their_sums])
+
+
+def _worth_a_look(sums: Array, grid: Grid) -> Array:
+    """A loose test of each row of `rays.SUMS`, which refuses most of what noise and texture propose."""
+    total = dict(zip(rays.SUMS, sums.T, strict=True))
     outlined = total["alignment"] + total["fit"] > _LEAST_OUTLINE * total["rays"]
     return (
         outlined

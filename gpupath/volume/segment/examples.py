@@ -23,7 +23,7 @@ _MATCH = 0.2
 _NEARLY_BEST, _FAR_FROM_BEST = 0.7, 0.5
 """Shares of the best IoU that any candidate has with a nucleus."""
 _MOST_OUTLINES = 150
-_RADII = np.arange(0.4, painting.FARTHEST, painting.STRIDE)
+_RADII = np.arange(painting.CORE + painting.STRIDE / 2, painting.FARTHEST, painting.STRIDE)
 
 
 class Voxels(NamedTuple):
@@ -149,22 +149,20 @@ def _voxels(candidates: Candidates, rows: np.ndarray, labels: np.ndarray) -> Vox
     """Points along the rays of these rows, with the terms that `kernels.outlines` would score them by."""
     on, grid = device.of(candidates.linear), candidates.grid
     rows = rows[:: -(-len(rows) // _MOST_OUTLINES)]
-    own, edges, ways = (
-        overlaps(candidates, labels, rows).label,
-        outlines.trace(candidates, rows),
-        directions(rays.RAYS, grid.flat),
-    )
+    own, ways = overlaps(candidates, labels, rows).label, directions(rays.RAYS, grid.flat)
+    size, level, contrast = on.download(outlines.trace(candidates, rows)).T[..., None, None]
+    frames = candidates.frames[rows]
+    frames[:, :, :3] *= size
     ball = (ways[:, None, :3] * _RADII[:, None]).reshape(-1, 3)
     sampled = on.xp.empty((len(rows), len(ball)), np.float32)
-    geometry = (on.upload(each, np.float32) for each in (grid.scale, ball, edges.frames))
+    geometry = (on.upload(each, np.float32) for each in (grid.scale, ball, frames))
     on.launch(rays.sample_frames, candidates.linear, *geometry, sampled)
-    values = on.download(sampled).reshape(len(rows), rays.RAYS, -1)
-    heights = (values - (edges.levels @ outlines.level_terms(ways).T)[..., None]) / edges.contrasts[:, None, None]
+    heights = (on.download(sampled).reshape(len(rows), rays.RAYS, -1) - level) / contrast
     heights[..., _RADII > 1] = np.minimum.accumulate(heights[..., _RADII > 1], axis=2)
 
-    covariates, up = edges.covariates.T[..., None, None], ways[:, :1]
-    columns = [*covariates, up, *(covariates * up**2), 1 - _RADII, heights.clip(painting.LOWEST, painting.HIGHEST)]
-    met, within = (each.reshape(heights.shape) for each in _labels_at(labels, grid.to_voxels(edges.frames), ball))
+    covariates, up = outlines.covariates(candidates, rows).T[..., None, None], ways[:, :1]
+    columns = [*covariates, up, *(covariates * up**2), 1 - _RADII, heights.clip(max=painting.HIGHEST)]
+    met, within = (each.reshape(heights.shape) for each in _labels_at(labels, grid.to_voxels(frames), ball))
     inside = met == own[:, None, None]
     known = within & (inside | (met == 0)) & (own > 0)[:, None, None]  # a neighbour's voxels are its own affair
     volumes = np.broadcast_to((3 - grid.flat) * _RADII ** (2 - grid.flat) * painting.STRIDE / rays.RAYS, known.shape)

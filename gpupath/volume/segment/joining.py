@@ -20,10 +20,11 @@ def contacts(candidates: Candidates, rows: np.ndarray) -> tuple[np.ndarray, Feat
 
     `neck` is the width of the narrowest cross-section between their centres over that of the narrower end, so a dark
     line between two nuclei is a neck too. `step` is the difference of their insides, as a share of the contrast.
-    `sharpness` is that of the less sharp one: blurred edges hide a neck.
+    `sharpness` is that of the less sharp one: blurred edges hide a neck. `separation` is that of `close_pairs`, and
+    `smaller` the `relative_size` of the smaller: a piece as large as a whole nucleus is seldom part of another.
     """
     frames, f = candidates.frames[rows], {name: values[rows] for name, values in candidates.features.items()}
-    pairs, _ = close_pairs(frames, _WITHIN_REACH)
+    pairs, separation = close_pairs(frames, _WITHIN_REACH)
     inside, outside = candidates.levels[rows][pairs].transpose(2, 0, 1)
     contrast = (inside - outside).min(axis=1)
     line = frames[pairs[:, 1], :, 3] - frames[pairs[:, 0], :, 3]
@@ -35,6 +36,8 @@ def contacts(candidates: Candidates, rows: np.ndarray) -> tuple[np.ndarray, Feat
         "neck": widths[:, 1:-1].min(axis=1) / (widths[:, [0, -1]].min(axis=1) + 1e-3),
         "step": np.ptp(inside, axis=1) / (inside - outside).max(axis=1),
         "sharpness": f["sharpness"][pairs].min(axis=1),
+        "separation": separation,
+        "smaller": f["relative_size"][pairs].min(axis=1),
     }
 
 

@@ -34,34 +34,32 @@ class Table(NamedTuple):
 CLARITY = Table(
     5.75,
     [
-        Term("gradient_alignment", "below", 1.0, 15.84),
-        Term("enclosure", "below", 1.0, 8.11),
-        Term("blob_significance", "below", 2.0, 1.89),
-        Term("plane_prominence", "below", 1.5, 8.64),
-        Term("whole_size", "below", 0.0, 5.66),
-        Term("visible", "below", 0.0, 2.19),
-        Term("air", "above", 0.0, 16.98),
+        Term("gradient_alignment", "below", 1.0, 15.59),
+        Term("enclosure", "below", 1.0, 9.49),
+        Term("blob_significance", "below", 2.0, 2.05),
+        Term("plane_prominence", "below", 1.5, 8.98),
+        Term("whole_size", "below", 0.0, 5.8),
+        Term("visible", "below", 0.0, 2.06),
+        Term("air", "above", 0.0, 16.88),
     ],
 )
 """That a candidate is a nucleus, judged by itself. It only decides what is typical of a stack's nuclei."""
 
 NUCLEUS = Table(
-    9.48,
+    9.44,
     [
-        Term("typical_clarity", "below", 1.0, 3.24),
-        Term("height", "above", 0.3, 3.06),
-        Term("modulation", "below", -1.0, 2.56),
-        Term("relative_modulation", "above", 0.0, 5.73),
-        Term("gradient_alignment", "below", 1.0, 9.19),
-        Term("edge_fit", "below", 1.0, 4.43),
-        Term("enclosure", "below", 1.0, 9.6),
-        Term("prominence", "below", 1.8, 1.73),
-        Term("plane_prominence", "below", 2.2, 3.68),
-        Term("visible", "below", 0.0, 2.19),
-        Term("partly_air", "above", 0.0, 5.65),
-        Term("relative_size", "below", 0.0, 7.05),
-        Term("relative_brightness", "below", 0.0, 2.26),
-        Term("typical_prominence", "above", 2.0, 1.13),
+        Term("typical_clarity", "below", 1.0, 3.48),
+        Term("modulation", "below", -1.0, 4.1),
+        Term("relative_modulation", "above", 0.0, 6.17),
+        Term("gradient_alignment", "below", 1.0, 9.01),
+        Term("edge_fit", "below", 1.0, 5.74),
+        Term("enclosure", "below", 1.0, 9.48),
+        Term("plane_prominence", "below", 2.2, 3.79),
+        Term("visible", "below", 0.0, 2.11),
+        Term("partly_air", "above", 0.0, 4.41),
+        Term("relative_size", "below", 0.0, 6.64),
+        Term("relative_brightness", "below", 0.0, 2.63),
+        Term("typical_prominence", "above", 2.0, 0.85),
     ],
 )
 """That a candidate is a nucleus, or a good part of one. `rule.assess` describes the features.
@@ -71,11 +69,13 @@ cannot show their worth.
 """
 
 JOIN = Table(
-    4.49,
+    5.93,
     [
-        Term("neck", "below", 1.2, 6.95),
-        Term("step", "above", 0.0, 2.87),
-        Term("sharpness", "below", 0.0, 4.27),
+        Term("neck", "below", 1.2, 4.32),
+        Term("step", "above", 0.0, 2.2),
+        Term("sharpness", "below", 0.0, 2.85),
+        Term("separation", "above", 0.7, 4.13),
+        Term("smaller", "above", -1.0, 2.83),
     ],
 )
 """That two neighbouring pieces belong to one nucleus. `joining.contacts` describes the features."""
