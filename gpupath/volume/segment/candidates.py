@@ -209,7 +209,9 @@ def _shape(frames: np.ndarray, grid: Grid) -> rule.Features:
     size = np.log(np.abs(determinants / frames[:, 0, 0] if grid.flat else determinants)) / axes.shape[1]
     extents = np.einsum("nij,nij->ni", axes, axes)
     height = np.zeros(len(size)) if grid.flat else np.log(extents[:, 0]) / 2 - size
-    return {"size": size, "elongation": np.log(extents.mean(axis=1)) / 2 - size, "height": height}
+    centres, ends = frames[:, 1:, 3], (grid.shape / (grid.bins * grid.scale))[1:]
+    inset = np.minimum(centres, ends - centres).min(axis=1)
+    return {"size": size, "elongation": np.log(extents.mean(axis=1)) / 2 - size, "height": height, "inset": inset}
 
 
 def _evidence(mean: dict[str, np.ndarray], black: float, grain: float, grid: Grid) -> rule.Features:

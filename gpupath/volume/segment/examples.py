@@ -22,6 +22,8 @@ _MATCH = 0.2
 """The IoU from which a candidate is the labelled nucleus. It is low, as labs draw off the edge."""
 _NEARLY_BEST, _FAR_FROM_BEST = 0.7, 0.5
 """Shares of the best IoU that any candidate has with a nucleus."""
+_PIECE = 0.7
+"""A candidate that lies so far within a nucleus may be a piece of it, and is not taught to be wrong."""
 _MOST_OUTLINES = 150
 _RADII = np.arange(painting.CORE + painting.STRIDE / 2, painting.FARTHEST, painting.STRIDE)
 
@@ -73,7 +75,9 @@ def examples_from_labels(candidates: Candidates, labels: ArrayLike) -> Examples:
         labels: whole numbers (z, y, x) or (y, x), with 0 for the background.
     """
     labels = _of_the_stack(candidates, labels)
-    return _examples(candidates, *overlaps(candidates, labels).verdicts(), labels)
+    lying = overlaps(candidates, labels)
+    right, wrong = lying.verdicts()
+    return _examples(candidates, right, wrong & (lying.filled < _PIECE), labels)
 
 
 def examples_from_points(

@@ -36,7 +36,7 @@ def assess(measured: Features, depths: np.ndarray, flat: bool) -> Features:
     nucleus, whose own is `typical_`.
 
     `has_spaces` is true where nuclei are dark and the stack has empty spaces, which pockets of air would look like.
-    `depths` are in radii.
+    `depths` are in radii, and so is `inset`, from the nearest side of a plane.
     """
     f = dict(measured)
     whole = np.exp(f["visible"])  # the border hides the size of what it cuts
