@@ -177,7 +177,8 @@ __global__ void survey(Image image, Scale scale, Directions rays, View<const flo
         const float gx = sample(image, {p.z, p.y, p.x - dx}) - sample(image, {p.z, p.y, p.x + dx});
         const float nz = cofactor(frame, u, 0), ny = cofactor(frame, u, 1), nx = cofactor(frame, u, 2);
         const float slope = (gz * nz + gy * ny + gx * nx) / sqrtf(nz * nz + ny * ny + nx * nx);
-        const float core = nearest(image, ray.origin), outside = 0.5f * (profile[10] + profile[11]) - core;
+        const float core = nearest(image, ray.origin);
+        const float outside = 0.5f * (profile[10] + min(profile[9], profile[11])) - core;
         float inside = 0, inside2 = 0;
 #pragma unroll
         for (int k = 0; k < 5; ++k) {

@@ -292,7 +292,7 @@ def survey(
                 inside, inside2 = inside + _F(0.2) * value, inside2 + _F(0.2) * value * value
             for t in (_F(0.6), _F(1.4)):
                 rough += _HALF * nearest(noise, z + t * dz, y + t * dy, x + t * dx)
-            outside = _HALF * (profile[10, i] + profile[11, i]) - core
+            outside = _HALF * (profile[10, i] + min(profile[9, i], profile[11, i])) - core  # a rim may be thin
             values = (
                 _ONE,
                 slope / np.sqrt(gz * gz + gy * gy + gx * gx + _F(1e-18)),

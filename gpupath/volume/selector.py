@@ -33,7 +33,7 @@ _RANGES = {
     "evenness": (0.0, 3.0),
     "significance": (1.0, 4.0),
     "sharpness": (-2.0, 0.0),
-    "modulation": (-2.0, 0.0),
+    "lifted_modulation": (-2.0, 0.0),
     "relative_contrast": (-1.6, 1.6),
     "relative_lightness": (-0.6, 0.6),
     "relative_brightness": (-1.6, 1.6),

@@ -19,6 +19,8 @@ _SPOTLESS = 4.0
 """A prominence or clarity beyond which more means nothing, as where the background has been set to zero."""
 _RANGE = 1.0
 """Nor does more than this logarithm of a ratio to the typical nucleus's light."""
+_USUAL_MODULATION, _CLEAR = -1.0, 2.0
+"""A contrast of about a third of the light; and the typical clarity from which a stack plainly has nuclei."""
 _CLEAR_OUTLINE, _LARGE = 1.7, 0.4
 _FAINT, _VERY_FAINT = 2.5, 2.2
 """Significances: 12 and 9 times the noise."""
@@ -58,6 +60,9 @@ def assess(measured: Features, depths: np.ndarray, flat: bool) -> Features:
     f["relative_size"] *= whole
     f["partly_air"] = has_air * -f["relative_lightness"]
     f |= {f"typical_{name}": np.full(len(whole), min(median(f[name], counts), _SPOTLESS)) for name in _TYPICAL}
+    # A few black voxels, or a padded margin, lower every modulation alike. Where the nuclei are clear, that is undone.
+    lowered = max(_USUAL_MODULATION - median(f["modulation"], counts), 0)
+    f["lifted_modulation"] = f["modulation"] + lowered * (1 + np.tanh(f["typical_clarity"] - _CLEAR)) / 2
     f["score"] = weights.NUCLEUS.log_odds(f)
     return f
 

@@ -32,34 +32,34 @@ class Table(NamedTuple):
 
 
 CLARITY = Table(
-    5.75,
+    5.78,
     [
-        Term("gradient_alignment", "below", 1.0, 15.59),
-        Term("enclosure", "below", 1.0, 9.49),
-        Term("blob_significance", "below", 2.0, 2.05),
-        Term("plane_prominence", "below", 1.5, 8.98),
-        Term("whole_size", "below", 0.0, 5.8),
-        Term("visible", "below", 0.0, 2.06),
-        Term("air", "above", 0.0, 16.88),
+        Term("gradient_alignment", "below", 1.0, 15.48),
+        Term("enclosure", "below", 1.0, 10.0),
+        Term("blob_significance", "below", 2.0, 2.03),
+        Term("plane_prominence", "below", 1.5, 9.18),
+        Term("whole_size", "below", 0.0, 5.83),
+        Term("visible", "below", 0.0, 2.07),
+        Term("air", "above", 0.0, 16.82),
     ],
 )
 """That a candidate is a nucleus, judged by itself. It only decides what is typical of a stack's nuclei."""
 
 NUCLEUS = Table(
-    9.44,
+    9.26,
     [
-        Term("typical_clarity", "below", 1.0, 3.48),
-        Term("modulation", "below", -1.0, 4.1),
-        Term("relative_modulation", "above", 0.0, 6.17),
-        Term("gradient_alignment", "below", 1.0, 9.01),
-        Term("edge_fit", "below", 1.0, 5.74),
-        Term("enclosure", "below", 1.0, 9.48),
-        Term("plane_prominence", "below", 2.2, 3.79),
-        Term("visible", "below", 0.0, 2.11),
-        Term("partly_air", "above", 0.0, 4.41),
-        Term("relative_size", "below", 0.0, 6.64),
-        Term("relative_brightness", "below", 0.0, 2.63),
-        Term("typical_prominence", "above", 2.0, 0.85),
+        Term("typical_clarity", "below", 1.0, 3.42),
+        Term("lifted_modulation", "below", -1.0, 4.35),
+        Term("relative_modulation", "above", 0.0, 5.96),
+        Term("gradient_alignment", "below", 1.0, 9.05),
+        Term("edge_fit", "below", 1.0, 5.73),
+        Term("enclosure", "below", 1.0, 9.72),
+        Term("plane_prominence", "below", 2.2, 3.65),
+        Term("visible", "below", 0.0, 2.18),
+        Term("partly_air", "above", 0.0, 4.09),
+        Term("relative_size", "below", 0.0, 6.49),
+        Term("relative_brightness", "below", 0.0, 2.73),
+        Term("typical_prominence", "above", 2.0, 0.73),
     ],
 )
 """That a candidate is a nucleus, or a good part of one. `rule.assess` describes the features.
@@ -69,13 +69,13 @@ cannot show their worth.
 """
 
 JOIN = Table(
-    5.93,
+    6.03,
     [
-        Term("neck", "below", 1.2, 4.32),
-        Term("step", "above", 0.0, 2.2),
-        Term("sharpness", "below", 0.0, 2.85),
-        Term("separation", "above", 0.7, 4.13),
-        Term("smaller", "above", -1.0, 2.83),
+        Term("neck", "below", 1.2, 4.62),
+        Term("step", "above", 0.0, 2.27),
+        Term("sharpness", "below", 0.0, 3.04),
+        Term("separation", "above", 0.7, 3.96),
+        Term("smaller", "above", -1.0, 2.73),
     ],
 )
 """That two neighbouring pieces belong to one nucleus. `joining.contacts` describes the features."""
