@@ -5,7 +5,9 @@
 constexpr int IN_FLIGHT = 16;
 
 template <typename T>
-__global__ void mean_bins(View<const T, 4> image, float low, float span, int dz, int dy, int dx, View<float, 4> means) {
+__global__ void mean_bins(View<const T, 4> image, View<const float, 1> limits, int dz, int dy, int dx,
+                          View<float, 4> means) {
+    const float low = limits(0), span = limits(1);
     const int z = global_z(), y = global_y(), x = global_x();
     if (y >= means.shape[1] || x >= means.shape[2]) return;
     for (int channel = 0; channel < means.shape[3]; ++channel) {
@@ -32,9 +34,9 @@ __global__ void mean_bins(View<const T, 4> image, float low, float span, int dz,
     }
 }
 
-template __global__ void mean_bins(View<const u8, 4>, float, float, int, int, int, View<float, 4>);
-template __global__ void mean_bins(View<const u16, 4>, float, float, int, int, int, View<float, 4>);
-template __global__ void mean_bins(View<const float, 4>, float, float, int, int, int, View<float, 4>);
+template __global__ void mean_bins(View<const u8, 4>, View<const float, 1>, int, int, int, View<float, 4>);
+template __global__ void mean_bins(View<const u16, 4>, View<const float, 1>, int, int, int, View<float, 4>);
+template __global__ void mean_bins(View<const float, 4>, View<const float, 1>, int, int, int, View<float, 4>);
 
 __global__ void repeat_bins(View<const int, 3> small, int dz, int dy, int dx, View<int, 3> large) {
     const int z = global_z(), y = global_y(), x = global_x();

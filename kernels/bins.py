@@ -18,14 +18,14 @@ def mean_bins(
     start: int,
     stop: int,
     image: np.ndarray,
-    low: float,
-    span: float,
+    limits: np.ndarray,
     dz: int,
     dy: int,
     dx: int,
     means: np.ndarray,
 ) -> None:
-    """The float32 mean of (image - low) / span in each bin. Arrays are (z, y, x, channel)."""
+    """The float32 mean of (image - low) / span in each bin, for `limits` (low, span). Arrays are (z, y, x, channel)."""
+    low, span = limits
     _, height, width, channels = means.shape
     columns = np.empty(width * dx * channels, np.float32)
     for item in range(start, stop):

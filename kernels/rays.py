@@ -322,7 +322,8 @@ def trace_edges(
     """Write `TRACED` for each frame, from the steepest edges around it.
 
     A ray counts less if its edge is far off, or unlike the others in height, as at a droplet or a neighbour. Blur of
-    variance v draws the steepest edge of a ball inwards by v over its radius, and a disc's by half of that: this is undone.
+    variance v draws the steepest edge of a ball inwards by v over its radius, and a disc's by half of that.
+    This is undone.
     """
     work = _workspace()
     profile, (offsets, falls, places) = work[1][0].reshape(_STEPS, RAYS), work[3]

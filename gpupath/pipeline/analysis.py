@@ -71,11 +71,10 @@ class Analysis(Generic[S]):
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
-        """Time a stage, up to the end of the device's work."""
+        """Time a stage. Nothing waits for a GPU here, so its last kernels may count towards the next one."""
         start = time.perf_counter()
         with self.device.guarded():
             yield
-            self.device.synchronize()
         self._timings[name] = self._timings.get(name, 0.0) + time.perf_counter() - start
 
     def result(

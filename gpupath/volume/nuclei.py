@@ -10,6 +10,7 @@ from gpupath.device import Array, Labels
 from gpupath.keywords import takes
 from gpupath.volume.segment import estimation, working
 from gpupath.volume.segment.candidates import Candidates
+from gpupath.volume.segment.outlines import Pieces
 from gpupath.volume.segment.prepare import checked, voxel_size
 from gpupath.volume.segment.search import Polarity, Search, SearchSettings
 from gpupath.volume.selector import Selector
@@ -50,16 +51,20 @@ class Segmentation(NamedTuple):
     settings: NucleusSettings
     """With the diameter and the polarity that were used."""
     search: Search
+    pieces: Pieces
+    """The candidates that the nuclei were drawn from."""
 
     def reselect(self, selector: Selector) -> "Segmentation":
         """The same stack under another selector. It needs no new search."""
-        return self._replace(nuclei=selector.draw(self.candidates))
+        pieces = selector.choose(self.candidates)
+        return self._replace(nuclei=selector.draw(self.candidates, pieces), pieces=pieces)
 
     def contradiction(self, *, size_estimated: bool = False) -> list[str]:
         """The reason to withhold a verdict if the image plainly suits another diameter or polarity, or none."""
         assert self.settings.diameter_um and self.settings.polarity
         choice = self.settings.diameter_um, self.settings.polarity
-        return estimation.contradiction(self.search, self.candidates, *choice, size_estimated=size_estimated)
+        given = estimation.Trial.of(self.candidates, self.pieces.rows, self.search, *choice)
+        return estimation.contradiction(self.search, given, size_estimated=size_estimated)
 
 
 @takes(settings=NucleusSettings)
@@ -94,11 +99,12 @@ def segment(
         settings = settings.completed(*estimation.settled([estimate and (estimate.diameter_um, estimate.polarity)]))
     assert settings.diameter_um and settings.polarity
     candidates, supervoxels = search.run(settings.diameter_um, settings.polarity)
-    supervoxels = working.enlarge(supervoxels, candidates.grid)
-    return Segmentation((selector or Selector()).draw(candidates), supervoxels, candidates, settings, search)
+    supervoxels, selector = working.enlarge(supervoxels, candidates.grid), selector or Selector()
+    pieces = selector.choose(candidates)
+    return Segmentation(selector.draw(candidates, pieces), supervoxels, candidates, settings, search, pieces)
 
 
 def search_of(image: Array, spacing_um: Sequence[float], settings: SearchSettings) -> Search:
     """An image and its voxel size, checked."""
-    image, low, span = checked(image)
-    return Search(image, low, span, voxel_size(spacing_um, len(image)), settings)
+    image, limits = checked(image)
+    return Search(image, limits, voxel_size(spacing_um, len(image)), settings)

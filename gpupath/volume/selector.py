@@ -41,7 +41,7 @@ _RANGES = {
 }
 """The span over which each feature's function bends; it is level outside."""
 _PIECES = 8
-_SPREAD = 0.25
+_SPREAD = 0.33
 """A rise of this much over one piece costs as much as a mark that falls short by 1."""
 _YES, _NO = 1.5, -1.2
 """The scores that marked candidates should reach."""
@@ -100,9 +100,9 @@ class Selector:
         kept = accepted[rows[first]]
         return Pieces(rows[kept], np.unique(first[kept], return_inverse=True)[1] + 1)
 
-    def draw(self, candidates: Candidates) -> Labels:
-        """The chosen nuclei as a label image (z, y, x), on the candidates' device."""
-        return outlines.draw(candidates, self.choose(candidates), self.outline)
+    def draw(self, candidates: Candidates, pieces: Pieces | None = None) -> Labels:
+        """These pieces, or else the chosen ones, as a label image (z, y, x) on the candidates' device."""
+        return outlines.draw(candidates, pieces or self.choose(candidates), self.outline)
 
     def to_tree(self) -> dict[str, Any]:
         """As plain values and arrays, for a model's parameters."""

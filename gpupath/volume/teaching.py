@@ -14,7 +14,7 @@ from gpupath.io.manifest import Row
 from gpupath.pipeline import provenance
 from gpupath.pipeline.rows import naming, row_options
 from gpupath.records.signature import Signature, sketch
-from gpupath.volume.nuclei import search_of
+from gpupath.volume.nuclei import search_of, segment
 from gpupath.volume.reading import specimen_of
 from gpupath.volume.segment import estimation
 from gpupath.volume.segment.search import Polarity
@@ -47,13 +47,17 @@ def annotated(row: Row, facts: Mapping[str, Any]) -> Annotated:
 
 def estimated(rows: Sequence[Row], settings: Settings, facts: Mapping[str, Any], device: Device) -> Settings:
     """`settings`, with one diameter and polarity for the study, from stacks that are spread through its `rows`."""
-    choices = []
+    choices, doubts = [], []
     spread = np.unique(np.linspace(0, len(rows) - 1, _STACKS_TO_ESTIMATE).round().astype(int))
     for row in progress.track([rows[index] for index in spread], "Estimating the nuclei's size"):
         with naming(row):
             stack = specimen_of(row.path, row_options(NAME, row, facts))
             search = search_of(device.upload(stack.image), stack.spacing_um, settings)
             choices.append(estimation.estimate(search, settings.diameter_um, settings.polarity))
+            if settings.polarity:  # some diameter suits even the wrong one, and nothing would later doubt the two
+                doubts += segment(search.image, stack.spacing_um, settings).contradiction(size_estimated=True)
+    if 2 * len(doubts) > len(choices):
+        raise Error(f"{len(doubts)} of the {len(choices)} stacks that were tried say `{doubts[0]}`.")
     return settings.completed(*estimation.settled([each and (each.diameter_um, each.polarity) for each in choices]))
 
 

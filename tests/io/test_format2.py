@@ -25,10 +25,13 @@ def test_they_open_report_and_export(pipeline, tmp_path):
     assert len(export(result, tmp_path / "r.csv").read_text("utf-8").splitlines()) == 1 + len(result.objects)
 
 
-def test_the_volume_model_still_gives_its_verdict():
+def test_the_volume_model_still_gives_its_verdict_and_none_for_nuclei_that_are_found_otherwise():
     model, result = kept("volume")
-    again = volume.analyze(result.image, model, "cpu", spacing_um=result.spacing_um).verdict
+    again = volume.revise(result, result.nuclei, model, "cpu").verdict
     assert again.probabilities == pytest.approx(result.verdict.probabilities, abs=0.01)
+    assert again.reasons == result.verdict.reasons
+    anew = volume.analyze(result.image, model, "cpu", spacing_um=result.spacing_um).verdict
+    assert anew.label == "indeterminate" and anew.reasons[0].endswith("Train it again")
 
 
 def test_the_slide_model_still_gives_its_probabilities():

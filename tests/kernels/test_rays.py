@@ -101,7 +101,7 @@ def test_paint_kernel_matches_its_twin_exactly(gpu, rng):
 def shrink_and_enlarge(device, image, sizes):
     counts = np.array(image.shape[:3]) // sizes
     means = device.xp.empty((*counts, image.shape[3]), np.float32)
-    device.launch(bins.mean_bins, device.upload(image), 3.0, 200.0, *sizes, means)
+    device.launch(bins.mean_bins, device.upload(image), device.upload([3, 200], np.float32), *sizes, means)
     large = device.xp.empty(image.shape[:3], np.int32)
     small = device.upload(np.arange(counts.prod(), dtype=np.int32).reshape(counts))
     device.launch(bins.repeat_bins, small, *sizes, large)

@@ -6,6 +6,7 @@ import pytest
 from gpupath import slide, volume
 from gpupath.io.images.stacks import write_stack
 from gpupath.viewer.regions import middle
+from gpupath.volume.simulation.tissue import SEMI_MAJOR_UM
 
 
 @pytest.fixture(scope="session")
@@ -17,7 +18,9 @@ def tissue():
 def originals(tmp_path_factory, tissue):
     """A simulated stack's result with its model, and the results of three simulated slides."""
     folder = tmp_path_factory.mktemp("originals")
-    study = volume.simulate(folder / "stacks", seed=1, subjects=3, shape=(28, 90, 90), spacing_um=tissue.spacing_um)
+    with pytest.MonkeyPatch.context() as patch:  # so few small stacks cannot show the simulator's own 8 %
+        patch.setitem(SEMI_MAJOR_UM, "squamous", 4.5)
+        study = volume.simulate(folder / "stacks", seed=1, subjects=3, shape=(28, 90, 90), spacing_um=tissue.spacing_um)
     model = volume.train(study, "cpu", min_nuclei=3, margin=0, max_pairings=0, folds=2)
     write_stack(folder / "stack.ome.tif", tissue.image, tissue.spacing_um, simulated=True)
     slide.simulate(folder / "slides", subjects=3, objects=24, pixel_um=1, tile_shape=(400, 500))

@@ -193,7 +193,7 @@ def test_pixels_cross_to_the_gpu_once_and_never_return(stand_in):
     traffic = replace(stand_in.traffic)
     assert image.nbytes <= traffic.uploaded < 1.05 * image.nbytes
     assert traffic.downloaded < image.size / 2  # tables of candidates and nuclei: less than any image would be
-    assert traffic.waits <= 21
+    assert traffic.waits <= 9
 
     expected = analyze(image, spacing_um=SPACING_UM)
     assert (to_host(found.arrays["nuclei"]) == expected.arrays["nuclei"]).mean() > 0.999

@@ -95,6 +95,29 @@ def test_colour():
     assert_found(find(np.random.default_rng(0).normal(colours, 15).clip(0, 255).astype(np.uint8)), truth)
 
 
+@pytest.mark.parametrize("black", [np.s_[0, 0, 0], np.s_[..., :3]], ids=["a dead voxel", "a padded margin"])
+@pytest.mark.parametrize(("polarity", "light"), [("dark", 38), ("bright", 100)])
+def test_black_voxels_under_a_high_offset_hide_no_nucleus(black, polarity, light):
+    stack = photograph(np.sign(balls()), [60, light]) + 1000
+    stack[black] = 0
+    assert_found(find(stack, polarity), balls())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_large_stained_nucleus_is_not_outlined_along_its_spots(seed):
+    truth = lattice((1, 3, 3), 22, 7.5, (1, 0.25, 0.25))[10]
+    field = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=truth.shape), 3)
+    spots = (field > np.quantile(field, 0.88)) & (truth > 0)
+    assert_found(find(photograph(np.sign(truth) + spots, [20, 60, 200]), "bright", (0.25, 0.25)), truth, 0.8)
+
+
+def test_faint_bright_nuclei_among_black_droplets_are_estimated():
+    stack, truth, spacing_um = tissue.simulate_stack(1, (32, 128, 128))
+    found = segment(stack.max() - stack, spacing_um, NucleusSettings())
+    assert (found.settings.polarity, found.settings.diameter_um) == ("bright", pytest.approx(9, rel=0.25))
+    assert (overlaps(found.nuclei, truth) > 0.5).mean() > 0.8
+
+
 def test_an_outline_follows_lobes_that_no_ellipse_has():
     y, x = np.indices((90, 90)) - 45
     truth = (np.hypot(y, x) < 20 * (1 + 0.12 * np.cos(3 * np.arctan2(y, x)))).astype(int)
@@ -289,7 +312,7 @@ def test_the_gpu_finds_the_same_and_keeps_the_pixels(gpu, image, polarity):
     found = find(gpu.upload(stack), polarity)
     if hasattr(gpu, "traffic"):
         assert gpu.traffic.downloaded < stack.nbytes / 3
-        assert gpu.traffic.waits <= 9
+        assert gpu.traffic.waits <= 4
     expected = find(stack, polarity)
     assert expected.max() == 2
     np.testing.assert_array_equal(gpu.download(found), expected)

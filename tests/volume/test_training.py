@@ -51,6 +51,11 @@ def annotated(row):
     return replace(row, annotations=row.path.parents[1] / "nuclei" / row.path.name, columns={})
 
 
+def test_a_wrong_polarity_given_alone_is_refused_with_the_right_one(manifest):
+    with pytest.raises(Error, match=r"wrong settings: bright .* polarity=dark"):
+        volume.train(manifest, "cpu", polarity="bright")
+
+
 def test_training_leaves_out_every_pair_and_reports_2d_beside_3d(model):
     validation = model.validation
     assert "16 folds" in validation.protocol and validation.confusion.sum(axis=1).tolist() == [4, 4]

@@ -1,5 +1,6 @@
 """How a stack's nuclei came about. A model keeps that, and gives no class to a stack that was measured otherwise."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -13,7 +14,7 @@ from gpupath.volume.selector import Selector
 
 Method = Mapping[str, str]
 
-VERSION = 2
+VERSION = 3
 """Of the method that finds nuclei. Raise it with any change that moves their sizes."""
 GIVEN: Method = {"nuclei": "given"}
 FIRST: Method = {"nuclei": "found by method 1"}
@@ -58,6 +59,9 @@ def unlike_the_training(model: Model | None, method: Method, sharpness: float) -
     trained = trained_method(model)
     if model is None or trained is None:
         return []
-    if trained == FIRST:  # it may have learned from label images, which are measured as they were
-        return [] if method in (FIRST, GIVEN) else [f"{measured_otherwise(trained, method)[0]}. Train it again"]
-    return measured_otherwise(trained, method) + out_of_focus(sharpness, model.parameters.get("sharpness", ()))
+    if trained == FIRST and method == GIVEN:  # it may have learned from label images, which are measured as they were
+        return []
+    earlier = re.match(r"found by method (\d+)", trained["nuclei"])
+    advice = ". Train it again" * bool(earlier and int(earlier[1]) < VERSION)
+    reasons = [reason + advice for reason in measured_otherwise(trained, method)]
+    return reasons + out_of_focus(sharpness, model.parameters.get("sharpness", ()))

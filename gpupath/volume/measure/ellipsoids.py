@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpupath import device
+from gpupath.device import Array
 from gpupath.kernels.hulls import DIRECTIONS, hull_extents
 from gpupath.volume.measure.runs import Runs
 
@@ -25,7 +26,6 @@ _POLAR_CAP = 0.88
 class Ellipsoids(NamedTuple):
     """A row for each nucleus, by ascending id, on the host."""
 
-    ids: np.ndarray
     voxels: np.ndarray
     centres_um: np.ndarray
     """Centroids, from the centre of the first voxel."""
@@ -36,11 +36,20 @@ class Ellipsoids(NamedTuple):
     on_border: np.ndarray
 
 
-def fit_ellipsoids(runs: Runs, spacing_um: tuple[float, ...]) -> Ellipsoids:
-    """Fit every nucleus of a label image, (z, y, x) or (y, x), with a spacing for each of its axes."""
-    dimensions, spacing = len(runs.shape), np.array(spacing_um)
-    directions, solver = _probes(spacing_um)
-    extents, sums = _hulls(runs, directions)
+def hulls(runs: Runs, spacing_um: tuple[float, ...]) -> tuple[Array, Array]:
+    """What `hull_extents` gives for each nucleus, on the device: its extents and its sums."""
+    on, count = device.of(runs.edges), len(runs.ids)
+    extents, sums = on.xp.empty((count, 2, DIRECTIONS), np.float32), on.xp.zeros((count, 4), np.int64)
+    directions = on.upload(_probes(spacing_um)[0])
+    on.launch(hull_extents, runs.edges, runs.order, runs.firsts, *runs.shape[-2:], directions, extents, sums)
+    return extents, sums
+
+
+def fit_ellipsoids(
+    extents: np.ndarray, sums: np.ndarray, shape: tuple[int, ...], spacing_um: tuple[float, ...]
+) -> Ellipsoids:
+    """Fit the `hulls` of a label image of this shape, (z, y, x) or (y, x), with a spacing for each of its axes."""
+    dimensions, spacing, solver = len(shape), np.array(spacing_um), _probes(spacing_um)[1]
     voxels = sums[:, 0]
     first, last = extents[:, 0, 3 - dimensions : 3], extents[:, 1, 3 - dimensions : 3]
 
@@ -56,8 +65,8 @@ def fit_ellipsoids(runs: Runs, spacing_um: tuple[float, ...]) -> Ellipsoids:
     axes[flat] = vectors[flat] = np.nan
 
     centres = sums[:, -dimensions:] / (2 * voxels[:, None]) * spacing
-    on_border = ((first == 0) | (last == np.array(runs.shape) - 1)).any(axis=1)
-    return Ellipsoids(runs.ids, voxels, centres, axes, vectors, on_border)
+    on_border = ((first == 0) | (last == np.array(shape) - 1)).any(axis=1)
+    return Ellipsoids(voxels, centres, axes, vectors, on_border)
 
 
 @lru_cache(maxsize=8)
@@ -80,14 +89,3 @@ def _probes(spacing_um: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
     directions[-dimensions:, 3:] = (units * spacing_um).T
     products = (units[:, :, None] * units[:, None, :]).reshape(len(units), -1)
     return directions, np.linalg.pinv(products, rcond=1e-9).reshape(dimensions, dimensions, -1)
-
-
-def _hulls(runs: Runs, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """What `hull_extents` gives for each nucleus, on the host."""
-    on, count = device.of(runs.edges), len(runs.ids)
-    extents, sums = on.xp.empty((count, 2, DIRECTIONS), np.float32), on.xp.zeros((count, 4), np.int64)
-    on.launch(hull_extents, runs.edges, runs.order, runs.firsts, *runs.shape[-2:], on.upload(directions), extents, sums)
-    both = on.download(
-        on.xp.concatenate([extents.reshape(-1).view(np.int64), sums.reshape(-1)])
-    )  # waits for the device
-    return both[: count * DIRECTIONS].view(np.float32).reshape(extents.shape), both[count * DIRECTIONS :].reshape(-1, 4)

@@ -9,8 +9,8 @@ from gpupath import device
 from gpupath.device import Array
 from gpupath.errors import Error
 from gpupath.volume.measure.arrangement import angles_to_nearest, neighbours
-from gpupath.volume.measure.ellipsoids import fit_ellipsoids
-from gpupath.volume.measure.runs import intensities, runs_of
+from gpupath.volume.measure.ellipsoids import fit_ellipsoids, hulls
+from gpupath.volume.measure.runs import histograms, intensities, runs_of
 from gpupath.volume.segment.prepare import voxel_size
 
 AXES = {2: ("major", "minor"), 3: ("major", "middle", "minor")}
@@ -47,20 +47,25 @@ def measure_nuclei(
         >>> image, labels, spacing_um = volume.simulate_stack(seed=1, shape=(32, 128, 128))
         >>> volume.measure_nuclei(labels, spacing_um, {"cars": image})[["volume_um3", "intensity_cars"]]
     """
-    labels = device.of(labels).upload(labels)
+    on, images = device.of(labels), images or {}
+    labels = on.upload(labels)
     dimensions = labels.ndim
     if dimensions not in FEATURES or not labels.size or labels.dtype.kind not in "biuf":
         raise Error(f"The nuclei are {labels.dtype} of the shape {labels.shape}: give (z, y, x) or (y, x) integers.")
     spacing = voxel_size(spacing_um, planes=(1, *labels.shape)[-3])[-dimensions:]
     runs = runs_of(labels)
-    shapes = fit_ellipsoids(runs, spacing)
+    measured = [runs.ids, *hulls(runs, spacing), *(histograms(runs, image) for image in images.values())]
+    ids, extents, sums, *tables = on.download_each(measured)  # waits for the device
+    if not ((ids > 0) & (ids < 2.0**63) & (ids == np.rint(ids))).all():
+        raise Error("The nuclei are not a label image: their values must be whole numbers, with 0 for background.")
+    shapes = fit_ellipsoids(extents, sums, labels.shape, spacing)
     around = neighbours(shapes.centres_um, (np.array(labels.shape) - 1) * spacing)
     angles = angles_to_nearest(shapes.directions[:, 0], around)
     values = [shapes.voxels * np.prod(spacing), *shapes.axes_um.T, *around[:3], angles]
     coordinates = "zyx"[-dimensions:]
     return pd.DataFrame(
         {
-            "id": shapes.ids,
+            "id": ids.astype(np.int64),
             **dict(zip(FEATURES[dimensions], values, strict=True)),
             "on_border": shapes.on_border,
             "undefined": np.isnan(values).any(axis=0),
@@ -72,8 +77,8 @@ def measure_nuclei(
             },
             **{
                 f"{kind}_{name}" if name else kind: column
-                for name, image in (images or {}).items()
-                for kind, column in zip(("intensity", "entropy"), intensities(runs, image), strict=True)
+                for name, table in zip(images, tables, strict=True)
+                for kind, column in zip(("intensity", "entropy"), intensities(table), strict=True)
             },
         }
     )

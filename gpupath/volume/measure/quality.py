@@ -46,30 +46,17 @@ class Scan(NamedTuple):
 
 def inspect_scan(image: Array, spacing_um: Spacing, bit_depth: int | None, max_saturated: float) -> Scan:
     """Look for clipping, a stuck focus, blank planes and offset lines in a stack (z, y, x) or (z, y, x, 3)."""
-    on = device.of(image)
-    sample = sample_of(image)
-    sample = on.download(sample[:: 1 if image.size < 4096 else 11])  # waits for the device
+    on, (depth, height, width) = device.of(image), image.shape[:3]
+    sample = sample_of(image)[:: 1 if image.size < 4096 else 11]
+    products = _products(image, sample) if height >= 4 and width >= _SHORTEST_LINE else []
+    means = [on.xp.stack([each.mean(axis=1), each.std(axis=1) / math.sqrt(each.shape[1])]) for each in products]
+    sample, *means = on.download_each([sample, *means])  # waits for the device
     saturated = saturated_share(image, bit_depth, sample=sample)
     faults = [f"saturated: {saturated:.1%} of the voxels are at the sensor's limit"] * (saturated > max_saturated)
-    depth, height, width = image.shape[:3]
-    if height < 4 or width < _SHORTEST_LINE:
+    if not means:
         return Scan(saturated, math.nan, faults)
 
-    middle, spread = float(np.median(sample)), float(np.ptp(sample.astype(float))) or 1.0
-    before, line, after = _lines(image, _SAMPLED_VOXELS, middle, spread)
-    fine = _few([before, line, after])
-    products = [*_planes(before, after), _detail(fine[0], fine[2]), _mismatch(*fine)]
-    if height >= _SHORTEST_LINE:  # a stack that was saved transposed, as by MATLAB, has its scan lines as columns
-        columns = image[:: -(-depth * height * _FEWEST_LINES // _FINE_VOXELS)].swapaxes(1, 2)
-        products.append(_mismatch(*_few(_lines(columns, _FINE_VOXELS, middle, spread))))
-    table = on.xp.concatenate(
-        [on.xp.stack([each.mean(axis=1), each.std(axis=1) / math.sqrt(each.shape[1])], axis=1) for each in products]
-    )
-    parts = np.split(
-        on.download(table).astype(float), np.cumsum([len(each) for each in products])[:-1]
-    )  # waits for the device
-    structure, change, detail, *mismatches = (each.T for each in parts)
-
+    structure, change, detail, *mismatches = (each.astype(float) for each in means)
     blank = _collapsed(*structure)
     if blank.any():
         faults.append(f"blank planes: {blank.sum()} inside the stack, from plane {blank.argmax()}")
@@ -79,13 +66,26 @@ def inspect_scan(image: Array, spacing_um: Spacing, bit_depth: int | None, max_s
     return Scan(saturated, _sharpness(detail[0] + 2 * detail[1], spacing_um[2]), faults)
 
 
-def _lines(image: Array, voxels: int, middle: float, spread: float) -> list[Array]:
+def _products(image: Array, sample: Array) -> list[Array]:
+    """Arrays whose rows' means show the planes' structure and change, the detail, and the mismatch of lines."""
+    (depth, height), middle, spread = image.shape[:2], sample.mean(dtype=float), sample.astype(float).std()
+    spread += spread == 0
+    before, line, after = _lines(image, _SAMPLED_VOXELS, middle, spread)
+    fine = _few([before, line, after])
+    products = [*_planes(before, after), _detail(fine[0], fine[2]), _mismatch(*fine)]
+    if height >= _SHORTEST_LINE:  # a stack that was saved transposed, as by MATLAB, has its scan lines as columns
+        columns = image[:: -(-depth * height * _FEWEST_LINES // _FINE_VOXELS)].swapaxes(1, 2)
+        products.append(_mismatch(*_few(_lines(columns, _FINE_VOXELS, middle, spread))))
+    return products
+
+
+def _lines(image: Array, voxels: int, middle: Array, spread: Array) -> list[Array]:
     """Even lines of about so many voxels, and the next and the next but one: each (plane, line, x), near unit size."""
     xp, (depth, height, width) = device.of(image).xp, image.shape[:3]
     stride = max(2, (height // max(voxels // (depth * width), _FEWEST_LINES)) // 2 * 2)
     lines = [image[:, first : height - 2 + first : stride] for first in range(3)]
     lines = [each if image.ndim == 3 else each.sum(axis=3, dtype=float) for each in lines]
-    return [xp.subtract(each, middle, dtype=float).astype(np.float32) / np.float32(spread) for each in lines]
+    return [xp.subtract(each, middle, dtype=float).astype(np.float32) / spread.astype(np.float32) for each in lines]
 
 
 def _few(lines: list[Array]) -> list[Array]:

@@ -19,8 +19,8 @@ class Runs(NamedTuple):
 
     shape: tuple[int, ...]
     """The label image's."""
-    ids: np.ndarray
-    """Ascending, on the host."""
+    ids: Array
+    """Ascending, in the label image's type."""
     edges: Array
     order: Array
     firsts: Array
@@ -38,17 +38,14 @@ def runs_of(labels: Array) -> Runs:
     edges = xp.flatnonzero(changes)  # waits for the device
     row, x = xp.divmod(edges, width + 1)
     values = xp.where(x < width, rows[row, xp.minimum(x, width - 1)], 0)
-    order = xp.argsort(values)
+    order = xp.argsort(values)  # waits for the device
     values = values[order]
     firsts = xp.flatnonzero(values[1:] != values[:-1]) + 1  # waits for the device
-    ids = on.download(values[firsts])
-    if not ((ids > 0) & (ids < 2.0**63) & (ids == np.rint(ids))).all():
-        raise Error("The nuclei are not a label image: their values must be whole numbers, with 0 for background.")
-    return Runs(labels.shape, ids.astype(np.int64), edges, order, firsts)
+    return Runs(labels.shape, values[firsts], edges, order, firsts)
 
 
-def intensities(runs: Runs, image: Array) -> tuple[np.ndarray, np.ndarray]:
-    """Each nucleus's mean value in `image`, and the Shannon entropy of its values in bits. Colour is averaged."""
+def histograms(runs: Runs, image: Array) -> Array:
+    """What `object_intensities` gives for each nucleus in `image`, on the device. Colour is averaged."""
     on = device.of(runs.edges)
     image = on.upload(image)
     if image.shape not in (runs.shape, (*runs.shape, 3)):
@@ -60,6 +57,10 @@ def intensities(runs: Runs, image: Array) -> tuple[np.ndarray, np.ndarray]:
     step = (sample_of(image).astype(float).std() / _LEVELS_A_DEVIATION).clip(1e-30).astype(np.float32).reshape(1)
     table = on.xp.zeros((len(runs.ids), LEVELS + 1))
     on.launch(object_intensities, image.reshape(-1, runs.shape[-1]), runs.edges, runs.order, runs.firsts, step, table)
-    counts, means = np.split(on.download(table), [LEVELS], axis=1)  # waits for the device
-    shares = counts / counts.sum(axis=1, keepdims=True)
-    return means[:, 0], (shares * np.log2(1 / np.where(shares > 0, shares, 1))).sum(axis=1)
+    return table
+
+
+def intensities(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From `histograms`: each nucleus's mean value, and the Shannon entropy of its values in bits."""
+    shares = table[:, :LEVELS] / table[:, :LEVELS].sum(axis=1, keepdims=True)
+    return table[:, LEVELS], (shares * np.log2(1 / np.where(shares > 0, shares, 1))).sum(axis=1)

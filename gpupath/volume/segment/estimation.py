@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gpupath import device
-from gpupath.volume.segment import joining, rule
+from gpupath.volume.segment import rule
 from gpupath.volume.segment.candidates import Candidates
 from gpupath.volume.segment.frames import holding, winners
 from gpupath.volume.segment.search import Polarity, Search
@@ -41,11 +42,12 @@ _PLAINLY_OFF, _PLAINLY_BETTER = 2.1, 2.0
 class Trial(NamedTuple):
     """What one choice finds."""
 
+    tried_um: float
     polarity: Polarity
     frames_um: np.ndarray
     """The nuclei's ellipsoids."""
     diameters_um: np.ndarray
-    """Within the planes, since blur draws nuclei out along z."""
+    """Within the planes, since blur draws nuclei out along z. A long nucleus counts as its pieces."""
     scores: np.ndarray
     support: float
 
@@ -53,32 +55,26 @@ class Trial(NamedTuple):
     def of(
         cls,
         candidates: Candidates,
+        rows: np.ndarray,
         search: Search,
         tried_um: float,
         polarity: Polarity,
-        corner: np.ndarray,
-        join: bool = True,
+        corner: ArrayLike = 0,
     ) -> "Trial":
-        """From the candidates of a part of an image, whose first voxel is `corner`.
-
-        Unless asked not to `join` them, a piece of a long nucleus counts with the diameter of the whole.
-        """
-        grid, rows = candidates.grid, winners(candidates.frames, candidates.features["score"])
+        """From distinct `rows` of the candidates of a part of an image, whose first voxel is `corner`."""
+        grid, rows = candidates.grid, rows[candidates.features["score"][rows] > 0]
         size, score, visible = (candidates.features[name][rows] for name in ("size", "score", "visible"))
         if polarity == "dark":
             score = np.where(candidates.features["lightness"][rows] < rule.BLACK, _BLACK_DISCOUNT * score, score)
         diameters, counts = tried_um * np.exp(size), np.exp(visible)
         extent = np.multiply(grid.shape, search.spacing_um)[int(grid.flat) :]
         filled = counts * diameters ** len(extent) * math.pi / (4 if grid.flat else 6) / extent.prod()
-        if join:
-            first = joining.groups(len(rows), *joining.contacts(candidates, rows))
-            diameters = np.bincount(first, diameters ** len(extent))[first] ** (1 / len(extent))
         several = (counts.sum() / (counts.sum() + _SEVERAL)) ** 2
         frames = grid.to_voxels(candidates.frames[rows])
         frames[:, :, 3] += corner
         support = several * float((score**2 * filled / diameters**_SIZE_PENALTY).sum())
         across = diameters * np.exp(-candidates.features["height"][rows] / 2)
-        return cls(polarity, frames * np.array(search.spacing_um)[:, None], across, score * counts, support)
+        return cls(tried_um, polarity, frames * np.array(search.spacing_um)[:, None], across, score * counts, support)
 
     @property
     def score(self) -> float:
@@ -88,7 +84,7 @@ class Trial(NamedTuple):
     @property
     def diameter_um(self) -> float:
         """The typical nucleus's, or 0 if there is none."""
-        return _BLUR_HIDES * rule.median(self.diameters_um, self.scores**2 * self.diameters_um)
+        return _BLUR_HIDES * rule.median(self.diameters_um, self.scores**2)
 
 
 def estimate(search: Search, diameter_um: float | None = None, polarity: Polarity | None = None) -> Trial | None:
@@ -126,14 +122,12 @@ def rounded(diameter_um: float) -> float:
     return float(f"{USUAL[0] * _STEP ** round(math.log(diameter_um / USUAL[0], _STEP)):.2g}")
 
 
-def contradiction(
-    search: Search, candidates: Candidates, diameter_um: float, polarity: Polarity, *, size_estimated: bool = False
-) -> list[str]:
+def contradiction(search: Search, given: Trial, *, size_estimated: bool = False) -> list[str]:
     """The reason to withhold a verdict if the image plainly shows other nuclei than were looked for, or none.
 
     Finding bodies of the diameter says nothing for the polarity if the size was estimated: droplets would do.
     """
-    given = Trial.of(candidates, search, diameter_um, polarity, np.zeros(3), join=False)
+    diameter_um, polarity = given.tried_um, given.polarity
     off = _off(given.diameter_um, diameter_um)
     if not size_estimated and off < _DOUBTFUL_SIZE and given.score > _DOUBTFUL_SCORE:
         return []
@@ -160,7 +154,9 @@ def _trial(search: Search, diameter_um: float, polarity: Polarity) -> Trial:
     corner = (shape - counts * grid.bins) // 2
     part = search.image[tuple(map(slice, corner.tolist(), (corner + counts * grid.bins).tolist()))]
     part = device.of(part).xp.ascontiguousarray(part)
-    return Trial.of(search._replace(image=part).run(diameter_um, polarity)[0], search, diameter_um, polarity, corner)
+    candidates, _ = search._replace(image=part).run(diameter_um, polarity)
+    rows = winners(candidates.frames, candidates.features["score"])
+    return Trial.of(candidates, rows, search, diameter_um, polarity, corner)
 
 
 def _hold(bright: Trial, dark: Trial) -> bool:

@@ -24,6 +24,8 @@ _NEARLY_BEST, _FAR_FROM_BEST = 0.7, 0.5
 """Shares of the best IoU that any candidate has with a nucleus."""
 _PIECE = 0.7
 """A candidate that lies so far within a nucleus may be a piece of it, and is not taught to be wrong."""
+_NEAR_COPY = 0.15
+"""Wrong candidates that are further apart each teach, or a refused blob would come back as a poorer fit to it."""
 _MOST_OUTLINES = 150
 _RADII = np.arange(painting.CORE + painting.STRIDE / 2, painting.FARTHEST, painting.STRIDE)
 
@@ -119,9 +121,8 @@ def _of_the_stack(candidates: Candidates, labels: ArrayLike) -> np.ndarray:
 def _examples(candidates: Candidates, right: np.ndarray, wrong: np.ndarray, labels: np.ndarray | None) -> Examples:
     """One row for each group of near copies, so that a nucleus counts once however many supervoxels it has."""
     features = candidates.features
-    yes, no = (
-        winners(candidates.frames, np.where(kind, features["score"], HOPELESS), HOPELESS) for kind in (right, wrong)
-    )
+    yes = winners(candidates.frames, np.where(right, features["score"], HOPELESS), HOPELESS)
+    no = winners(candidates.frames, np.where(wrong, features["score"], HOPELESS), HOPELESS, _NEAR_COPY)
     rows = np.concatenate([yes, no])
     voxels = Voxels() if labels is None or not len(yes) else _voxels(candidates, yes, labels)
     return Examples({name: values[rows] for name, values in features.items()}, right[rows], voxels)

@@ -64,11 +64,11 @@ def _close_pairs(
     return found[:count]
 
 
-def winners(frames: np.ndarray, scores: np.ndarray, least: float = 0.0) -> np.ndarray:
-    """The rows that score above `least` and are `APART` from every better winner, best first."""
+def winners(frames: np.ndarray, scores: np.ndarray, least: float = 0.0, apart: float = APART) -> np.ndarray:
+    """The rows that score above `least` and are so far `apart` from every better winner, best first."""
     rows = np.flatnonzero(scores > least)
     rows = rows[np.argsort(-scores[rows], kind="stable")]
-    pairs = np.sort(close_pairs(frames[rows], APART)[0], axis=1)
+    pairs = np.sort(close_pairs(frames[rows], apart)[0], axis=1)
     beaten = np.zeros(len(rows), bool)
     _suppress(pairs[np.argsort(pairs[:, 0])], beaten)
     return rows[~beaten]

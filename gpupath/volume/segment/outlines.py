@@ -28,8 +28,8 @@ TERMS = (
 )
 """What a voxel's score is a weighted sum of. `depth` is 1 less its radius in the ellipsoid, and `height` its value
 above the edge's, in contrasts. The others shift the outline: all round, on the upper side, and along z."""
-ON_THE_EDGE = np.array([0, 0, 0, 0, 0, 0, 0, 1.0, 1.0])
-"""The untaught weights."""
+ON_THE_EDGE = np.array([0, 0, 0, 0, 0, 0, 0, 1.0, 0.7])
+"""The untaught weights. With more for `height`, outlines leak into dark texture and nuclei measure too large."""
 
 
 class Pieces(NamedTuple):

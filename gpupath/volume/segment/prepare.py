@@ -26,8 +26,8 @@ def prepare(image: Array) -> Array:
     return scaled(*checked(image))
 
 
-def checked(image: Array) -> tuple[Array, float, float]:
-    """The image, contiguous and with a z axis; its least value; and the span of its values, or 1 if it has none."""
+def checked(image: Array) -> tuple[Array, Array]:
+    """The image, contiguous and with a z axis; and on its device its least value and the span of its values, or 1."""
     on = device.of(image)
     xp = on.xp
     image = on.upload(as_array(image, "The image"))
@@ -35,20 +35,20 @@ def checked(image: Array) -> tuple[Array, float, float]:
         raise Error(f"The image holds {image.dtype} values: it must hold real numbers.")
     if image.size == 0 or not (image.ndim in (2, 3) or image.shape[3:] == (3,)):
         raise Error(f"The image's shape is {image.shape}: it must be (y, x), (z, y, x) or (z, y, x, 3), and not empty.")
-    low, high = on.download(xp.stack([image.min(), image.max()])).astype(float).tolist()  # waits for the device
-    if not math.isfinite(high - low):
+    low, high = image.min().astype(float), image.max().astype(float)
+    if image.dtype.kind == "f" and not (xp.isfinite(low) & xp.isfinite(high)):  # waits for the device
         count = int(xp.count_nonzero(~xp.isfinite(image)))
         raise Error(f"The image has {count:,} NaN or infinite values. Replace them, or crop them away.")
-    return image[None] if image.ndim == 2 else image, low, high - low or 1.0
+    return image[None] if image.ndim == 2 else image, xp.stack([low, high - low + (high == low)])
 
 
-def scaled(image: Array, low: float, span: float) -> Array:
-    """(image - low) / span, as float32."""
+def scaled(image: Array, limits: Array) -> Array:
+    """As float32: the image less the first of `limits`, over the second."""
     xp = device.of(image).xp
     exact = np.result_type(image.dtype, np.float32)
     shares = xp.empty(image.shape, np.float32)
-    xp.subtract(image, exact.type(low), out=shares, dtype=exact, casting="same_kind")
-    shares /= np.float32(span)
+    xp.subtract(image, limits[0].astype(exact), out=shares, dtype=exact, casting="same_kind")
+    shares /= limits[1].astype(np.float32)
     return shares
 
 

@@ -24,8 +24,7 @@ class Search(NamedTuple):
     """An image as `prepare.checked` gives it, with its voxel size and the settings to search it by."""
 
     image: Array
-    low: float
-    span: float
+    limits: Array
     spacing_um: Spacing
     settings: SearchSettings
 
@@ -36,7 +35,7 @@ class Search(NamedTuple):
     def run(self, diameter_um: float, polarity: Polarity) -> tuple[Candidates, Array]:
         """The candidates, and the supervoxels of the working image."""
         grid, settings, bright = self.grid(diameter_um), self.settings, polarity == "bright"
-        binned = working.block_means(self.image, grid.bins, self.low, self.span)
+        binned = working.block_means(self.image, grid.bins, self.limits)
         supervoxels = cluster(quantised(binned), (1 / grid.scale).tolist(), 2 / settings.supervoxels_across, settings)
         centres = supervoxels.centres[1:]
         centres[:, -1] /= np.float64(settings.entropy_weight or 1)

@@ -68,14 +68,15 @@ class Grid(NamedTuple):
         return frames
 
 
-def block_means(image: Array, sizes: np.ndarray, low: float = 0.0, span: float = 1.0) -> Array:
-    """The mean of (image - low) / span in each whole block of `sizes` (z, y, x) voxels."""
+def block_means(image: Array, sizes: np.ndarray, limits: Array | None = None) -> Array:
+    """The mean of the image in each whole block of `sizes` (z, y, x) voxels, `scaled` by any `limits`."""
     on = device.of(image)
-    if image.dtype.name not in bins.mean_bins.types:
-        image, low, span = scaled(image, low, span), 0.0, 1.0
+    if limits is not None and image.dtype.name not in bins.mean_bins.types:
+        image, limits = scaled(image, limits), None
+    limits = on.upload([0, 1] if limits is None else limits, np.float32)
     channels = image.reshape(*image.shape[:3], -1)
     means = on.xp.empty((*(image.shape[:3] // sizes).tolist(), channels.shape[3]), np.float32)
-    on.launch(bins.mean_bins, channels, low, span, *sizes.tolist(), means)
+    on.launch(bins.mean_bins, channels, limits, *sizes.tolist(), means)
     return means if image.ndim == 4 else means[..., 0]
 
 
