@@ -17,8 +17,19 @@ if [ "${1:-}" = wheels ]; then
         python3 -m pip download --quiet --dest "$wheels" --python-version 3.12 --only-binary :all: \
             --platform manylinux_2_28_x86_64 --platform manylinux2014_x86_64 "$@"
     }
-    fetch --no-deps 'cucim-cu13>=26.10' 'cuda-slic>=0.0.1a3' && fetch pydantic cyclopts jinja2 psutil xxhash filelock \
-        hypothesis pyvisa pyvisa-py 'dask[distributed]' cryptography platformdirs tomli-w
+    fetch --no-deps 'cucim-cu13>=26.10' 'cuda-slic>=0.0.1a3' imagecodecs && fetch pydantic cyclopts jinja2 psutil xxhash \
+        filelock hypothesis pyvisa pyvisa-py 'dask[distributed]' cryptography platformdirs tomli-w || exit
+    # Of imagecodecs' 28 MB, only the codecs of the benchmarks' TIFF files need to travel.
+    python3 - "$wheels"/imagecodecs-*.whl <<'END'
+import re, sys, zipfile
+
+with zipfile.ZipFile(sys.argv[1]) as wheel:
+    wanted = r"/(_shared|_imcd|_jpeg\b|_jpeg8|_ljpeg|_zlib|_deflate|libjpeg-|libdeflate-)"
+    kept = {name: wheel.read(name) for name in wheel.namelist() if ".so" not in name or re.search(wanted, name)}
+with zipfile.ZipFile(sys.argv[1], "w", zipfile.ZIP_DEFLATED) as wheel:
+    for name, content in kept.items():
+        wheel.writestr(name, content)
+END
     exit
 fi
 

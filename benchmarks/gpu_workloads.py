@@ -2,9 +2,10 @@
 
 from argparse import Namespace
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
-from slide_speed import PIXEL_UM, TILE, raster, smear_tiles
+from slide_speed import PIXEL_UM, STEP, TILE, overlapping_tiles, pinned_scan, smear_tiles
 from spectra_speed import arrays
 
 from gpupath import device, slide, spectra, volume
@@ -20,14 +21,12 @@ def workloads(options: Namespace, name: str) -> Iterator[tuple[str, Callable[[],
     resident = on.upload(image)
     yield f"volume.supervoxels, {size} on the device", lambda: volume.supervoxels(resident, spacing_um, 3.0)
 
-    # A few tiles in pinned memory, as a camera's ring leaves them, are used over and over.
     period, side = (1, 2) if options.quick else (2, 12)
-    tiles = on.pinned((period, period, *TILE, 3), np.uint8)
-    tiles[...] = smear_tiles(period, period, options.seed)
-    places = raster(side, side)
-    scan = slide.Tiles([tiles[row, column] for row, column in places % period], places * TILE * PIXEL_UM)
     megapixels = side**2 * np.prod(TILE) / 1e6
-    yield f"slide.analyze, {megapixels:.0f} megapixels", lambda: slide.analyze(scan, device=name, pixel_um=PIXEL_UM)
+    for kind, make, step in (("that abut", smear_tiles, TILE), ("with 10 % overlap", overlapping_tiles, STEP)):
+        scan = pinned_scan(make(period, period, options.seed), step, side, on)
+        title = f"slide.analyze, {megapixels:.0f} megapixels of tiles {kind}"
+        yield title, partial(slide.analyze, scan, device=name, pixel_um=PIXEL_UM)
 
     study = arrays(100 if options.quick else 324, options.seed)
     limits = {"max_channels": 2} if options.quick else {}

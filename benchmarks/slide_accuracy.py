@@ -46,17 +46,27 @@ def pap_detection(fields, device):
 
 
 def pap_nuclei(fields):
-    """Of the whole objects that hold one outlined cell. Some cells have two nuclei, or a leukocyte on them."""
-    counts = []
+    """Of the whole objects that hold one outlined cell. Some cells have two nuclei, or a leukocyte on them.
+
+    The same fields are then resampled, as other cameras would have seen them.
+    """
+    counts = {pixel_um: [] for pixel_um in (PAP_PIXEL_UM, 0.25, 0.35, 0.4, 0.6, 0.7)}
     for path, _, cells in fields:
-        result = slide.analyze(path, pixel_um=PAP_PIXEL_UM)
+        result, image = slide.analyze(path, pixel_um=PAP_PIXEL_UM), cv2.imread(str(path), cv2.IMREAD_UNCHANGED)
         found = slide.label_region(result, 0, cells.shape[1], 0, cells.shape[2])
         held = np.bincount([np.bincount(found[cell]).argmax() for cell in cells], minlength=found.max() + 1)
-        counts += result.objects["nucleus_count"][
-            (held[result.objects["id"]] == 1) & ~result.objects["at_border"]
-        ].tolist()
-    share = 100 * np.mean(np.round(counts) == 1)
-    record("Pap fields: isolated cells with one nucleus", share, "%", at_least=95, note=f"{len(counts)} cells")
+        isolated = result.objects["id"][(held[result.objects["id"]] == 1) & ~result.objects["at_border"]]
+        for pixel_um, own in counts.items():
+            zoom = PAP_PIXEL_UM / pixel_um
+            pixels = cv2.resize(image, None, None, zoom, zoom, cv2.INTER_CUBIC if zoom > 1 else cv2.INTER_AREA)
+            labels = cv2.resize(found * np.isin(found, isolated), pixels.shape[::-1], None, 0, 0, cv2.INTER_NEAREST)
+            own += slide.measure_objects(pixels, labels, pixel_um=pixel_um)["nucleus_count"].round().tolist()
+    for pixel_um, own in counts.items():
+        what = (
+            "Pap fields: isolated cells with one nucleus" if pixel_um == PAP_PIXEL_UM else f"  in {pixel_um} um pixels"
+        )
+        note = f"{own.count(1)} of {len(own)} cells; {own.count(0)} with none"
+        record(what, 100 * own.count(1) / len(own), "%", at_least=95, note=note)
 
 
 def pap_study(fields, folder, with_cut):

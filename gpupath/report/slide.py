@@ -27,9 +27,10 @@ _GALLERY_COLUMNS = 6
 
 def result_sections(result: Result) -> list[Section]:
     objects, classified = result.objects, bool(result.provenance["model"])
-    flags = objects[["at_border", "too_large", "unusual"]].sum()
+    flags = objects.reindex(columns=["at_border", "too_large", "no_nucleus", "unusual"], fill_value=False).sum()
     summary = (
         f"{len(objects)} objects: {flags['at_border']} cut by the border, {flags['too_large']} too large to measure, "
+        f"{flags['no_nucleus']} flagged as having no nucleus, "
         f"and {flags['unusual']} with features that are undefined{' or far outside training' * classified}."
     )
     if classified:

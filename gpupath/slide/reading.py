@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpupath.device import Array, Device
+from gpupath.device import Array, Device, choose
 from gpupath.errors import Error
 from gpupath.io.arrays import as_array
 from gpupath.io.images.micromanager import ndtiff_index
@@ -33,30 +33,36 @@ _LEAST_STEP = 0.1
 
 
 @takes(facts=Facts, choices=Choices)
-def read(source: Any, device: Device | None = None, **facts: Any) -> SlideMap:
+def read(source: Any, device: Device | str | None = None, **facts: Any) -> SlideMap:
     """A slide, ready to be read a region at a time. Options are `Facts`; `blank` may also be an array.
 
-    `source` is a folder of tiles or its list of positions; one image file of any size; any file of a tile scan that
-    holds its stage positions; a recording; a grey or RGB array on either device; a sequence of such arrays with a
-    `grid`; or `Tiles`. Tiles that overlap are registered on `device`, or by default where they are.
+    Args:
+        source: A folder of tiles or its list of positions; one image file of any size; any file of a tile scan that
+            holds its stage positions; a recording; a grey or RGB array on either device; a sequence of such arrays
+            with a `grid`; or `Tiles`.
+        device: Where tiles that overlap are registered: `auto`, `cpu` or `cuda`. By default, where they are.
+
+    Example:
+        >>> pixels = slide.read("scans/patient7", pixel_um=0.5).region(0, 1000, 500, 1500)
     """
+    on = choose(device).device if isinstance(device, str) else device
     given = {name: value for name, value in facts.items() if value is not None}
     if isinstance(source, SlideMap):
         return _unchanged(source, given)
     is_path = isinstance(source, str | os.PathLike)
     if is_path and is_recording(source):
         plan, recording = Plan.open(source)
-        return plan.specimen(recording, device, **given)
+        return plan.specimen(recording, on, **given)
     blank = given.pop("blank") if hasattr(given.get("blank"), "shape") else None
     known = PerSpecimen.parse(given)
     if isinstance(source, Tiles):
-        return from_tiles(source if blank is None else replace(source, blank=blank), known, device)
+        return from_tiles(source if blank is None else replace(source, blank=blank), known, on)
     if known.blank:
         blank = read_tile(known.blank, known.channels)
     if is_path and is_folder_of_tiles(Path(source)):
-        return _from_folder(Path(source), known, blank, device)
+        return _from_folder(Path(source), known, blank, on)
     if known.grid and not is_path:
-        return _from_list(source, known, blank, device)
+        return _from_list(source, known, blank, on)
     if known.grid or known.positions:
         raise Error("grid and positions are for a folder of tiles. For tiles in memory, use a grid or `Tiles`.")
     path = Path(source) if is_path else None
@@ -64,7 +70,7 @@ def read(source: Any, device: Device | None = None, **facts: Any) -> SlideMap:
         open_slide(path, known.series, known.channels, known.pixel_um) if path else LargeImage.of(_one_image(source))
     )
     if isinstance(picture, Scan):
-        return _from_scan(picture, path, known, blank, device)
+        return _from_scan(picture, path, known, blank, on)
     return from_image(picture, path, known, pixel_size(known, picture.pixel_um, path), blank)
 
 

@@ -5,7 +5,6 @@ from scipy import ndimage
 from smears import TILE, corners, cut, field, vignette, whole
 
 from gpupath import Error
-from gpupath.device import CPU
 from gpupath.slide.reading import read
 from gpupath.slide.scan import grid_indices
 from gpupath.slide.stitch.registration import _concordant, register_tiles
@@ -142,7 +141,7 @@ def test_a_gpu_registers_as_the_cpu_does_and_keeps_the_pixels(gpu, rng, blur):
     image = ndimage.gaussian_filter(field(), (blur, blur, 0))  # weak matches must be confirmed
     tiles = cut(stage + rng.integers(-8, 9, stage.shape), image, vignette(), noise=3)
     tiles[2] = tiles[2][::-1].copy()
-    ours, theirs = (read(Tiles(tiles, stage), device, pixel_um=1) for device in (CPU, gpu))
+    ours, theirs = (read(Tiles(tiles, stage), device, pixel_um=1) for device in ("cpu", "cuda"))
     assert ours.tiles["registered"].tolist() == [True, True, False, True, True]
     pd.testing.assert_frame_equal(theirs.tiles, ours.tiles, atol=1e-3)
     np.testing.assert_array_equal(gpu.download(whole(theirs, gpu)), whole(ours))

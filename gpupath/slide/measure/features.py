@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpupath.device import CPU
 from gpupath.errors import Error, suggestion
 from gpupath.kernels.objects import DIRECTIONS
 from gpupath.slide.detect.masks import Masks
@@ -63,10 +64,12 @@ def tables_for(names: Sequence[str]) -> list[Table]:
 
 def compute(objects: Objects, names: Sequence[str]) -> np.ndarray:
     """(object, feature), NaN where a feature is undefined."""
-    columns: dict[str, np.ndarray] = {}
-    with np.errstate(divide="ignore", invalid="ignore"):
-        for family in _families(names):
-            columns.update(zip(family.names, family.columns(objects), strict=True))
+
+    def named(family: Family) -> list[tuple[str, np.ndarray]]:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return list(zip(family.names, family.columns(objects), strict=True))
+
+    columns = {name: column for each in CPU.map(named, _families(names)) for name, column in each}
     table = np.column_stack([columns[name] for name in names]).astype(float)
     return np.where(np.isfinite(table), table, np.nan)
 

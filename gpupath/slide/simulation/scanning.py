@@ -12,7 +12,6 @@ from gpupath.slide.stitch.tiles import Tiles
 
 def simulated_slide(simulation: Simulation, index: int = 0) -> tuple[Tiles, Smear]:
     """One slide of a study, in memory. The smear's outlines are in the pixels of the slide-map."""
-
     pixel_um, size = simulation.pixel_um, np.array(simulation.tile_shape)
     step = np.round(size * (1 - simulation.overlap)).astype(int)
     area = max(simulation.objects + 4, 8) * AREA_PER_OBJECT_UM2 / pixel_um**2
