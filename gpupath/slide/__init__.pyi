@@ -329,7 +329,7 @@ def measure_objects(
 
 def read(
     source: typing.Any,
-    device: gpupath.device.base.Device | None = None,
+    device: gpupath.device.base.Device | str | None = None,
     *,
     facts: gpupath.slide.settings.Facts | None = None,
     choices: gpupath.slide.settings.Choices | None = None,
@@ -353,9 +353,14 @@ def read(
 ) -> gpupath.slide.stitch.slidemap.SlideMap:
     """A slide, ready to be read a region at a time. Options are `Facts`; `blank` may also be an array.
 
-    `source` is a folder of tiles or its list of positions; one image file of any size; any file of a tile scan that
-    holds its stage positions; a recording; a grey or RGB array on either device; a sequence of such arrays with a
-    `grid`; or `Tiles`. Tiles that overlap are registered on `device`, or by default where they are."""
+    Args:
+        source: A folder of tiles or its list of positions; one image file of any size; any file of a tile scan that
+            holds its stage positions; a recording; a grey or RGB array on either device; a sequence of such arrays
+            with a `grid`; or `Tiles`.
+        device: Where tiles that overlap are registered: `auto`, `cpu` or `cuda`. By default, where they are.
+
+    Example:
+        >>> pixels = slide.read("scans/patient7", pixel_um=0.5).region(0, 1000, 500, 1500)"""
 
 def simulate(
     folder: str | os.PathLike[str],

@@ -127,7 +127,7 @@ def _boxes(buffer: RowBuffer, masks: Masks) -> np.ndarray:
 def _judge(table: _Columns, selector: Selector | None) -> _Columns:
     """What is made of each object's features."""
     if selector is None:
-        undefined = np.isnan(list(table.values())).any(axis=0)
+        undefined = np.isnan(list(table.values())).sum(axis=0) > 0
         calls = {"probability": np.full(len(undefined), np.nan), "label": np.full(len(undefined), "")}
         return calls | {"unusual": undefined, "no_nucleus": table["nucleus_count"] < 0.5}
     probability = selector.probability(table)

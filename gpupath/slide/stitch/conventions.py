@@ -91,7 +91,9 @@ def support(
     new = np.setdiff1d(np.arange(len(pairs)), list(found))
     overlaps, edges = new[~abutting[new]], new[abutting[new]]
     found.update(zip(overlaps, match(tiles, pairs[overlaps], offsets[overlaps], tiles.home), strict=True))
-    seam_matches = CPU.map(lambda index: match_seam(*(tiles[each] for each in pairs[index]), offsets[index]), edges)
+    seam_matches = CPU.map(
+        lambda index: match_seam(tiles[keys[index][0]], tiles[keys[index][1]], offsets[index]), edges
+    )
     found.update(zip(edges, seam_matches, strict=True))
     matches = [found[index] for index in range(len(pairs))]
     fits = np.bincount(axes, [each.fits for each in matches], 2)

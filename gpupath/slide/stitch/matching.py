@@ -5,6 +5,7 @@ and the corner just past its last pixel.
 """
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -145,7 +146,7 @@ def _batches(indices: np.ndarray, shapes: np.ndarray, most_px: int) -> list[np.n
 
 
 def _chosen(both: Sequence[Sequence[Array]], which: np.ndarray) -> list[list[Array]]:
-    return [[side[index] for index in np.flatnonzero(which)] for side in both]
+    return [list(compress(side, which)) for side in both]
 
 
 def _fits(both: Sequence[Sequence[Array]], offsets: np.ndarray, peaks: Peaks) -> np.ndarray:
