@@ -9,14 +9,16 @@ from typing import Any, get_args
 import numpy as np
 import spectra_peers
 from common import arguments, record
+from scipy.interpolate import CubicSpline
 from sklearn.metrics import balanced_accuracy_score
-from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import gpupath
 from gpupath import spectra
+from gpupath.spectra.classify.classifier import SiteClassifier
 from gpupath.spectra.simulation import optics, probe
 from gpupath.spectra.training import PAPER
 
@@ -139,6 +141,27 @@ def real(folder: Path, splits: int, seed: int, device: str) -> None:
     record("real sets, mean", mean[0], "%", at_least=81, note=note.format(*mean))
 
 
+def slightly_shifted(path: Path, device: str, points: float = 0.8) -> None:
+    """Up to 50 sites of held-out subjects, moved along their axis: as `analyze` calls them, and if left so."""
+    study = real_study(path)
+    train, test = next(
+        StratifiedGroupKFold(4, shuffle=True, random_state=0).split(study.labels, study.labels, study.subjects)
+    )
+    parts = {name: getattr(study, name)[train] for name in ("intensity", "labels", "subjects")}
+    model = spectra.train(replace(study, **parts), device, folds=2, classifier="average")
+    classifier, places = SiteClassifier.of(model), np.arange(len(study.emission_nm))
+    usual = study.intensity[test[:: -(-len(test) // 50)]]
+    moved = CubicSpline(places, usual, axis=2)((places + points).clip(max=places[-1]))
+    where = {"channels": study.channels, "emission_nm": study.emission_nm}
+    before, after = ([spectra.analyze(site, model, "cpu", **where).verdict for site in each] for each in (usual, moved))
+    first, second = (np.argmax([list(each.probabilities.values()) for each in own], axis=1) for own in (before, after))
+    x = classifier.layout.features(study.channels, study.emission_nm, study.unit, moved)
+    left = classifier.probabilities(classifier.pairwise(x)).argmax(axis=1)
+    named = sum("shifted axis" in str(each) for each in after)
+    note = f"of {len(usual)}; {(left != first).sum()} if not moved back; {named} withheld as shifted"
+    record(f"{path.stem}: likeliest classes changed by {points} of a point", (second != first).sum(), note=note)
+
+
 def robustness(count: int, seed: int, model: gpupath.Model) -> None:
     """Calls of new, good sites, at another gain and on another axis."""
     calibrated = [spectra.analyze(site.measurement, device="cpu").unmasked for site in sites(count, seed)]
@@ -179,6 +202,8 @@ def main() -> None:
     robustness(8 if quick else 100, seed + 3, model)
     if options.data:
         real(options.data / "spectra", 1 if quick else 3, seed, options.device)
+        for name in ("ftir_brain_tumour", "nir_skin_lesions", "raman_serum"):
+            slightly_shifted(options.data / "spectra" / f"{name}.npz", options.device)
 
 
 if __name__ == "__main__":
