@@ -16,7 +16,7 @@ deepest in: the depth is written above the id's bits, and the largest word stays
 
 import numpy as np
 
-from gpupath.kernels import Launch, kernel
+from gpupath.kernels import Launch, compiled, inlined, kernel
 from gpupath.kernels.rays import interpolate
 
 ID_BITS = 22
@@ -24,7 +24,49 @@ CORE, HIGHEST = np.float32(0.7), np.float32(0.5)
 STRIDE = np.float32(0.15)
 """In r, of the way back to the surface."""
 FARTHEST = np.float32(2.5)
-_F, _SETTLED = np.float32, np.float32(-1)
+_F, _BATCH = np.float32, 1024
+_Y, _X, _R, _SHAPE, _WAY = range(5)
+"""Of a voxel that waits for its value: its place; its score without its height; and the r at which it looks next."""
+
+
+@inlined
+def _word(r: float, number: int) -> np.int32:
+    return np.int32(_F(200) * (FARTHEST - r)) << ID_BITS | number
+
+
+@compiled
+def _decide(
+    waiting: np.ndarray,
+    count: int,
+    z: int,
+    piece: tuple,
+    image: np.ndarray,
+    place: np.ndarray,
+    words: np.ndarray,
+    work: tuple,
+) -> None:
+    """Paint or drop the first `count` waiting voxels of a plane. Each pass takes the undecided one stride back."""
+    (centre_z, centre_y, centre_x, level, gain, number), (points, corners) = piece, work
+    while count:
+        for k in range(count):
+            share = waiting[_WAY, k] / waiting[_R, k]
+            points[0, k] = (centre_z + share * (_F(z) - centre_z)) * place[0] + place[3]
+            points[1, k] = (centre_y + share * (waiting[_Y, k] - centre_y)) * place[1] + place[4]
+            points[2, k] = (centre_x + share * (waiting[_X, k] - centre_x)) * place[2] + place[5]
+        interpolate(image, points, count, corners)
+        undecided = 0
+        for k in range(count):
+            if not waiting[_SHAPE, k] + (points[0, k] - level) * gain > 0:
+                continue
+            waiting[_WAY, k] -= STRIDE
+            if waiting[_WAY, k] > 1:
+                for row in range(len(waiting)):
+                    waiting[row, undecided] = waiting[row, k]
+                undecided += 1
+            else:
+                y, x = np.uint32(waiting[_Y, k]), np.uint32(waiting[_X, k])
+                words[z, y, x] = max(words[z, y, x], _word(waiting[_R, k], number))
+        count = undecided
 
 
 @kernel(items=lambda *args: len(args[-1]), launch=lambda forms, *_: Launch((len(forms),), (256,)))
@@ -43,17 +85,17 @@ def paint_outlines(
     A voxel lies in `image` at its index times `place[:3]` plus `place[3:]`.
     """
     _, height, width = words.shape
-    points, corners, xs = np.empty((3, width), _F), np.empty(width, np.uint32), np.empty(width, np.uint32)
-    radii, shapes, ways = np.empty(width, _F), np.empty(width, _F), np.empty(width, _F)
-    at_z, at_y, at_x = points[0], points[1], points[2]
+    room = _BATCH + width
+    radii, shapes, waiting = np.empty(width, _F), np.empty(width, _F), np.empty((5, room), _F)
+    work = np.empty((3, room), _F), np.empty(room, np.uint32)
     for index in range(len(forms)):
-        centre_z, centre_y, centre_x, half_z, half_y, _ = forms[index, 9:15]
+        az, ay, ax, bz, by, bx, cz, cy, cx, centre_z, centre_y, centre_x, half_z, half_y, _ = forms[index, :15]
         margin, upwards, axial, by_r, by_height, reach = forms[index, 15:]
         size, level, contrast = traced[index]
-        az, ay, ax, bz, by, bx, cz, cy, cx = forms[index, :9]
-        limit, shrink, gain = reach * size, _F(1) / size, by_height / contrast
-        curvature = ax * ax + bx * bx + cx * cx
+        limit, shrink, curvature = reach * size, _F(1) / size, ax * ax + bx * bx + cx * cx
+        piece = centre_z, centre_y, centre_x, level, by_height / contrast, ids[index]
         for z in range(max(int(centre_z - limit * half_z), start), min(int(centre_z + limit * half_z) + 1, stop)):
+            count = 0
             for y in range(max(int(centre_y - limit * half_y), 0), min(int(centre_y + limit * half_y) + 1, height)):
                 dz, dy = _F(z) - centre_z, _F(y) - centre_y
                 a0, b0, c0 = az * dz + ay * dy, bz * dz + by * dy, cz * dz + cy * dy
@@ -61,7 +103,7 @@ def paint_outlines(
                 nearest = (a0 + ax * middle) ** 2 + (b0 + bx * middle) ** 2 + (c0 + cx * middle) ** 2
                 half = np.sqrt(max(limit * limit - nearest, _F(0)) / curvature)
                 first = max(0, int(centre_x + middle - half))
-                length, count = min(width, int(centre_x + middle + half) + 2) - first, 0
+                length = min(width, int(centre_x + middle + half) + 2) - first
                 for n in range(length):
                     dx = _F(np.int32(first + n)) - centre_x
                     a, b, c = a0 + ax * dx, b0 + bx * dx, c0 + cx * dx
@@ -69,25 +111,13 @@ def paint_outlines(
                     up, r = a / distance, distance * shrink
                     radii[n], shapes[n] = r, margin + upwards * up + axial * (up * up) + by_r * r
                 for n in range(length):
-                    xs[count], ways[count] = n, _SETTLED if radii[n] < CORE else radii[n]
-                    count += (radii[n] < CORE) | (radii[n] < reach) & (shapes[n] + by_height * HIGHEST > 0)
-                while count:  # each pass takes the voxels that are still undecided one stride back
-                    pending = 0
-                    for k in range(count):
-                        n, way = xs[k], ways[k]
-                        if way == _SETTLED:
-                            word = np.int32(_F(200) * (FARTHEST - radii[n])) << ID_BITS | ids[index]
-                            words[z, y, first + n] = max(words[z, y, first + n], word)
-                        else:
-                            share = way / radii[n]
-                            at_z[pending] = (centre_z + share * dz) * place[0] + place[3]
-                            at_y[pending] = (centre_y + share * dy) * place[1] + place[4]
-                            at_x[pending] = (centre_x + share * (_F(first + n) - centre_x)) * place[2] + place[5]
-                            xs[pending], ways[pending], pending = n, way, pending + 1
+                    if radii[n] < CORE:
+                        words[z, y, first + n] = max(words[z, y, first + n], _word(radii[n], ids[index]))
+                    elif radii[n] < reach and shapes[n] + by_height * HIGHEST > 0:
+                        waiting[_Y, count], waiting[_X, count], waiting[_SHAPE, count] = y, first + n, shapes[n]
+                        waiting[_R, count] = waiting[_WAY, count] = radii[n]
+                        count += 1
+                if count > _BATCH:
+                    _decide(waiting, count, z, piece, image, place, words, work)
                     count = 0
-                    if pending:
-                        interpolate(image, points, pending, corners)
-                    for k in range(pending):
-                        n, way = xs[k], ways[k] - STRIDE
-                        xs[count], ways[count] = n, way if way > 1 else _SETTLED
-                        count += shapes[n] + (at_z[k] - level) * gain > 0
+            _decide(waiting, count, z, piece, image, place, words, work)

@@ -17,7 +17,7 @@ _SEED_CELL = 1.0
 """In a stack, only the strongest seed is grown in each cube of this many radii. The others would give copies of it."""
 _TO_THE_BORDER = 0.4
 """A seed within this many radii of the border starts on it, where the cap of a nucleus that it cuts is widest."""
-_LEAST_PROMINENCE = 1.0
+_LEAST_PROMINENCE = 1.5
 """A seed's contrast must be this many times the image's grain."""
 _LEAST_OUTLINE, _LEAST_SIGNAL = 1.1, (2.2, 3.6)
 """A candidate needs this `outline` (see `rule`), and a contrast of so many times the noise: in a stack, in a plane."""
