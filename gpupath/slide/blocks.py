@@ -5,8 +5,8 @@ that reaches a row's lower edge is carried into the next as runs, and so comes o
 """
 
 import math
-import threading
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from gpupath import progress
 from gpupath.device import CPU, Array, Device, threads
 from gpupath.kernels.resample import CELL
+from gpupath.slide.concurrency import beside
 from gpupath.slide.detect import background
 from gpupath.slide.detect.detection import HALO, foreground
 from gpupath.slide.detect.masks import Masks, find_pieces, find_runs
@@ -27,8 +28,9 @@ _ASPECT = 32
 """A block is at most this many times as wide as high."""
 _NARROWEST_PX = 8 * HALO
 """A row is cut into a block for each thread, if that leaves them this wide."""
-_READ_ROWS = 1024
-"""Of the slide-map, at once."""
+_READ_ROWS = {"cpu": 512, "cuda": 4096}
+"""Of the slide-map, at once: to stay in the processor's cache, or to need few launches."""
+_BYTES_A_PIXEL = 12
 _PALE_SIZE = 2.5
 """A pale object under this many times the smallest is a scrap."""
 _DARK, _DARK_PIXELS, _STAINED = WHITE * 2 // 3, 10, WHITE * 4 // 5
@@ -61,7 +63,9 @@ class RowBuffer:
         top = max(0, min(top, flattened - background.REACH)) // CELL * CELL
         bottom = min(math.ceil(bottom / CELL) * CELL, self.height)
         ahead = min(bottom + background.REACH, self.height)
-        self.device.require(12 * (ahead - top) * self.width, f"A band of {ahead - top:,} x {self.width:,} pixels")
+        self.device.require(
+            _BYTES_A_PIXEL * (ahead - top) * self.width, f"A band of {ahead - top:,} x {self.width:,} pixels"
+        )
         CPU.map(self.slide_map.prepare, self.upcoming(ahead - read))
         self.colour, self.levels = self._moved(self.colour, top, ahead), self._moved(self.levels, top, bottom)
         self.top = top
@@ -101,7 +105,7 @@ class RowBuffer:
 
     def _read(self, y0: int, y1: int) -> None:
         (height, width), factor = self.slide_map.shape, self.factor
-        rows, step = math.ceil(self.stacked * _READ_ROWS / factor), self.block_width
+        rows, step = math.ceil(_READ_ROWS[self.device.name] / factor), self.block_width
 
         def read_piece(corner: tuple[int, int]) -> None:
             y, x = corner
@@ -139,21 +143,8 @@ class BlockDetector:
         self.buffer.move(top - self._largest_px - HALO, top + self._row_px + HALO)
 
     def reading_ahead(self, work: Callable[[], None]) -> None:
-        """Do `work` on this thread, while the others decode what the next `read` needs. Then they help with it."""
-        buffer, caller = self.buffer, threading.get_ident()
-        wanted = buffer.upcoming(self._row_px)
-        pieces = iter(wanted)
-
-        def share() -> None:
-            try:
-                if threading.get_ident() == caller:
-                    return work()
-                for piece in pieces:
-                    buffer.slide_map.prepare(piece)
-            finally:
-                list(pieces)  # what is left, all threads share in `read`
-
-        threads.together(share, 1 + len(wanted))
+        """Do `work`, while other threads decode what the next `read` needs."""
+        beside(work, [partial(self.buffer.slide_map.prepare, piece) for piece in self.buffer.upcoming(self._row_px)])
 
     def send_ahead(self) -> None:
         """Start the next row's pixels on their way to a GPU. Call it before work that only the host does."""

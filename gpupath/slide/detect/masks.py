@@ -9,7 +9,7 @@ import numpy as np
 from gpupath import device
 from gpupath.device import Array, Device
 from gpupath.kernels.runs import bound_pieces, link_runs, paint_runs
-from gpupath.slide.lazy import lazy
+from gpupath.slide.concurrency import lazy
 
 
 def find_runs(image: Array) -> Array:

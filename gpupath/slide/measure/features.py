@@ -11,8 +11,8 @@ import numpy as np
 from gpupath.device import CPU
 from gpupath.errors import Error, suggestion
 from gpupath.kernels.objects import DIRECTIONS
+from gpupath.slide.concurrency import lazy
 from gpupath.slide.detect.masks import Masks
-from gpupath.slide.lazy import lazy
 from gpupath.slide.measure import nuclei, sums
 from gpupath.slide.measure.pixels import ANGLES, DENSITY, DIRECTION_UNIT, UNIT
 from gpupath.slide.measure.statistics import Histograms, Moments

@@ -11,8 +11,8 @@ from gpupath import device
 from gpupath.device import Array
 from gpupath.kernels import Kernel, objects
 from gpupath.kernels.runs import paint_runs
+from gpupath.slide.concurrency import lazy
 from gpupath.slide.detect.masks import Masks
-from gpupath.slide.lazy import lazy
 from gpupath.slide.stitch.shading import WHITE
 
 UNIT = 100

@@ -5,7 +5,7 @@ No matrix products are used, so that an object's values do not depend on which o
 
 import numpy as np
 
-from gpupath.slide.lazy import lazy
+from gpupath.slide.concurrency import lazy
 
 
 class Histograms:

@@ -12,6 +12,7 @@ import pandas as pd
 from gpupath.device import CPU, Array, Device, to_host
 from gpupath.errors import Error
 from gpupath.io.images.slides import MAX_PIXELS, MAX_TILES, LargeImage, read_tile
+from gpupath.slide.concurrency import beside
 from gpupath.slide.settings import Facts
 from gpupath.slide.stitch import conventions, shading, unscanned
 from gpupath.slide.stitch.matching import neighbours
@@ -42,9 +43,8 @@ def stitch(
     _check_layout(cache, nominal)
     cache.span(round(np.ptp(nominal[:, 1])) + size[1])
     first = CPU.map(cache.__getitem__, range(min(len(cache), shading.SAMPLED_TILES)))
-    gain = shading.gain(first, _blank(tiles.blank, cache.shape), estimate=len(cache) > 1)
-
-    found = register(cache, nominal, facts.registration)
+    gain = functools.cache(functools.partial(shading.gain, first, _blank(tiles.blank, cache.shape), len(cache) > 1))
+    found = beside(lambda: register(cache, nominal, facts.registration), [gain])
     origin = found.expected.min(axis=0)
     corners = np.round(found.corners - origin).astype(int)
     boxes, sources = _parts(corners, size)
@@ -77,7 +77,7 @@ def stitch(
         pieces=cache,
         boxes=boxes,
         sources=sources,
-        gain=gain,
+        gain=gain(),
         find_checksum=tiles.checksum or (lambda: cache.checksum(tiles.positions_um)),
         find_doubts=find_doubts,
     )

@@ -14,7 +14,7 @@ from gpupath import device
 from gpupath.device import CPU, Array, Device
 from gpupath.errors import Error
 from gpupath.pipeline import provenance
-from gpupath.slide.lazy import lazy
+from gpupath.slide.concurrency import lazy
 
 _BAND_PX = 2048
 """The cache holds this many rows across the whole slide, and the tiles that they cut."""
