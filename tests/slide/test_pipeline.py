@@ -141,7 +141,7 @@ def test_pixels_go_up_once_and_stay(stand_in):
     assert bands > 1
     assert pixels <= traffic.uploaded - gain < 1.05 * pixels
     assert traffic.downloaded < 10_000 * len(result.objects)
-    assert traffic.waits <= 14 * bands
+    assert traffic.waits <= 9 * bands
 
 
 def test_a_grid_whose_overlap_was_measured_reopens_whatever_its_last_digits(tmp_path, monkeypatch):
