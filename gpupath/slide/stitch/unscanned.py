@@ -6,6 +6,7 @@ columns, or else in a step to bare glass. It is looked for in one piece of an im
 """
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -35,7 +36,7 @@ _EVEN_GLASS, _SHADED = 0.05, 0.1
 def sparse(piece: Array) -> np.ndarray:
     """Every `_STEP`-th pixel of a piece (y, x, channel), on the host."""
     sample = to_host(piece[::_STEP, ::_STEP])
-    return np.dstack([sample[..., channel] for channel in range(sample.shape[2])])  # faster than one strided copy
+    return np.moveaxis(np.moveaxis(sample, 2, 0).copy(), 0, 2)  # each channel lies apart, and is quick to go through
 
 
 def is_even(piece: Array) -> bool:
@@ -86,7 +87,7 @@ def _even_colours(piece: Array, background: np.ndarray | None) -> list[np.ndarra
     found = []
     for lines in directions:
         # Comparing a channel at a time is many times faster than reducing over so short an axis.
-        same = np.logical_and.reduce([each[:, 1:] == each[:, :-1] for each in np.moveaxis(lines, 2, 0)])
+        same = reduce(np.logical_and, (each[:, 1:] == each[:, :-1] for each in np.moveaxis(lines, 2, 0)))
         for _ in range(_LEAST_PX // _STEP - 2):
             same = same[:, 1:] & same[:, :-1]
         places = np.flatnonzero(same)
@@ -188,11 +189,16 @@ def _stretches(mask: np.ndarray, axes: Sequence[int] = (0, 1)) -> np.ndarray:
     """What of a uint8 mask lies in runs of `_LEAST_PX`, or of the mask's whole extent, along any of these axes."""
     import cv2
 
-    kept = np.zeros_like(mask)
+    kept = np.zeros(mask.shape, np.uint8)
     for axis in axes:
         length = (min(_LEAST_PX, mask.shape[axis]) - 1) | 1
-        line = np.ones((1, length) if axis else (length, 1), np.uint8)
-        kept |= cv2.morphologyEx(mask, cv2.MORPH_OPEN, line, borderType=cv2.BORDER_CONSTANT, borderValue=0)
+        # Most lines have too few pixels for such a run, and are spared the opening.
+        if len(full := np.flatnonzero(cv2.reduce(mask, axis, cv2.REDUCE_SUM, dtype=cv2.CV_32S) >= 255 * length)):
+            part = (slice(None), slice(full[0], full[-1] + 1))[:: 1 - 2 * axis]
+            line = np.ones((1, length) if axis else (length, 1), np.uint8)
+            kept[part] |= cv2.morphologyEx(
+                mask[part], cv2.MORPH_OPEN, line, borderType=cv2.BORDER_CONSTANT, borderValue=0
+            )
     return kept
 
 
