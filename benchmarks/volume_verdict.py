@@ -77,7 +77,7 @@ def on_cpu(image: np.ndarray, model: Model, folder: Path) -> None:
 def on_gpu(image: np.ndarray, model: Model, gpu: device.Device) -> None:
     pinned = gpu.pinned(image.shape, image.dtype)
     pinned[...] = image
-    for what, stack, target in (("pinned stack", pinned, 50), ("stack in ordinary memory", image, None)):
+    for what, stack, target in (("pinned stack", pinned, 12), ("stack in ordinary memory", image, None)):
         analyze = partial(volume.analyze, stack, model, "cuda", spacing_um=SPACING_UM)
         taken = seconds(analyze, 21)
         stages = ", ".join(f"{name} {1000 * spent:.1f}" for name, spent in analyze().timings.items())

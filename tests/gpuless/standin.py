@@ -158,7 +158,7 @@ class Namespace:
 
     def __getattr__(self, name):
         value = getattr(self._module, name)
-        if name in ("linalg", "fft"):
+        if name in ("linalg", "fft", "lib", "stride_tricks"):
             return Namespace(value)
         if isinstance(value, np.ufunc):
             call = on_device(value)

@@ -124,11 +124,11 @@ def _detail(before: Array, after: Array) -> Array:
 
 def _mismatch(before: Array, line: Array, after: Array) -> Array:
     """(offset, line): how much worse a line matches its two neighbours when it is moved by that offset."""
-    xp, reach, width = device.of(line).xp, int(_OFFSETS[-1]), line.shape[1]
+    xp, reach = device.of(line).xp, int(_OFFSETS[-1])
     around = (before + after)[:, reach:-reach] / 2
-    costs = xp.stack(
-        [xp.abs(line[:, first : first + width - 2 * reach] - around).mean(axis=1) for first in range(len(_OFFSETS))]
-    )
+    moved = xp.lib.stride_tricks.as_strided(line, (len(_OFFSETS), *around.shape), (line.strides[1], *line.strides))
+    misses = moved - around
+    costs = xp.abs(misses, out=misses).mean(axis=2)
     return costs - costs[reach]
 
 
