@@ -65,11 +65,14 @@ def directions(count: int, flat: bool) -> np.ndarray:
     return np.column_stack([z, y, x, z * z, y * y, x * x, 2 * z * y, 2 * z * x, 2 * y * x]).astype(np.float32)
 
 
-def propose(binned: Array, centres: Array, grid: Grid, bright: bool) -> Candidates:
-    """Grow candidates from the supervoxels' `centres`: rows of z, y and x in working voxels, ending in the entropy."""
+def propose(binned: Array, darkest: Array, centres: Array, grid: Grid, bright: bool) -> Candidates:
+    """Grow candidates from the supervoxels' `centres`: rows of z, y and x in working voxels, ending in the entropy.
+
+    `darkest` is the value of `binned` that stands for no light.
+    """
     on = device.of(binned)
     # Stained nuclei differ tenfold in brightness and hold brighter spots, which the square root evens out.
-    searched, noise = smooth(on.xp.sqrt(binned) if bright else binned, grid, bright)
+    searched, noise = smooth(on.xp.sqrt(on.xp.maximum(binned - darkest, 0)) if bright else binned, grid, bright)
     linear = smooth(binned, grid, bright)[0] if bright else searched
     context = _context(searched, grid)
     seeded, spheres = _seeds(searched, noise, context[:1] * _LEAST_PROMINENCE, centres, grid)

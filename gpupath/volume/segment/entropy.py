@@ -10,9 +10,9 @@ from gpupath.device import Array
 from gpupath.kernels.entropy import entropy
 from gpupath.kernels.quantise import quantise
 from gpupath.options import Options
+from gpupath.pipeline.quality import sample_of
 from gpupath.volume.segment.prepare import prepare
 
-_SAMPLES = 1 << 16
 _CLIPPED = 0.001
 
 
@@ -39,19 +39,20 @@ def local_entropy(image: Array, levels: int | None = None, neighbourhood: str | 
     return bits[0] if np.ndim(image) == 2 else bits
 
 
-def quantised(prepared: Array) -> Array:
-    """A prepared image as uint8 (channel, z, y, x): grey alone, or CIELAB's L, a and b.
-
-    The range leaves out the darkest and the brightest 0.1 % of a sample, so that a few hot pixels cost no contrast.
-    """
-    on = device.of(prepared)
-    xp, values = on.xp, prepared.reshape(-1)
-    # A stride with no factor in common with the size visits all columns and channels alike.
-    stride = next(n for n in range(max(values.size // _SAMPLES, 1), values.size + 2) if np.gcd(n, values.size) == 1)
-    sample = xp.sort(values[::stride])
+def usual_range(prepared: Array) -> Array:
+    """The least and the greatest value, without a sample's outer 0.1 %, so that hot or dead pixels cost no contrast."""
+    xp = device.of(prepared).xp
+    sample = xp.sort(sample_of(prepared))  # waits for the device
     cut = int(_CLIPPED * len(sample))
+    return xp.stack([sample[cut], sample[-1 - cut]])
+
+
+def quantised(prepared: Array, ends: Array | None = None) -> Array:
+    """A prepared image as uint8 (channel, z, y, x), over its `usual_range`: grey alone, or CIELAB's L, a and b."""
+    on = device.of(prepared)
+    xp, ends = on.xp, usual_range(prepared) if ends is None else ends
     greys = xp.empty(prepared.shape, np.uint8)
-    on.launch(quantise, values, xp.stack([sample[cut], sample[-1 - cut]]), greys.reshape(-1))
+    on.launch(quantise, prepared.reshape(-1), ends, greys.reshape(-1))
     if prepared.ndim == 3:
         return greys[None]
     lab = xp.empty((3, *greys.shape[:3]), np.uint8)

@@ -8,7 +8,7 @@ from pydantic import Field
 from gpupath.device import Array
 from gpupath.volume.segment import rule, working
 from gpupath.volume.segment.candidates import Candidates, propose
-from gpupath.volume.segment.entropy import quantised
+from gpupath.volume.segment.entropy import quantised, usual_range
 from gpupath.volume.segment.prepare import Spacing
 from gpupath.volume.segment.supervoxels import SupervoxelSettings, cluster
 
@@ -36,10 +36,13 @@ class Search(NamedTuple):
         """The candidates, and the supervoxels of the working image."""
         grid, settings, bright = self.grid(diameter_um), self.settings, polarity == "bright"
         binned = working.block_means(self.image, grid.bins, self.limits)
-        supervoxels = cluster(quantised(binned), (1 / grid.scale).tolist(), 2 / settings.supervoxels_across, settings)
+        ends = usual_range(binned)
+        supervoxels = cluster(
+            quantised(binned, ends), (1 / grid.scale).tolist(), 2 / settings.supervoxels_across, settings
+        )
         centres = supervoxels.centres[1:]
         centres[:, -1] /= np.float64(settings.entropy_weight or 1)
-        candidates = propose(binned, centres, grid, bright)
+        candidates = propose(binned, ends[0], centres, grid, bright)
         if (smoothing := rule.smoothing_needed(candidates.features)) > grid.smoothing:
-            candidates = propose(binned, centres, grid._replace(smoothing=smoothing), bright)
+            candidates = propose(binned, ends[0], centres, grid._replace(smoothing=smoothing), bright)
         return candidates, supervoxels.labels

@@ -32,34 +32,34 @@ class Table(NamedTuple):
 
 
 CLARITY = Table(
-    5.78,
+    5.76,
     [
-        Term("gradient_alignment", "below", 1.0, 15.48),
-        Term("enclosure", "below", 1.0, 10.0),
-        Term("blob_significance", "below", 2.0, 2.03),
-        Term("plane_prominence", "below", 1.5, 9.18),
-        Term("whole_size", "below", 0.0, 5.83),
-        Term("visible", "below", 0.0, 2.07),
-        Term("air", "above", 0.0, 16.82),
+        Term("gradient_alignment", "below", 1.0, 15.78),
+        Term("enclosure", "below", 1.0, 9.55),
+        Term("blob_significance", "below", 2.0, 1.86),
+        Term("plane_prominence", "below", 1.5, 9.38),
+        Term("whole_size", "below", 0.0, 5.99),
+        Term("visible", "below", 0.0, 2.16),
+        Term("air", "above", 0.0, 16.62),
     ],
 )
 """That a candidate is a nucleus, judged by itself. It only decides what is typical of a stack's nuclei."""
 
 NUCLEUS = Table(
-    9.26,
+    9.16,
     [
-        Term("typical_clarity", "below", 1.0, 3.42),
-        Term("lifted_modulation", "below", -1.0, 4.35),
-        Term("relative_modulation", "above", 0.0, 5.96),
-        Term("gradient_alignment", "below", 1.0, 9.05),
-        Term("edge_fit", "below", 1.0, 5.73),
-        Term("enclosure", "below", 1.0, 9.72),
-        Term("plane_prominence", "below", 2.2, 3.65),
-        Term("visible", "below", 0.0, 2.18),
-        Term("partly_air", "above", 0.0, 4.09),
-        Term("relative_size", "below", 0.0, 6.49),
-        Term("relative_brightness", "below", 0.0, 2.73),
-        Term("typical_prominence", "above", 2.0, 0.73),
+        Term("typical_clarity", "below", 1.0, 3.38),
+        Term("lifted_modulation", "below", -1.0, 4.58),
+        Term("relative_modulation", "above", 0.0, 5.86),
+        Term("gradient_alignment", "below", 1.0, 8.91),
+        Term("edge_fit", "below", 1.0, 5.5),
+        Term("enclosure", "below", 1.0, 9.48),
+        Term("plane_prominence", "below", 2.2, 3.57),
+        Term("visible", "below", 0.0, 2.26),
+        Term("partly_air", "above", 0.0, 4.05),
+        Term("relative_size", "below", 0.0, 6.33),
+        Term("relative_brightness", "below", 0.0, 2.79),
+        Term("typical_prominence", "above", 2.0, 0.77),
     ],
 )
 """That a candidate is a nucleus, or a good part of one. `rule.assess` describes the features.
@@ -69,13 +69,13 @@ cannot show their worth.
 """
 
 JOIN = Table(
-    6.03,
+    6.7,
     [
-        Term("neck", "below", 1.2, 4.62),
-        Term("step", "above", 0.0, 2.27),
-        Term("sharpness", "below", 0.0, 3.04),
-        Term("separation", "above", 0.7, 3.96),
-        Term("smaller", "above", -1.0, 2.73),
+        Term("neck", "below", 1.2, 4.64),
+        Term("step", "above", 0.0, 2.64),
+        Term("sharpness", "below", 0.0, 3.19),
+        Term("separation", "above", 0.7, 4.21),
+        Term("smaller", "above", -1.0, 3.18),
     ],
 )
 """That two neighbouring pieces belong to one nucleus. `joining.contacts` describes the features."""
