@@ -5,7 +5,7 @@ import time
 import numpy as np
 from common import arguments, record
 from scipy import ndimage
-from volume_sets import Case, errors, f1, match, real_sets, simulated_sets, with_vacuoles
+from volume_sets import Case, errors, f1, match, of_whole_nuclei, real_sets, simulated_sets, with_vacuoles
 
 from gpupath import device
 from gpupath.volume import measure_nuclei
@@ -66,6 +66,9 @@ def main() -> None:
         loose, strict = ([match(one.nuclei, c, iou) for one, c in zip(found, cases, strict=True)] for iou in (0.2, 0.5))
         note = f"{errors(loose)} errors, {sum(len(each.true) + len(each.missed) for each in loose)} nuclei"
         record(f"{name}: F1 at IoU 0.2", f1(loose), at_least=UNTAUGHT.get(name), note=note)
+        if cases[0].truth.ndim == 3:
+            whole = [of_whole_nuclei(m, one.nuclei, c) for m, one, c in zip(loose, found, cases, strict=True)]
+            record(f"{name}: the same of whole nuclei", f1(whole))
         record(f"{name}: F1 at IoU 0.5", f1(strict), at_least=SIMULATED.get(name))
         if name in real or name in SIMULATED:
             guessed = [case.segment(on, diameter_um=None, polarity=None) for case in cases]

@@ -124,6 +124,18 @@ def match(nuclei: Any, case: Case, iou: float = 0.5) -> Matches:
     return Matches(ours, theirs, np.setdiff1d(ids, ours), np.setdiff1d(true_ids, theirs))
 
 
+def of_whole_nuclei(matches: Matches, nuclei: Any, case: Case) -> Matches:
+    """Without those that the border cuts, which enter no stack's statistics."""
+
+    def cut(labels: np.ndarray) -> np.ndarray:
+        return np.concatenate([labels.take([0, -1], axis).ravel() for axis in range(len(labels) == 1, 3)])
+
+    ours, theirs = cut(device.to_host(nuclei)), cut(case.truth)
+    pairs = ~np.isin(matches.true, theirs)
+    false, missed = np.setdiff1d(matches.false, ours), np.setdiff1d(matches.missed, theirs)
+    return Matches(matches.found[pairs], matches.true[pairs], false, missed)
+
+
 def errors(matches: Sequence[Matches]) -> int:
     return sum(len(each.false) + len(each.missed) for each in matches)
 

@@ -30,7 +30,7 @@ __global__ void size_seeds(Image image, View<const float, 1> scale, View<const f
         for (int i = 0; i < RAYS; ++i)
             if (counted >> i & 1) spread += fabsf(ring[i] - mean);
         const float contrast = total / max(shell, 1) - mean, evidence = contrast - 0.8f * spread / count;
-        if (shell >= 2 && evidence > best && contrast > least(0) && contrast * met > LEAST_SIGNAL * rough)
+        if (shell >= 2 && evidence > best && contrast > least(seed) && contrast * met > LEAST_SIGNAL * rough)
             best = evidence, radius = 0.8f * t;
         total += last, last = mean, t *= 1.4f;
     }

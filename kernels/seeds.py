@@ -33,7 +33,7 @@ def size_seeds(
 ) -> None:
     """Make each frame the sphere about its centre that is most evenly darker outside; or leave A zero if none is.
 
-    Its contrast must pass the `noise` and `least[0]`. Each seed lies in one of the `cells`, whose `strongest`
+    Its contrast must pass the `noise` and its own `least`. Each seed lies in one of the `cells`, whose `strongest`
     becomes the greatest of its seeds' words: the evidence's bits << 32 | seed.
     """
     ring, best = np.empty(RAYS, _F), np.empty(1, _F)
@@ -57,7 +57,12 @@ def size_seeds(
                 spread += abs(ring[i] - mean)
             contrast = total / _F(max(shell, 1)) - mean
             evidence = contrast - _F(0.8) * spread / _F(count)
-            if shell >= 2 and evidence > best[0] and contrast > least[0] and contrast * _F(met) > _LEAST_SIGNAL * rough:
+            if (
+                shell >= 2
+                and evidence > best[0]
+                and contrast > least[seed]
+                and contrast * _F(met) > _LEAST_SIGNAL * rough
+            ):
                 best[0], radius = evidence, _F(0.8) * t
             total, last, t = total + last, mean, t * _F(1.4)
         for axis in range(3):

@@ -25,7 +25,7 @@ def grow(device, image, centres, spots_kept=1.0):
     image, scale, frames = (device.upload(each, np.float32) for each in (image, SCALE, frames))
     ways, few_ways = (device.upload(directions(count, flat)) for count in (rays.RAYS, seeds.RAYS))
     cells, strongest = xp.arange(len(centres), dtype=np.int32) % 7, xp.zeros(7, np.int64)
-    noise, least = image * image / 20, xp.full(1, 0.02, np.float32)
+    noise, least = image * image / 20, xp.full(len(centres), 0.02, np.float32)
     device.launch(seeds.size_seeds, image, scale, few_ways, frames, noise, least, cells, strongest)
     spheres = device.download(frames).copy()
     device.launch(rays.fit_ellipsoids, image, scale, ways, frames, spots_kept)

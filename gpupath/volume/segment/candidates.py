@@ -17,8 +17,8 @@ _SEED_CELL = 1.0
 """In a stack, only the strongest seed is grown in each cube of this many radii. The others would give copies of it."""
 _TO_THE_BORDER = 0.4
 """A seed within this many radii of the border starts on it, where the cap of a nucleus that it cuts is widest."""
-_LEAST_PROMINENCE = 1.5
-"""A seed's contrast must be this many times the image's grain."""
+_LEAST_PROMINENCE, _LEAST_AT_THE_BORDER = np.float32([1.8, 1.0])
+"""A seed's contrast must be this many times the image's grain. A cap that the border cuts shows less of its own."""
 _LEAST_OUTLINE, _LEAST_SIGNAL = 1.1, (2.2, 3.6)
 """A candidate needs this `outline` (see `rule`), and a contrast of so many times the noise: in a stack, in a plane."""
 _LARGEST_START = 0.9
@@ -75,7 +75,7 @@ def propose(binned: Array, darkest: Array, centres: Array, grid: Grid, bright: b
     searched, noise = smooth(on.xp.sqrt(on.xp.maximum(binned - darkest, 0)) if bright else binned, grid, bright)
     linear = smooth(binned, grid, bright)[0] if bright else searched
     context = _context(searched, grid)
-    seeded, spheres = _seeds(searched, noise, context[:1] * _LEAST_PROMINENCE, centres, grid)
+    seeded, spheres = _seeds(searched, noise, context[0], centres, grid)
     grown = _grow(searched, noise, spheres, grid, bright)
     frames, sums, entropy, context = on.download_each([*grown, centres[seeded, -1], context])  # waits for the device
     rows = np.flatnonzero(_worth_a_look(sums, grid))
@@ -118,7 +118,7 @@ def with_one_at(candidates: Candidates, voxel: Sequence[int]) -> Candidates:
     return replace(candidates, frames=frame[None], features={name: np.zeros(1) for name in features})
 
 
-def _seeds(image: Array, noise: Array, least: Array, centres: Array, grid: Grid) -> tuple[Array, Array]:
+def _seeds(image: Array, noise: Array, grain: Array, centres: Array, grid: Grid) -> tuple[Array, Array]:
     """The rows of `centres` that stand out from their surroundings, and the frame of a sphere around each."""
     on = device.of(image)
     xp, scale = on.xp, on.upload(grid.scale, np.float32)
@@ -127,7 +127,9 @@ def _seeds(image: Array, noise: Array, least: Array, centres: Array, grid: Grid)
         (centres[:, :3] / scale).astype(np.float32),
         on.upload((np.array(image.shape) - 1) / grid.scale, np.float32),
     )
-    frames[:, :, 3] = xp.where(places < _TO_THE_BORDER, 0, xp.where(places > ends - _TO_THE_BORDER, ends, places))
+    first, last = places < _TO_THE_BORDER, places > ends - _TO_THE_BORDER
+    frames[:, :, 3] = xp.where(first, 0, xp.where(last, ends, places))
+    least = grain * xp.where((first | last)[:, int(grid.flat) :].any(axis=1), _LEAST_AT_THE_BORDER, _LEAST_PROMINENCE)
     if grid.flat:
         cells, cell_count = xp.arange(len(centres), dtype=np.int32), len(centres)
     else:

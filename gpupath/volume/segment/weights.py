@@ -32,34 +32,34 @@ class Table(NamedTuple):
 
 
 CLARITY = Table(
-    5.76,
+    5.69,
     [
-        Term("gradient_alignment", "below", 1.0, 15.78),
-        Term("enclosure", "below", 1.0, 9.55),
-        Term("blob_significance", "below", 2.0, 1.86),
-        Term("plane_prominence", "below", 1.5, 9.38),
-        Term("whole_size", "below", 0.0, 5.99),
-        Term("visible", "below", 0.0, 2.16),
-        Term("air", "above", 0.0, 16.62),
+        Term("gradient_alignment", "below", 1.0, 15.39),
+        Term("enclosure", "below", 1.0, 9.6),
+        Term("blob_significance", "below", 2.0, 1.94),
+        Term("plane_prominence", "below", 1.5, 9.09),
+        Term("whole_size", "below", 0.0, 5.82),
+        Term("visible", "below", 0.0, 2.09),
+        Term("air", "above", 0.0, 16.66),
     ],
 )
 """That a candidate is a nucleus, judged by itself. It only decides what is typical of a stack's nuclei."""
 
 NUCLEUS = Table(
-    9.16,
+    9.12,
     [
-        Term("typical_clarity", "below", 1.0, 3.38),
-        Term("lifted_modulation", "below", -1.0, 4.58),
-        Term("relative_modulation", "above", 0.0, 5.86),
-        Term("gradient_alignment", "below", 1.0, 8.91),
+        Term("typical_clarity", "below", 1.0, 3.32),
+        Term("lifted_modulation", "below", -1.0, 4.44),
+        Term("relative_modulation", "above", 0.0, 5.83),
+        Term("gradient_alignment", "below", 1.0, 8.84),
         Term("edge_fit", "below", 1.0, 5.5),
-        Term("enclosure", "below", 1.0, 9.48),
-        Term("plane_prominence", "below", 2.2, 3.57),
-        Term("visible", "below", 0.0, 2.26),
-        Term("partly_air", "above", 0.0, 4.05),
-        Term("relative_size", "below", 0.0, 6.33),
-        Term("relative_brightness", "below", 0.0, 2.79),
-        Term("typical_prominence", "above", 2.0, 0.77),
+        Term("enclosure", "below", 1.0, 9.44),
+        Term("plane_prominence", "below", 2.2, 3.56),
+        Term("visible", "below", 0.0, 2.19),
+        Term("partly_air", "above", 0.0, 4.07),
+        Term("relative_size", "below", 0.0, 6.32),
+        Term("relative_brightness", "below", 0.0, 2.82),
+        Term("typical_prominence", "above", 2.0, 0.76),
     ],
 )
 """That a candidate is a nucleus, or a good part of one. `rule.assess` describes the features.
@@ -69,12 +69,12 @@ cannot show their worth.
 """
 
 JOIN = Table(
-    6.7,
+    6.81,
     [
         Term("neck", "below", 1.2, 4.64),
-        Term("step", "above", 0.0, 2.64),
-        Term("sharpness", "below", 0.0, 3.19),
-        Term("separation", "above", 0.7, 4.21),
+        Term("step", "above", 0.0, 2.73),
+        Term("sharpness", "below", 0.0, 3.23),
+        Term("separation", "above", 0.7, 4.37),
         Term("smaller", "above", -1.0, 3.18),
     ],
 )
