@@ -189,7 +189,7 @@ def _stretches(mask: np.ndarray, axes: Sequence[int] = (0, 1)) -> np.ndarray:
     """What of a uint8 mask lies in runs of `_LEAST_PX`, or of the mask's whole extent, along any of these axes."""
     import cv2
 
-    kept = np.zeros(mask.shape, np.uint8)
+    kept: np.ndarray = np.zeros(mask.shape, np.uint8)
     for axis in axes:
         length = (min(_LEAST_PX, mask.shape[axis]) - 1) | 1
         # Most lines have too few pixels for such a run, and are spared the opening.
