@@ -64,8 +64,8 @@ NUCLEUS = Table(
 )
 """That a candidate is a nucleus, or a good part of one. `rule.assess` describes the features.
 
-`height` and `relative_brightness` refuse haze, and `partly_air` air. One set alone shows each, so leaving sets out
-cannot show their worth.
+`relative_brightness` refuses haze, which one set alone shows, so leaving sets out cannot show its worth. Without
+`partly_air`, `relative_modulation` would have to refuse air, and would take the darkest true nuclei with it.
 """
 
 JOIN = Table(
