@@ -40,6 +40,11 @@ def is_consecutive(values: np.ndarray) -> bool:
     return bool(values[0] % 1 == 0 and (np.diff(values) == 1).all())
 
 
+def is_round(values: np.ndarray) -> bool:
+    """Whether they are such as someone would set, and not such as are measured."""
+    return not (values % 0.25).any()
+
+
 def is_index(values: np.ndarray) -> bool:
     """Whether they count from 0 or 1."""
     return values[0] in (0, 1) and is_consecutive(values)

@@ -11,7 +11,7 @@ import numpy as np
 from gpupath.errors import Error
 from gpupath.io.spectra.axes import FEWEST_POINTS
 from gpupath.io.spectra.traces import MAX_VALUES
-from gpupath.io.tables.numerals import Ambiguous, is_number, number, with_points
+from gpupath.io.tables.numerals import Ambiguous, is_blank, is_number, number, with_points
 
 # A row of numbers starts with one, and has a second cell. Empty rows do not end a block.
 _ROW = r'[ \t,;"]*+[-+]?\.?\d[\d.]*+(?:[eE][-+]?\d++)?"?[ \t,;]'
@@ -60,10 +60,13 @@ def read_block(text: str, path: Path) -> Block:
         first, body = first + len(top) + 1, rest  # a row of titles with an empty corner
     values = parse_rows(body, separator, path, text.count("\n", 0, first))
 
-    # The line under the block is looked at too: it may be a row whose first cell is mistyped.
+    # The line under the block is looked at too: it may be a row whose first cell is mistyped or empty.
     for place in [end + 1, *(start for start, _ in runs if start != first)]:
-        cells = [cell for cell in split_line(text[place : text.find("\n", place)], separator) if cell]
-        labelled = place == end + 1 and not (cells and cells[0][0].isdigit())
+        row = text[place : text.find("\n", place)]
+        cells = [cell for cell in split_line(row, separator) if cell]
+        if place == end + 1 and len(cells) == 1 and _indent(row, separator) == _indent(body, separator) + 1:
+            cells.insert(0, "")
+        labelled = place == end + 1 and not (cells and (is_blank(cells[0]) or cells[0][0].isdigit()))
         if len(cells) == values.shape[1] > 1 + labelled and all(map(is_number, cells[1:])):
             line = text.count("\n", 0, end + 1 if place > first else text.rfind("\n", 0, first - 1) + 1)
             raise Error(f"{path}, line {line} interrupts the table of numbers. Keep one table in a file.")

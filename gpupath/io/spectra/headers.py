@@ -34,6 +34,7 @@ _STATED = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 """As JCAMP-DX, Jasco, Shimadzu, WITec, OceanView and LabSpec state the unit."""
+_NO_UNIT = re.compile(r"[\[(]?(?:[-–—]+|n/?a|nan|none)?[\])]?", re.IGNORECASE)
 _HEADER_ROWS = 6
 """Of names, units and notes, above a block."""
 
@@ -111,6 +112,8 @@ def titled(block: Block) -> tuple[np.ndarray, list[str], list[str]]:
         return values[1:], ["", *map(repr, values[0, 1:].tolist())], []
     width = values.shape[1]
     rows = [trimmed(cells[margin:]) for cells in block.titles(_HEADER_ROWS)]
+    if _has_no_units(rows[0], rows[1]):
+        rows = [*rows[1:], []]
     titles = _title_row([_undoubled(row, width) for row in rows], width)
     if width == len(titles) == len(rows[0]) == 2 and "\nGraphName" in block.above and not is_excitation(titles[1]):
         titles = [titles[0], rows[0][1]]  # WITec titles a lone spectrum with its own name, which no other file shares
@@ -124,11 +127,19 @@ def titled(block: Block) -> tuple[np.ndarray, list[str], list[str]]:
         titles = [line]
     if len(titles) > width:  # the last columns were not measured
         values = np.pad(values, [(0, 0), (0, len(titles) - width)], constant_values=np.nan)
-    titles += [""] * (width - len(titles))
+    titles = ["" if not title.strip("-") else title for title in titles] + [""] * (width - len(titles))
     if block.separator == "\t" and np.isnan(values[0, 1::2]).all() and not any(titles[1::2]):
         kept = ~np.isnan(values).all(axis=0) | (np.arange(len(titles)) % 2 == 0)  # the tabs are doubled throughout
         values, titles = values[:, kept], [title for title, keep in zip(titles, kept, strict=True) if keep]
     return values, titles, rows[1]
+
+
+def _has_no_units(row: list[str], above: list[str]) -> bool:
+    """Whether `row` is one of units that says nothing of the axis, as `-,-` is, and `-,counts` under titles."""
+    if not row or not _NO_UNIT.fullmatch(row[0]):
+        return False
+    under_titles = row[0] and len(above) == len(row) and names_axis(above[0]) and not any(map(is_excitation, row))
+    return bool(under_titles) or all(map(_NO_UNIT.fullmatch, row))
 
 
 def _undoubled(row: list[str], width: int) -> list[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from gpupath.errors import Error
-from gpupath.io.spectra import axes, long_tables, row_tables, sites
+from gpupath.io.spectra import axes, edges, long_tables, row_tables, sites
 from gpupath.io.spectra.blocks import Block, read_block
 from gpupath.io.spectra.headers import (
     find_unit,
@@ -64,9 +64,17 @@ def read_layout(text: str, path: Path, rows: Rows | None) -> Contents:
     if rows == "spectra":
         origins = Origins(row_tables.LAYOUT, "the count of the columns", "the lack of an axis", "")
         return sites.series(origins, np.arange(1.0, block.values.shape[1] + 1), block.values, "pixel", {})
+    contents = _down_columns(text, path, block._replace(values=edges.own_rows(block.values)), rows)
+    for part in () if rows else contents.parts:
+        edges.refuse_strays(path, part.axis)
+    return contents
+
+
+def _down_columns(text: str, path: Path, block: Block, rows: Rows | None) -> Contents:
     values, titles, names_above = titled(block)
     if values.shape[1] < 2 or not len(values):
         raise Error(f"{path} needs a column of wavelengths, and one for each spectrum.")
+    edges.refuse_lost_point(path, block, values)
     _refuse_split_decimals(text, path, block, titles)
     alike = titles[0] and len(set(titles[::2])) == 1
     paired = len(titles) % 2 == 0 and (alike or (all(map(names_axis, titles[::2])) and not names_axis(titles[1])))
@@ -192,9 +200,10 @@ def _pairs(values: np.ndarray, titles: list[str], above: list[str], unit: str | 
             return [Traces(_excitations(own[0]), emissions, spectra.T, unit)]
         return [Traces(list(map(channel_of, names)) or unnamed(count), own[0], spectra, unit)]
     channels: list[Channel] = list(map(channel_of, names)) or unnamed(count)
+    measured = (pair[~np.isnan(pair[:, 0])] for pair in np.hsplit(values, count))
     return [
-        Traces([channel], axis[~np.isnan(axis)], spectrum[None, ~np.isnan(axis)], unit)
-        for channel, axis, spectrum in zip(channels, own, spectra, strict=True)
+        Traces([channel], pair[:, 0], pair[None, :, 1], unit)
+        for channel, pair in zip(channels, map(edges.own_rows, measured), strict=True)
     ]
 
 
@@ -208,10 +217,6 @@ def _emissions(names: list[str]) -> np.ndarray | None:
     return np.array(list(map(emission_of, names))) if named else None
 
 
-def _is_round(wavelengths: np.ndarray) -> bool:
-    return not (wavelengths % 0.25).any()
-
-
 def _rows_of(path: Path, block: Block, corner: str, down: np.ndarray, across: np.ndarray) -> Rows:
     """What a matrix has down its first column."""
     if len(across) == 1:
@@ -222,7 +227,7 @@ def _rows_of(path: Path, block: Block, corner: str, down: np.ndarray, across: np
     found = said.copy()
     # Light is emitted at longer wavelengths than those that excite it.
     starts_later, ends_later = np.sign(down.min() - across.min()), np.sign(down.max() - across.max())
-    if _is_round(across) and not _is_round(down):
+    if axes.is_round(across) and not axes.is_round(down):
         found = {"emission"}  # the wavelengths of a detector's pixels, as from an Aqualog
     elif ends_later and starts_later != -ends_later:
         found.add("emission" if ends_later > 0 else "excitation")
@@ -240,10 +245,10 @@ def _rows_of(path: Path, block: Block, corner: str, down: np.ndarray, across: np
 
 def _may_be_series(block: Block, corner: str, down: np.ndarray, across: np.ndarray) -> bool:
     """Whether the first column may hold ids, seconds or positions, though its range is that of excitations."""
-    from_labspec = not corner and block.separator == "\t" and not _is_round(across)
+    from_labspec = not corner and block.separator == "\t" and not axes.is_round(across)
     steps = np.diff(down)
     is_scan = len(steps) < axes.FEWEST_POINTS or np.mean(steps == np.median(steps)) > _SAME_STEP_SHARE
-    is_set = _is_round(down) and is_scan and (len(down) == 1 or axes.is_ordered(down))
+    is_set = axes.is_round(down) and is_scan and (len(down) == 1 or axes.is_ordered(down))
     # Instruments put a sample's name in the corner, but only above emissions. Other words there may head ids.
     return from_labspec or not is_set or not _MATRIX_CORNER.fullmatch(corner)
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpupath.errors import Error
-from gpupath.io.spectra import axes, sites
+from gpupath.io.spectra import axes, edges, sites
 from gpupath.io.spectra.blocks import SPACES, parse_rows, split_line
 from gpupath.io.spectra.headers import (
     find_unit,
@@ -107,6 +107,8 @@ def read_row_table(text: str, path: Path, told: bool) -> Contents | None:
         raise fault
     _check_titles(path, header, titles)
     axis, values = _values(path, header, rows)
+    if header.start:
+        edges.refuse_lost_column(path, titles[: header.start], [row.cells[header.start - 1] for row in rows], values)
     if unit is None and axis[0] < 10 and axes.is_consecutive(axis):
         unit, stated = "pixel", "the titles, which only count the columns"
     if channel := next((name for name, cells in columns.items() if all(map(_names_excitation, cells))), None):
