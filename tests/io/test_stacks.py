@@ -397,3 +397,23 @@ def test_a_palette_of_greys_gives_the_greys_and_any_other_its_indices(tmp_path, 
     picture.putpalette(np.ravel(palette).tolist())
     picture.save(tmp_path / "s.png")
     assert read_stack(tmp_path / "s.png", (1, 1)).image[0, 0].tolist() == values
+
+
+@pytest.mark.parametrize(
+    ("name", "numbers"),
+    [
+        ("z{}", range(-7, 1)),
+        ("case-4_z{}", range(-3, 5)),
+        ("z{:+03}", range(-3, 5)),
+        ("z_{}", range(-8, 0)),
+        ("z={}", range(-8, 0)),
+        ("{}", range(-8, 0)),
+        ("z-{}", range(1, 9)),
+        ("slice-{:02}", range(8)),
+    ],
+)
+def test_a_hyphen_is_a_minus_sign_wherever_the_names_show_it(tmp_path, name, numbers):
+    image = ramp(8, 8, 9)
+    for number, plane in zip(numbers, image, strict=True):
+        Image.fromarray(plane).save(tmp_path / f"{name.format(number)}.png")
+    np.testing.assert_array_equal(read_stack(tmp_path, SPACING).image, image)

@@ -17,7 +17,9 @@ _LABELS = {
 """What a number counts, by the word before it."""
 
 _PREVIEW = re.compile(r"(?<![a-z])(preview|overview|thumb(nail)?)(?![a-z])", re.IGNORECASE)
-_TOKEN = re.compile(r"\d+|[^\W\d_]+")
+_TOKEN = re.compile(r"[-−]?\d+|[^\W\d_]+")
+_MINUS = re.compile(r"(?<![^_= ])-(?=\d)")
+"""A hyphen that can only be a sign, as another separator stands before it."""
 _BY_PLACE = {
     r"^(Chan[A-Z])_(\d+)_(\d+)_(\d+)_(\d+)$": r"\1 pos\2 pos\3 z\4 t\5",  # ThorImage
     r"^img_(\d{9})_(.*)_(\d{3})$": r"t\1 \2 z\3",  # Micro-Manager 1.4
@@ -52,16 +54,16 @@ def without_previews(files: Sequence[Path]) -> list[Path]:
 def grid_of(files: Sequence[Path], unlabelled: str) -> Grid:
     """The files by what their names count. A number with no known word counts the axis `unlabelled`."""
     folder, parts = files[0].parent, _aligned([_tokens(file.stem) for file in files])
-    has_z = any(word.casefold() == "z" and number.isdecimal() for word, number in pairwise(each[0] for each in parts))
+    has_z = any(word[0].casefold() == "z" and _is_number(number[:1]) for word, number in pairwise(parts))
     columns: dict[str, list[_Column]] = {}
     for before, part in pairwise([("",), *parts]):
         if not _is_constant(part) and not _is_number(part):
-            columns.setdefault("C", []).append(_Column("", part))
+            columns.setdefault("C", []).append(_Column("", list(map(_unsigned, part))))
         elif not _is_constant(part):
             word = before[0] if _is_constant(before) and before[0].isalpha() else ""
             # Beside z, Leica and Zeiss count stage positions after s or m. On its own, s is as likely a slice.
             axis = _LABELS.get(word.casefold(), "P" if has_z and len(word) == 1 else unlabelled)
-            columns.setdefault(axis, []).append(_Column(word, list(map(int, part))))
+            columns.setdefault(axis, []).append(_Column(word, _numbers(part)))
 
     places = [list(zip(*(column.values for column in each), strict=True)) for each in columns.values()]
     named = dict(zip(zip(*places, strict=True), files, strict=False))
@@ -92,15 +94,28 @@ def grid_of(files: Sequence[Path], unlabelled: str) -> Grid:
 def _tokens(stem: str) -> list[str]:
     for pattern, worded in _BY_PLACE.items():
         stem = re.sub(pattern, worded, stem)
-    return _TOKEN.findall(stem)
+    return _TOKEN.findall(_MINUS.sub("−", stem))
+
+
+def _unsigned(token: str) -> str:
+    return token.lstrip("-−")
+
+
+def _numbers(part: Sequence[str]) -> list[int]:
+    """A hyphen is a minus sign where only some numbers have one, and they reach 0: z-2, z-1, z0.
+
+    Where all have one, nothing tells z-8 to z-1 from z-1 to z-8, and it is the separator that it nearly always is.
+    """
+    signed = 0 in map(int, map(_unsigned, part)) and not all(each.startswith("-") for each in part)
+    return [int((each if signed else each.lstrip("-")).replace("−", "-")) for each in part]
 
 
 def _is_constant(part: Sequence[str]) -> bool:
-    return len({each.casefold() for each in part}) == 1
+    return len({_unsigned(each).casefold() for each in part}) == 1
 
 
 def _is_number(part: Sequence[str]) -> bool:
-    return all(each.isdecimal() for each in part)
+    return all(_unsigned(each).isdecimal() for each in part)
 
 
 def _aligned(names: Sequence[Sequence[str]]) -> list[tuple[str, ...]]:
@@ -114,7 +129,7 @@ def _aligned(names: Sequence[Sequence[str]]) -> list[tuple[str, ...]]:
     end = shared([name[::-1] for name in names])[::-1]
     rest = [name[: len(name) - len(end)] for name in names]
     start = shared(rest)
-    return [*start, tuple("".join(name[len(start) :]) for name in rest), *end]
+    return [*start, tuple("".join(map(_unsigned, name[len(start) :])) for name in rest), *end]
 
 
 def _refuse_gap(planes: dict[int, Path]) -> None:
