@@ -1,5 +1,6 @@
 """From a slide's cubes to a verdict on its subject."""
 
+import math
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -21,7 +22,7 @@ from gpupath.pipeline.analysis import Analysis
 from gpupath.pipeline.quality import measured_otherwise, out_of_focus
 from gpupath.pws import quality
 from gpupath.pws.cubes import Cube, Specimen, grid_step
-from gpupath.pws.maps import Analyzer, Maps, unlike
+from gpupath.pws.maps import Analyzer, Maps, band_planes, unlike
 from gpupath.pws.reading import read
 from gpupath.pws.results import IMAGES, Result
 from gpupath.pws.settings import NAME, Facts, Settings
@@ -32,6 +33,9 @@ FEATURES = ("sigma_mean", "ld_mean")
 """What the classifier sees of a specimen."""
 
 _METHOD_VERSION = 1
+_PIXELS, _BAND = "pixels in um", "a band of"
+_SAME_PIXEL = 0.02
+"""By what share two calibrations of one pixel size may differ. Objectives of 60x and 63x differ by 0.05."""
 _EXTRA_NOISE = 0.2
 """The most variance that noise beyond the training slides' may add, as a share of sigma's. It adds 10 % to sigma."""
 _NUMBERS = [*Maps._fields, "ld_defined", "saturated", "sharpness", "motion", "substrate", "noise"]
@@ -136,7 +140,7 @@ def judge(
 ) -> Verdict:
     """The verdict under a model's `parameters`, on a specimen against which `reasons` may speak already."""
     classifier, x = Classifier.from_tree(parameters["classifier"]), np.array([[features[name] for name in FEATURES]])
-    if (otherwise := measured_otherwise(parameters["method"], method)) or np.isnan(x).any():
+    if (otherwise := differences(parameters["method"], method)) or np.isnan(x).any():
         return Verdict.of({}, [*reasons, *otherwise])
     shares, classes = classifier.predict_proba(x)[0], classifier.classes_.tolist()
     return Verdict.of(
@@ -149,14 +153,26 @@ def judge(
     )
 
 
+def differences(trained: Mapping[str, Any], method: Mapping[str, Any]) -> list[str]:
+    """The reason why a slide's features cannot be set beside those that were measured as `trained` says, or none."""
+    # A model of release 0.2.0 kept neither its pixel size nor its band.
+    now = {name: value for name, value in method.items() if name in trained or name not in (_PIXELS, _BAND)}
+    if now.get(_PIXELS) and trained[_PIXELS] and math.isclose(now[_PIXELS], trained[_PIXELS], rel_tol=_SAME_PIXEL):
+        now[_PIXELS] = trained[_PIXELS]
+    return measured_otherwise(trained, now)
+
+
 def _method(specimen: Specimen, settings: Settings, given_outlines: bool) -> dict[str, Any]:
-    """What changes sigma and is no setting. A model gives no class to a slide that differs in any of it."""
-    reference = specimen.reference
+    """What changes sigma or Ld and is no setting. A model gives no class to a slide that differs in any of it."""
+    reference, wavelengths = specimen.reference, np.asarray(specimen.reference.wavelengths_nm)
+    first, last = band_planes(wavelengths, settings)
     return {
         "outlines": "given" if given_outlines else "found",
         "stray light": "subtracted" if specimen.stray else "left in",
         "reference": "blurred" if reference.pixel_um and settings.dust_um else "not blurred",
-        "steps in nm": round(float(np.diff(reference.wavelengths_nm).mean()), 1),
+        "steps in nm": round(float(np.diff(wavelengths).mean()), 1),
+        _BAND: f"{last - first + 1} wavelengths from {wavelengths[first]:.0f} to {wavelengths[last]:.0f} nm",
+        _PIXELS: reference.pixel_um and float(f"{reference.pixel_um:.4g}"),
         "version": _METHOD_VERSION,
     }
 

@@ -174,10 +174,15 @@ def unlike(cube: Cube, reference: Cube) -> str:
     return ""
 
 
+def band_planes(wavelengths_nm: np.ndarray, settings: Spectral) -> tuple[int, int]:
+    """The first and the last plane that count: those nearest to the ends of the band."""
+    first, last = (int(np.abs(wavelengths_nm - each).argmin()) for each in sorted(settings.band_nm))
+    return first, last
+
+
 def _resampling(wavelengths_nm: np.ndarray, settings: Spectral) -> tuple[int, np.ndarray, np.ndarray]:
     """The band's first plane; and for evenly spaced wavenumbers, their places among its planes and their values."""
-    low, high = sorted(settings.band_nm)
-    first, last = (int(np.abs(wavelengths_nm - each).argmin()) for each in (low, high))
+    (low, high), (first, last) = sorted(settings.band_nm), band_planes(wavelengths_nm, settings)
     needed, step = max(settings.lags, settings.trend_order + 2), np.diff(wavelengths_nm).max(initial=0)
     if last - first + 1 < needed or wavelengths_nm[0] > low + step or wavelengths_nm[-1] < high - step:
         raise Error(

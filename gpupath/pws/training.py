@@ -25,7 +25,7 @@ from gpupath.pipeline.copies import Cohort, refuse_copies, refuse_trained_subjec
 from gpupath.pipeline.rows import Grouping, study_rows
 from gpupath.pipeline.study import calls, evaluation_protocol, in_process, labels_and_subjects, name_cases, new_model
 from gpupath.pipeline.training import as_decided, circumstances
-from gpupath.pws.analysis import FEATURES, judge
+from gpupath.pws.analysis import FEATURES, differences, judge
 from gpupath.pws.settings import NAME, Facts, Settings, Training
 from gpupath.records import Model, Result, Validation
 
@@ -60,7 +60,7 @@ def train(
     measured = _without_maps((measure or in_process(NAME, device))(rows, None, given_settings | facts))
     method, signatures = measured[0].facts["method"], [each.signature for each in measured]
     for row, each in zip(rows, measured, strict=True):
-        if each.facts["method"] != method:
+        if differences(method, each.facts["method"]):
             raise Error(f"{row.name} was measured with {each.facts['method']}, and {rows[0].name} with {method}.")
     cohort = Cohort.of(subjects.tolist(), labels.tolist(), signatures)
     kept = np.flatnonzero(cohort.kept)

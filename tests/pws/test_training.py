@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 
 import gpupath
-from gpupath import Error, pws, report
+from gpupath import Error, live, pws, report
 from gpupath.cli import main
 from gpupath.io.manifest import read_manifest
 from gpupath.pws.simulation import optics
+from gpupath.pws.simulation.rig import write_rig
 
 SMALL = {"cells": 2, "unsuitable": 1, "side_px": 32, "difference": 1.5}
 
@@ -55,6 +56,47 @@ def test_no_class_for_a_slide_whose_sigma_is_raised_by_noise(model, rng):
     cubes = [noisy(optics.as_cube(rng, optics.draw_cell(rng, (32, 32))[0])) for _ in range(3)]
     verdict = pws.analyze(pws.Specimen(cubes, optics.bare_glass(rng, (32, 32))), model).verdict
     assert verdict.reasons[0].startswith("too noisy")
+
+
+def slide_of(rng, wavelengths_nm=optics.WAVELENGTHS_NM, pixel_um=optics.PIXEL_UM):
+    cells = (optics.draw_cell(rng, (32, 32), wavelengths_nm=wavelengths_nm)[0] for _ in range(3))
+    cubes = [optics.bare_glass(rng, (32, 32), wavelengths_nm), *(optics.as_cube(rng, x, wavelengths_nm) for x in cells)]
+    reference, *cubes = (replace(cube, pixel_um=pixel_um) for cube in cubes)
+    return pws.Specimen(cubes, reference)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"pixel_um": 1.05}, "pixels in um 1.0, and here it is 1.05"),
+        ({"wavelengths_nm": np.arange(512.0, 689, 2)}, "here it is '89 wavelengths from 512 to 688 nm'"),
+        ({"pixel_um": 1.01}, None),
+        ({"wavelengths_nm": np.arange(450.0, 751, 2)}, None),
+    ],
+)
+def test_no_class_for_other_pixels_or_other_wavelengths_in_the_band(model, rng, change, cause):
+    verdict = pws.analyze(slide_of(rng, **change), model, "cpu").verdict
+    assert bool(verdict.probabilities) == (not cause)
+    assert not cause or cause in verdict.reasons[0]
+
+
+def test_a_study_has_one_pixel_size(study):
+    rows = read_manifest(study)
+    rows[3] = replace(rows[3], columns={"pixel_um": "0.5"})
+    with pytest.raises(Error, match=r"'pixels in um': 0\.5.*'pixels in um': 1\.0"):
+        pws.train(rows, "cpu", min_cells=2)
+
+
+@pytest.mark.parametrize("pixel_um", [0.05, 0.13])
+def test_a_live_run_knows_before_its_first_frame_whether_the_model_has_its_pixels(model, tmp_path, pixel_um):
+    rig = write_rig(tmp_path, pws.Simulation(cells=2, side_px=32))
+    rig.write_text(rig.read_text().replace("pixel_um = 1.0", f"pixel_um = {pixel_um}"))
+    with pytest.raises(Error, match="pixels in um"), live.Session("pws", rig, tmp_path / "a", model, "cpu"):
+        pass
+    method = model.parameters["method"] | {"pixels in um": pixel_um}
+    suited = replace(model, parameters=model.parameters | {"method": method})
+    with live.Session("pws", rig, tmp_path / "b", suited, "cpu") as session:
+        assert session.model is suited
 
 
 def test_a_study_of_unusable_slides_says_why(study):

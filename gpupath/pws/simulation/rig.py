@@ -28,7 +28,8 @@ def rehearsal(plan: Plan, header: Header) -> Specimen:
     rng, wavelengths = np.random.default_rng(0), sweep(*plan.sweep_nm)
     cell = optics.as_cube(rng, optics.draw_cell(rng, _REHEARSED_SHAPE, wavelengths_nm=wavelengths)[0], wavelengths)
     bare = optics.bare_glass(rng, _REHEARSED_SHAPE, wavelengths)
-    return Specimen([replace(cell, counts=cell.counts.astype(np.promote_types(header.dtype, np.uint16)))], bare)
+    counts = cell.counts.astype(np.promote_types(header.dtype, np.uint16))
+    return Specimen([replace(cell, counts=counts, pixel_um=plan.pixel_um)], replace(bare, pixel_um=plan.pixel_um))
 
 
 def scene(plan: Plan, simulation: Simulation, number: int, frame_shape: tuple[int, ...]) -> Scene:
