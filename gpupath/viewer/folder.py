@@ -10,11 +10,14 @@ from filelock import FileLock
 
 from gpupath import pipeline
 from gpupath.errors import Error
-from gpupath.io.files import read_text
+from gpupath.io.files import parsing, read_text
 from gpupath.io.manifest import as_cell
 from gpupath.io.store.atomic import check_writable, numbered_names, whole
 from gpupath.io.tables.delimited import read_table, write_table
 from gpupath.records import Result
+
+_LISTED = ".listed.json"
+"""The cells that each specimen's last result gave the manifest. They tell its facts from what was entered by hand."""
 
 
 class LabelFiles:
@@ -65,17 +68,37 @@ class LabelFiles:
         return [each and (each.st_ino, each.st_mtime_ns, each.st_size) for each in found]
 
     def _list(self) -> None:
-        """Add the specimen's row to the manifest, keeping whatever else has been entered there."""
+        """Give the specimen a row in the manifest with this result's path and facts, and keep what else is there."""
         result, settings = self._result, self.settings
         if not settings.exists():
             with whole(settings) as draft:
                 draft.write_text(self._settings_text, encoding="utf-8")
-        files = {column: path.name for column, path in self.paths.items()}
-        table = read_table(self.manifest, ["path"]) if self.manifest.exists() else pd.DataFrame()
-        if result.provenance["input"] and files["annotations"] not in list(table.get("annotations", ())):
-            known = pipeline.get(result.pipeline).PerSpecimen.model_construct().model_dump(mode="json")
-            facts = {name: value for name, value in result.facts.items() if known.get(name, value) != value}
-            row = {"path": result.provenance["input"], "subject": "", **facts, **files}
-            new = pd.DataFrame([{column: as_cell(cell) for column, cell in row.items()}])
-            write_table(pd.concat([table, new]), self.manifest, overwrite=True)
+        if result.provenance["input"]:
+            self._enter(self._cells())
         self._listed = True
+
+    def _cells(self) -> dict[str, str]:
+        known = pipeline.get(self._result.pipeline).PerSpecimen.model_construct().model_dump(mode="json")
+        facts = {name: value for name, value in self._result.facts.items() if known.get(name, value) != value}
+        files = {column: path.name for column, path in self.paths.items()}
+        row = {"path": self._result.provenance["input"], "subject": "", **facts, **files}
+        return {column: as_cell(cell) for column, cell in row.items()}
+
+    def _enter(self, cells: dict[str, str]) -> None:
+        """A row that is there takes the cells in which this result differs from the one that was labelled before."""
+        table = read_table(self.manifest, ["path"]) if self.manifest.exists() else pd.DataFrame()
+        record, key = self.manifest.with_name(_LISTED), cells["annotations"]
+        with parsing(record, "JSON"):
+            listed = dict(json.loads(read_text(record))) if record.exists() else {}
+        if key not in list(table.get("annotations", ())):
+            table = pd.concat([table, pd.DataFrame([cells])])
+        else:
+            before = listed.get(key, {})
+            changed = [column for column in before | cells if before.get(column, "") != cells.get(column, "")]
+            if not changed or not Path(cells["path"]).exists():  # the row may have followed the file to a new place
+                return
+            for column in changed:
+                table.loc[table["annotations"] == key, column] = cells.get(column, "")
+        write_table(table, self.manifest, overwrite=True)
+        with whole(record, overwrite=True) as draft:
+            draft.write_text(json.dumps(listed | {key: cells}), encoding="utf-8")

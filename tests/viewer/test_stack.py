@@ -12,6 +12,7 @@ from gpupath import Error, load, volume
 from gpupath.cli import main
 from gpupath.io.images.stacks import write_stack
 from gpupath.io.manifest import read_manifest
+from gpupath.io.tables.delimited import read_table, write_table
 from gpupath.io.toml import read_toml
 from gpupath.viewer import StackReview, regions, review
 from gpupath.viewer import stack as stack_module
@@ -184,6 +185,25 @@ def test_labels_follow_the_specimen_and_not_the_results_name(opened, results, ti
     flipped = volume.analyze(tissue.image[:, ::-1], device="cpu", spacing_um=tissue.spacing_um)
     flipped.save(results / "stack.h5", overwrite=True)
     assert review(results / "stack.h5", device="cpu").marks == {}
+
+
+def test_the_manifest_takes_a_new_result_s_facts_and_keeps_what_was_entered(results, tissue, middles):
+    manifest = results / "volume-labels" / "manifest.csv"
+
+    def label(name):
+        opened = review(results / name, device="cpu")
+        opened.toggle(middles(opened.nuclei)[0])
+        (row,) = read_manifest(manifest)
+        return row.path.name, row.subject, row.columns["spacing_um"], row.columns.get("bit_depth")
+
+    write_stack(results / "copy.tif", tissue.image, tissue.spacing_um)
+    volume.analyze(results / "copy.tif", device="cpu", spacing_um=(1, 0.7, 0.7), bit_depth=14).save(results / "new.h5")
+    assert label("new.h5") == ("copy.tif", None, "1.0, 0.7, 0.7", "14")
+    write_table(read_table(manifest, ["path"]).assign(subject="007", spacing_um="1 0.75 0.75"), manifest, True)
+    assert label("new.h5") == ("copy.tif", "007", "1 0.75 0.75", "14")
+    assert label("stack.h5") == ("stack.ome.tif", "007", "1.25, 0.8, 0.8", None)
+    manifest.with_name(".listed.json").unlink()  # as in a folder of release 0.2.0
+    assert label("new.h5") == ("copy.tif", "007", "1.0, 0.7, 0.7", "14")
 
 
 def test_a_second_window_cannot_overwrite_the_first(opened, results, middles):
