@@ -1,6 +1,6 @@
 """Labelling the objects of a slide, one at a time."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from gpupath.slide.select.selector import labels_of
 from gpupath.slide.settings import CLASSES
 from gpupath.viewer.folder import LabelFiles
 from gpupath.viewer.order import Learner
+from gpupath.views.slide import replace_positions, vetoes_of, with_vetoes
 
 _MEASURED = ".features.h5"
 """Beside each slide's outlines, their features, so that the next slide starts from what this one taught."""
@@ -109,11 +110,11 @@ class SlideReview:
 
     def _follow_vetoes(self) -> None:
         objects, known = self.vetted.objects, _known(self._outlines)
-        before = set(objects["id"][objects["vetoed"]]) if "vetoed" in objects else set()
+        before = set(vetoes_of(self.vetted))
         called_suitable = set(objects["id"][objects["label"] == CLASSES[0]])
         vetoes = (before - set(known.index)) | (set(known.index[~known]) & called_suitable)
         if vetoes != before:
-            vetted = replace(self.vetted, objects=objects.assign(vetoed=False)).vetoed(vetoes)
+            vetted = with_vetoes(self.vetted, vetoes)
             if self._saved_at:
                 vetted.save(self._saved_at, overwrite=True)
                 _update_positions(vetted, self._saved_at)
@@ -156,7 +157,5 @@ def _update_positions(result: Result, saved_at: Path) -> None:
     """A live run's `NAME.pos` never keeps a cell that its `NAME.result.h5` has vetoed."""
     listed = saved_at.with_name(saved_at.name.removesuffix(_OF_A_RUN) + ".pos")
     if saved_at.name.endswith(_OF_A_RUN) and "live" in result.provenance and listed.is_file():
-        if result.cells.empty:
-            listed.unlink()
-        else:
-            slide.write_positions(result, listed, overwrite=True)
+        with suppress(Error) if result.cells.empty else nullcontext():  # with no cell left, no list is the right one
+            replace_positions(result, listed)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 SIDE_PX = 720
 """About the longest side of a picture on the screen."""
@@ -67,6 +68,15 @@ def coloured(frame: np.ndarray, span: tuple[float, float] | None = None, ceiling
     pixels = shades.repeat(3 // shades.shape[2], axis=2)
     if (saturated := frame >= ceiling).any():
         pixels[saturated.any(axis=2)] = SATURATED
+    return pixels
+
+
+def outlined(pixels: np.ndarray, labels: np.ndarray, chosen: ArrayLike) -> np.ndarray:
+    """RGB `pixels`, with the rim of each object of `labels` drawn in: in one colour for the `chosen` ids."""
+    from skimage.segmentation import find_boundaries
+
+    rim = find_boundaries(labels, mode="inner")
+    pixels[rim] = np.where(np.isin(labels[rim], chosen)[:, None], CHOSEN, OTHER)
     return pixels
 
 

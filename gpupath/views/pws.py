@@ -2,12 +2,9 @@
 
 from typing import ClassVar
 
-import numpy as np
-from skimage.segmentation import find_boundaries
-
 from gpupath.pws import Result
 from gpupath.views import default
-from gpupath.views.pictures import CHOSEN, OTHER, SIDE_PX, Image, coloured, limits
+from gpupath.views.pictures import SIDE_PX, Image, coloured, limits, outlined
 
 
 class Findings(default.Findings):
@@ -26,8 +23,7 @@ class Findings(default.Findings):
     def picture(self) -> Image:
         result = self.result
         sigma, labels = result.montage("sigma", SIDE_PX), result.montage("labels", SIDE_PX)
-        top, rim = limits(sigma)[1], find_boundaries(labels, mode="inner")
-        pixels = coloured(sigma, (0, top))
-        pixels[rim] = np.where(np.isin(labels[rim], result.cells["id"])[:, None], CHOSEN, OTHER)
+        top = limits(sigma)[1]
+        pixels = outlined(coloured(sigma, (0, top)), labels, result.cells["id"])
         counted = f"{len(result.cells)} of {len(result.objects)} cells count, and are outlined in yellow"
         return Image(pixels, f"sigma from 0 to {top:.2g}, in the order of the visits · {counted}")

@@ -79,22 +79,40 @@ class Findings(default.Findings):
         return Image(pixels, f"{len(result.objects):,} objects · {chosen}")
 
     def choices(self) -> list[Choice]:
-        objects, cells = self.result.objects, self.result.cells[["id", "visit", "probability"]]
+        cells = self.result.cells[["id", "visit", "probability"]]
         chosen = [Choice(id, f"{visit} · {share:.2f}") for id, visit, share in cells.itertuples(index=False)]
-        vetoed = objects["id"][objects["vetoed"]] if "vetoed" in objects else ()
-        return chosen + [Choice(id, "vetoed", True) for id in vetoed]
+        return chosen + [Choice(id, "vetoed", True) for id in vetoes_of(self.result)]
 
     def crop(self, id: int) -> np.ndarray:
         return coloured(self.result.crop(id), (0, 255))
 
     def with_vetoes(self, ids: Collection[int]) -> slide.Result:
-        return replace(self.result, objects=self.result.objects.assign(vetoed=False)).vetoed(ids)
+        return with_vetoes(self.result, ids)
 
     def hand_on(self, stem: Path) -> str:
         path = stem.with_name(f"{stem.name}.pos")
-        path.unlink(missing_ok=True)  # if a new list cannot be written, none with a vetoed cell is left
         try:
-            slide.write_positions(self.result, path)
+            replace_positions(self.result, path)
         except Error as error:
             return f"No position list. {error}"
         return f"The position list {path.name} has these {len(self.result.cells)} cells."
+
+
+def vetoes_of(result: slide.Result) -> list[int]:
+    """The ids of the objects that are vetoed."""
+    objects = result.objects
+    return objects["id"][objects["vetoed"]].tolist() if "vetoed" in objects else []
+
+
+def with_vetoes(result: slide.Result, ids: Collection[int]) -> slide.Result:
+    """A copy in which just these objects are vetoed, so that any other veto is taken back."""
+    return replace(result, objects=result.objects.assign(vetoed=False)).vetoed(ids)
+
+
+def replace_positions(result: slide.Result, path: Path) -> None:
+    """Write the position list again. If that fails, the earlier one is removed, as it may hold a vetoed cell."""
+    try:
+        slide.write_positions(result, path, overwrite=True)
+    except BaseException:
+        path.unlink(missing_ok=True)
+        raise

@@ -3,11 +3,10 @@
 from typing import ClassVar
 
 import numpy as np
-from skimage.segmentation import find_boundaries
 
 from gpupath.device import to_host
 from gpupath.views import default
-from gpupath.views.pictures import CHOSEN, OTHER, SIDE_PX, Image, coloured
+from gpupath.views.pictures import SIDE_PX, Image, coloured, outlined
 from gpupath.volume.measure.features import counted
 from gpupath.volume.results import Result
 
@@ -32,9 +31,7 @@ class Findings(default.Findings):
         # Square pixels of the screen's size, so that outlines are thin whatever the stack's.
         counts = np.ceil(size_um / size_um.max() * SIDE_PX).astype(int)
         samples = np.ix_(*(np.arange(count) * side // count for count, side in zip(counts, labels.shape, strict=True)))
-        pixels, labels = coloured(plane)[samples], labels[samples]
-        rim, whole = find_boundaries(labels), result.objects["id"][counted(result.objects)]
-        rim &= labels > 0
-        pixels[rim] = np.where(np.isin(labels[rim], whole)[:, None], CHOSEN, OTHER)
+        whole = result.objects["id"][counted(result.objects)]
+        pixels = outlined(coloured(plane)[samples], labels[samples], whole)
         counts_text = f"{len(whole):,} whole nuclei in the stack are outlined in yellow, and cut ones in blue"
         return Image(pixels, f"{z * z_um:g} µm deep, {size_um[1]:.0f} µm wide · {counts_text}")

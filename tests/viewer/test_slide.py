@@ -46,7 +46,7 @@ def test_a_cell_labelled_unsuitable_leaves_the_position_list(results):
         assert cells == opened.vetted.cells["id"].tolist()
 
 
-def test_a_live_run_s_position_list_follows_too(results):
+def test_a_live_run_s_position_list_follows_too(results, monkeypatch):
     path, bare = results / "a.result.h5", load(results / "slide0.h5")
     objects = bare.objects.assign(probability=0.9, label="suitable", stage_x_um=bare.objects["x_px"], stage_y_um=0.0)
     replace(bare, objects=objects, provenance=bare.provenance | {"live": {}, "positions_withheld": ""}).vetoed([]).save(
@@ -58,6 +58,15 @@ def test_a_live_run_s_position_list_follows_too(results):
     opened.answer(False)
     listed = (results / "a.pos").read_text()
     assert f'"cell-{cell}"' not in listed and f'"cell-{load(path).cells["id"].iloc[0]}"' in listed
+
+    def full(*_, **__):
+        raise Error("The disk is full.")
+
+    monkeypatch.setattr(slide, "write_positions", full)
+    opened.current = load(path).cells["id"].iloc[0]
+    with pytest.raises(Error, match="disk is full"):
+        opened.answer(False)
+    assert not (results / "a.pos").exists()
 
 
 def test_back_changes_a_label_only_when_another_is_given(results):
