@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,6 +26,8 @@ from gpupath.records import Model
 
 RESULTS = "results"
 """The folder, inside a run's, that holds a result for each specimen."""
+
+_KEPT = 256
 
 
 class Job(NamedTuple):
@@ -77,6 +80,19 @@ class Receipt:
     cautions: str = ""
 
 
+class RealPaths:
+    """`os.path.realpath` for the many files of one run, which looks at each folder once and not for each file in it."""
+
+    def __init__(self) -> None:
+        self._of_folder = lru_cache(_KEPT)(os.path.realpath)
+
+    def of(self, path: Path) -> str:
+        folder, name = os.path.split(path)
+        if name in ("", ".", "..") or os.path.islink(path):  # noqa: PTH114 (it takes any name without an error)
+            return os.path.realpath(path)
+        return os.path.join(self._of_folder(folder), name)  # noqa: PTH118
+
+
 class Planner:
     """A pipeline, a model and options, checked once, from which each row gets its task."""
 
@@ -89,16 +105,21 @@ class Planner:
         self.steps.PerSpecimen.parse(self._facts)
         trained = self.model and (self.model.identity, self.model.simulated)
         self._common = _digest(gpupath.__version__, provenance.code_checksum(name), name, trained, self.settings)
+        self._parsed, self._real_paths = lru_cache(_KEPT)(self._parse), RealPaths()
+
+    def _parse(self, cells: tuple[tuple[str, str], ...]) -> tuple[dict[str, Any], list[Path]]:
+        """The facts of a row with these cells of its own, and the files that they name. Most rows have the same."""
+        given = self.steps.PerSpecimen.parse(self._facts | dict(cells))
+        paths = {name: os.path.realpath(value) for name, value in given if isinstance(value, Path)}
+        return given.model_dump(mode="json", exclude_unset=True) | paths, list(map(Path, paths.values()))
 
     def task(self, row: Row) -> Task:
         """Raises `gpupath.Error` if the row's cells are wrong, or a file of it is missing."""
-        given = self.steps.PerSpecimen.parse(row_options(self.steps.NAME, row, self._facts))
-        paths = {name: os.path.realpath(value) for name, value in given if isinstance(value, Path)}
-        facts = given.model_dump(mode="json", exclude_unset=True) | paths
-        path = os.path.realpath(row.path)
+        facts, named = self._parsed(tuple(row_options(self.steps.NAME, row, {}).items()))
+        path = self._real_paths.of(row.path)
         try:
             others = [] if row.path.is_dir() else self.steps.companions(row.path)
-            inputs = [row.path, *map(Path, paths.values()), *others]
+            inputs = [row.path, *named, *others]
             stamps = [(file.name, stamp(file)) for each in inputs for file in files_of(each, self.folder)]
         except FileNotFoundError as error:
             raise Error(f"There is no file {error.filename}.") from error

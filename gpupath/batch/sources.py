@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
+from gpupath.batch.job import RealPaths
 from gpupath.errors import Error
 from gpupath.io.files import PathLike
 from gpupath.io.manifest import SERIES_ENDINGS, SPECTRUM_NUMBER, TABLE_ENDINGS, Row, iter_manifest
@@ -56,18 +57,19 @@ def _holds_many(path: Path, steps: Pipeline) -> bool:
 
 def _specimens(names: list[str], folder: Path, steps: Pipeline, out: Path) -> list[str]:
     """Without notes, the folders of this run and of others, and whatever is read along with another file."""
-    own = out.resolve()
+    own, real_paths = f"{out.resolve()}{os.sep}", RealPaths()
     parts: set[Path] = set()
-    for path in (folder / name for name in names):
+    paths = [folder / name for name in names]
+    for path in paths:
         with suppress(Error, OSError):  # the row fails later, with this cause
             if path not in parts and path.is_file():
                 parts.update(_parts_of(path, steps))
 
     def wanted(path: Path) -> bool:
-        is_output = Path(os.path.realpath(path)).is_relative_to(own) or os.access(path / STATE, os.F_OK)
+        is_output = f"{real_paths.of(path)}{os.sep}".startswith(own) or os.access(f"{path}/{STATE}", os.F_OK)
         return not (is_output or path in parts or _NOT_SPECIMENS.fullmatch(path.name))
 
-    return [name for name in names if wanted(folder / name)]
+    return [name for name, path in zip(names, paths, strict=True) if wanted(path)]
 
 
 def _parts_of(path: Path, steps: Pipeline) -> list[Path]:

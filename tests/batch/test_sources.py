@@ -1,9 +1,13 @@
 """Which files of a folder or a pattern are a batch's specimens."""
 
+import os
+from pathlib import Path
+
 import numpy as np
 import pytest
 import tifffile
 
+from gpupath.batch.job import RealPaths
 from gpupath.batch.sources import rows_of
 from gpupath.pipeline import get
 from gpupath.pipeline.rows import Grouping
@@ -27,3 +31,13 @@ def test_slides_that_are_only_named_alike_stay_apart(tmp_path):
         (tmp_path / name).mkdir()
     (tmp_path / "slide11.svs").touch()
     assert specimens("slide", tmp_path, tmp_path / "out") == ["slide1.mrxs", "slide10.mrxs", "slide11.svs"]
+
+
+def test_real_paths_are_the_system_s(tmp_path):
+    (tmp_path / "real" / "inner").mkdir(parents=True)
+    (tmp_path / "folder").symlink_to(tmp_path / "real" / "inner")
+    (tmp_path / "real" / "inner" / "link").symlink_to(tmp_path / "elsewhere")
+    paths = [tmp_path / name for name in ("folder", "folder/a", "folder/link", "folder/..", "folder/../b", "none/c")]
+    real_paths = RealPaths()
+    for path in (*paths, Path("near"), Path(), Path("/")):
+        assert real_paths.of(path) == os.path.realpath(path)
