@@ -21,7 +21,7 @@ import gpupath
 from gpupath.io.manifest import read_manifest
 from gpupath.io.store.recording import read_recording
 from gpupath.live.console import Console, desk
-from gpupath.records.verdict import GUESSING, Verdict
+from gpupath.records.verdict import GUESSING, TOO_CLOSE, Verdict
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -186,13 +186,15 @@ def test_no_barcode_puts_the_light_on(serve, visit, expect, tmp_path):
 
 
 def test_cautions_are_shown_and_logged_and_a_useless_model_is_blamed(serve, visit, expect, tmp_path, monkeypatch):
-    verdicts = [Verdict("a", 1.0, cautions=("it is untested",)), Verdict.of({"a": 1.0}, [f"{GUESSING}: 50%"])]
+    useless = Verdict.of({"a": 1.0}, [TOO_CLOSE, f"{GUESSING}: 50%"])
+    verdicts = [Verdict("a", 1.0, cautions=("it is untested",)), useless]
     monkeypatch.setattr(toy, "Verdict", SimpleNamespace(of=lambda *_: verdicts.pop(0)))
     page = visit(serve(toy.rig(tmp_path)))
     press_start(page, expect)
     expect(page.locator("#cautions")).to_have_text("it is untested.")
     press_start(page, expect)
     expect(page.locator("#reasons")).to_contain_text("Train a better model")
+    expect(page.locator("#reasons strong")).to_have_count(1)
     assert read_manifest(tmp_path / "run/session.csv")[0].columns["cautions"] == "it is untested"
 
 

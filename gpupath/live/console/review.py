@@ -21,6 +21,7 @@ from gpupath.live.outcome import Outcome
 from gpupath.live.session import Session
 from gpupath.pipeline import load
 from gpupath.records import Result, Verdict
+from gpupath.records.verdict import GUESSING, TOO_CLOSE
 
 _MOST_ROWS = 100
 """The page's table has the latest. session.csv has all."""
@@ -130,6 +131,8 @@ class Review:
         if outcome.result is None:
             return card | {"kind": "failed", "headline": FAILED, "reasons": [(outcome.error, _AFTER_A_FAULT)]}
         verdict, advice = outcome.result.verdict, self.findings.advice
+        if any(why.startswith(GUESSING) for why in verdict.reasons):  # then no other site would be called either
+            advice = {**advice, TOO_CLOSE: advice[GUESSING]}
         return card | {
             "kind": "withheld" if verdict.reasons else "class" if verdict.label else "measured",
             "headline": verdict.label or MEASURED,
