@@ -140,6 +140,7 @@ def test_an_aperio_slide_goes_through_openslide(tmp_path, rgb, name):
 @pytest.mark.parametrize("stored", ["rgb", "ycbcr", "mislabelled"])
 def test_an_aperio_slide_s_jpeg_tiles_are_decoded_as_openslide_does(tmp_path, rgb, monkeypatch, stored):
     openslide, path = pytest.importorskip("openslide"), tmp_path / "a.svs"
+    pytest.importorskip("simplejpeg")
     colours = {"compressionargs": {"outcolorspace": "rgb"}, "subsampling": (1, 1)} if stored == "rgb" else {}
     header = {"description": "Aperio Image Library v12\n|MPP = 0.5", "metadata": None}
     tifffile.imwrite(path, rgb, tile=(32, 32), compression="jpeg", **colours, **header)
@@ -151,6 +152,21 @@ def test_an_aperio_slide_s_jpeg_tiles_are_decoded_as_openslide_does(tmp_path, rg
     if stored != "mislabelled":
         monkeypatch.delattr(openslide.OpenSlide, "read_region")
     np.testing.assert_array_equal(picture.read(0, rgb.shape[0], 0, rgb.shape[1]), expected)
+
+
+@pytest.mark.parametrize(("name", "lost"), [("a.svs", "end"), ("a.svs", "middle"), ("a.tif", "end")])
+def test_a_damaged_jpeg_tile_is_refused(tmp_path, rgb, name, lost):
+    path, header = tmp_path / name, "Aperio Image Library v12\n|MPP = 0.5" if name == "a.svs" else None
+    if header:
+        pytest.importorskip("openslide")
+    tifffile.imwrite(path, rgb, tile=(32, 32), compression="jpeg", description=header, metadata=None)
+    with tifffile.TiffFile(path) as file:
+        end = file.pages.first.dataoffsets[1] + file.pages.first.databytecounts[1]
+    data = bytearray(path.read_bytes())
+    data[end - 100 : end] = b"\xff" * 100 if lost == "end" else data[end - 10 : end] + bytes(90)
+    path.write_bytes(data)
+    with pytest.raises(Error, match="damaged"):
+        pieced(path)
 
 
 def test_a_missing_extra_gives_the_command(tmp_path, monkeypatch):

@@ -18,11 +18,17 @@ from gpupath.device import CPU
 from gpupath.errors import Error
 from gpupath.io.files import parsing, require_memory
 from gpupath.io.formats import refuse_unread
-from gpupath.io.images.decoders import OPENSLIDE, decode_field, needs_openslide, open_vendor, square_pixel_um
+from gpupath.io.images.decoders import (
+    OPENSLIDE,
+    decode_field,
+    needs_openslide,
+    open_plane,
+    open_vendor,
+    square_pixel_um,
+)
 from gpupath.io.images.micromanager import ndtiff_index
 from gpupath.io.images.pieces import (
     LargeImage,
-    Plane,
     as_shown,
     check_page,
     correct_photometric,
@@ -260,7 +266,7 @@ def _from_pages(path: Path, header: Series, channels: Sequence[int] | None) -> L
     per_page = 1 if is_colour(page) and "Q" not in header.axes and not channels else page.samplesperpixel
     chosen = _choose_planes(path, header, channels, len(pages) * per_page)
     show = as_shown(page)
-    planes = [(Plane(path, pages[plane // per_page]), plane % per_page) for plane in chosen]
+    planes = [(open_plane(path, pages[plane // per_page]), plane % per_page) for plane in chosen]
 
     def read(*box: int) -> np.ndarray:
         if per_page == len(planes) == 1:
