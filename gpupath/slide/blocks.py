@@ -66,7 +66,7 @@ class RowBuffer:
         self.device.require(
             _BYTES_A_PIXEL * (ahead - top) * self.width, f"A band of {ahead - top:,} x {self.width:,} pixels"
         )
-        CPU.map(self.slide_map.prepare, self.upcoming(ahead - read))
+        self.slide_map.pieces.home.map(self.slide_map.prepare, self.upcoming(ahead - read))
         self.colour, self.levels = self._moved(self.colour, top, ahead), self._moved(self.levels, top, bottom)
         self.top = top
         if read < ahead:
@@ -144,7 +144,9 @@ class BlockDetector:
 
     def reading_ahead(self, work: Callable[[], None]) -> None:
         """Do `work`, while other threads decode what the next `read` needs."""
-        beside(work, [partial(self.buffer.slide_map.prepare, piece) for piece in self.buffer.upcoming(self._row_px)])
+        slide_map = self.buffer.slide_map
+        pieces = self.buffer.upcoming(self._row_px) if slide_map.pieces.home is CPU else []
+        beside(work, [partial(slide_map.prepare, piece) for piece in pieces])
 
     def send_ahead(self) -> None:
         """Start the next row's pixels on their way to a GPU. Call it before work that only the host does."""

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from gpupath.keywords import takes
 from gpupath.slide.acquisition import Plan
 from gpupath.slide.scan import Convention, grid_indices
 from gpupath.slide.settings import Choices, Facts, PerSpecimen
-from gpupath.slide.stitch import conventions, folders
+from gpupath.slide.stitch import conventions, earlier, folders
 from gpupath.slide.stitch.slidemap import SlideMap
 from gpupath.slide.stitch.stitching import cache_of, from_image, from_tiles, pixel_size, stitch
 from gpupath.slide.stitch.tiles import Images, TileCache, Tiles, as_pixels, is_image
@@ -229,11 +230,19 @@ def _from_grid(
             other = abutting(facts.model_copy(update=changes))
             yield changes, other * (1 - overlap(other))
 
+    def place(steps: np.ndarray) -> np.ndarray:
+        return _centres(grid * steps @ facts.convention.matrix.T, cache, facts, pixel_um)
+
     grid = abutting(facts)
     shares = overlap(grid)
-    centres = _centres(grid * (1 - shares) @ facts.convention.matrix.T, cache, facts, pixel_um)
-    slide_map = stitch(replace(tiles, positions_um=centres, on_stage=False), cache, facts, pixel_um, layouts())
+    tiles = replace(tiles, positions_um=place(1 - shares), on_stage=False)
+    slide_map = stitch(tiles, cache, facts, pixel_um, layouts())
     if facts.overlap is not None or not shares.any():
         return slide_map
     # The last digits of a measurement differ between devices, so they stay out of the checksum.
-    return replace(slide_map, measured_overlap=shares.tolist(), find_checksum=lambda: cache.checksum(grid))
+    return replace(
+        slide_map,
+        measured_overlap=shares.tolist(),
+        find_checksum=lambda: cache.checksum(grid),
+        earlier_checksums=partial(earlier.checksums, cache, place, facts),
+    )

@@ -23,9 +23,6 @@ from gpupath.slide.objects import label_image
 from gpupath.slide.select import ranking
 from gpupath.slide.stitch.slidemap import SlideMap
 
-_SAME_PLACE_PX = 0.01
-"""Tiles that register this close to where they did before show the same pixels."""
-
 
 class Result(records.Result):
     """One slide's objects and verdict. `objects` has a row an object, the likeliest suitable cell first."""
@@ -188,12 +185,7 @@ def reopen(result: Result) -> SlideMap:
     if not result.provenance["input"]:
         raise Error("The result was made from pixels in memory, so there is no slide-map to reopen.")
     slide_map = reading.read(result.provenance["input"], **result.facts)
-    same = slide_map.checksum == result.checksum
-    if slide_map.measured_overlap and "measured_overlap" not in result.provenance:
-        # Such a result's checksum covers the last digits of the overlap, which no other computation gives again.
-        now, then = (tiles[["y_px", "x_px"]] for tiles in (slide_map.tiles, result.tiles))
-        same = now.shape == then.shape and np.allclose(now, then, rtol=0, atol=_SAME_PLACE_PX)
-    if not same:
+    if result.checksum != slide_map.checksum and result.checksum not in slide_map.earlier_checksums(result.tiles):
         raise Error(f"{slide_map.path} has changed since the result was made from it.")
     return slide_map
 

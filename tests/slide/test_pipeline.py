@@ -1,6 +1,8 @@
 """From a simulated slide and a model to a verdict, a result and its report."""
 
 import shutil
+import threading
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -53,7 +55,7 @@ def test_every_object_has_a_picture_and_is_in_one_gallery_at_most(result):
     gallery = result.tables["gallery"]
     assert gallery["id"].is_unique
     assert {*result.cells["id"], *result.next_best["id"][:12]} <= set(gallery["id"])
-    number, bare = gallery["id"][0], replace(result, tables={"gallery": gallery[:0]})
+    number, bare = gallery["id"][0], replace(result, tables=result.tables | {"gallery": gallery[:0]})
     moved = replace(bare, provenance=result.provenance | {"input": "/nowhere"})
     assert result.crop(number).shape == (128, 128, 3)
     np.testing.assert_array_equal(bare.crop(number), result.crop(number))
@@ -144,20 +146,41 @@ def test_pixels_go_up_once_and_stay(stand_in):
     assert traffic.waits <= 9 * bands
 
 
-def test_a_grid_whose_overlap_was_measured_reopens_whatever_its_last_digits(tmp_path, monkeypatch):
-    tiles = cut(corners(0.2), noise=2)
+@pytest.mark.parametrize(
+    "facts", [{}, {"origin_um": (-20_000.3, 5_000.7)}, {"origin_um": (3.3, 9e3), "grid": (1, 3), "serpentine": False}]
+)
+def test_a_grid_whose_overlap_was_measured_reopens_unless_a_pixel_has_changed(tmp_path, monkeypatch, facts):
+    facts = {"pixel_um": 0.9, "grid": (3, 3)} | facts
+    tiles, measure = cut(corners(0.2), noise=2)[: 3 * facts["grid"][0]], conventions.measure_overlap
     for number, tile in enumerate(tiles):
         tifffile.imwrite(tmp_path / f"{number}.tif", tile)
-    result, measure = slide.analyze(tmp_path, pixel_um=1, grid=(3, 3)), conventions.measure_overlap
+    result = slide.analyze(tmp_path, **facts)
     assert result.provenance["measured_overlap"] == pytest.approx([0.2, 0.2], abs=1e-3)
-    stored = {name: value for name, value in result.provenance.items() if name != "measured_overlap"}
-    earlier = replace(result, provenance=stored | {"checksum": "of the positions too"})
+    unmoved = slide.read(tmp_path, **facts | {"origin_um": None})
+    of_format_1 = unmoved.pieces.checksum(unmoved.tiles[["stage_y_um", "stage_x_um"]].to_numpy())
+    earlier = replace(result, provenance=result.provenance | {"checksum": of_format_1})
     monkeypatch.setattr(conventions, "measure_overlap", lambda *arguments: measure(*arguments) + 1e-7)
     assert slide.reopen(result).shape == slide.reopen(earlier).shape == result.shape
-    tifffile.imwrite(tmp_path / "4.tif", cut(corners(0.2), noise=3)[4][::-1])
+    tiles[1][len(tiles[1]) // 2, tiles[1].shape[1] // 2] //= 2
+    tifffile.imwrite(tmp_path / "1.tif", tiles[1])
     for each in (result, earlier):
         with pytest.raises(Error, match="has changed"):
             slide.reopen(each)
+
+
+def test_tiles_on_a_gpu_are_touched_only_by_the_caller_whose_stream_they_are_on(gpu, monkeypatch):
+    monkeypatch.setenv("GPUPATH_THREADS", "3")
+    callers, places = set(), corners(0.2)
+
+    class Watched(list):
+        def __getitem__(self, index):
+            callers.add(threading.get_ident())
+            time.sleep(0.005)  # time for another thread to take the next
+            return super().__getitem__(index)
+
+    tiles = slide.Tiles(Watched(map(gpu.upload, cut(places, noise=2))), places.astype(float))
+    assert slide.analyze(tiles, device="cuda", pixel_um=1).tiles["registered"].all()
+    assert callers == {threading.get_ident()}
 
 
 def test_reading_ahead_decodes_each_tile_once_and_passes_its_errors_on(monkeypatch):

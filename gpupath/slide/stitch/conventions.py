@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpupath.device import CPU, Array
+from gpupath.device import Array
 from gpupath.slide.scan import Convention
 from gpupath.slide.stitch.matching import LEAST_OVERLAP_PX, Match, match, match_move, match_seam, neighbours, overlap_px
 from gpupath.slide.stitch.tiles import TileCache
@@ -91,7 +91,7 @@ def support(
     new = np.setdiff1d(np.arange(len(pairs)), list(found))
     overlaps, edges = new[~abutting[new]], new[abutting[new]]
     found.update(zip(overlaps, match(tiles, pairs[overlaps], offsets[overlaps], tiles.home), strict=True))
-    seam_matches = CPU.map(
+    seam_matches = tiles.home.map(
         lambda index: match_seam(tiles[keys[index][0]], tiles[keys[index][1]], offsets[index]), edges
     )
     found.update(zip(edges, seam_matches, strict=True))

@@ -1,7 +1,7 @@
 """The slide-map: one corrected image of the whole slide, made a region at a time and never held whole."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -54,6 +54,8 @@ class SlideMap:
     """For one large image: the boxes of the map that a piece fills with one colour, because they were not scanned."""
     measured_overlap: list[float] | None = None
     """For a grid whose overlap was not given: the share of a tile that its neighbours repeat, along y and x."""
+    earlier_checksums: Callable[[pd.DataFrame], Iterable[str | None]] = lambda tiles: ()
+    """For such a grid: what a result of format 1 may have in place of `checksum`, given its table of `tiles`."""
     _gains: dict[Device, Array] = field(default_factory=dict)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 

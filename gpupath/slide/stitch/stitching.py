@@ -42,9 +42,9 @@ def stitch(
     nominal = stage_um @ axes / pixel_um
     _check_layout(cache, nominal)
     cache.span(round(np.ptp(nominal[:, 1])) + size[1])
-    first = CPU.map(cache.__getitem__, range(min(len(cache), shading.SAMPLED_TILES)))
+    first = cache.home.map(cache.__getitem__, range(min(len(cache), shading.SAMPLED_TILES)))
     gain = functools.cache(functools.partial(shading.gain, first, _blank(tiles.blank, cache.shape), len(cache) > 1))
-    found = beside(lambda: register(cache, nominal, facts.registration), [gain])
+    found = beside(lambda: register(cache, nominal, facts.registration), [gain] if cache.home is CPU else [])
     origin = found.expected.min(axis=0)
     corners = np.round(found.corners - origin).astype(int)
     boxes, sources = _parts(corners, size)
@@ -88,7 +88,7 @@ def from_image(picture: LargeImage, path: Path | None, facts: Facts, pixel_um: f
     boxes = picture.boxes() if blank is None else np.array([[0, picture.shape[0], 0, picture.shape[1]]])
     name = str(path or "The image")
     cache = TileCache(_Pieces(picture.read, boxes), [name] * len(boxes), alike=False)
-    sampled = _scanned_pieces(cache)
+    sampled = _scanned_pieces(cache, CPU if path else cache.home)
     cache.span(picture.shape[1])
     photograph = unscanned.is_photograph(sampled)
     sampled, fills = unscanned.with_fills(sampled) if photograph else (sampled, ())
@@ -130,13 +130,13 @@ def _off_stage(facts: Facts) -> list[str]:
     return [_NO_ORIGIN] * (facts.origin_um is None) + [NO_AXES] * (not facts.states_axes)
 
 
-def _scanned_pieces(cache: TileCache) -> Sequence[Array]:
+def _scanned_pieces(cache: TileCache, home: Device) -> Sequence[Array]:
     """A few pieces from all over an image, in which to find the glass. Those of one colour are passed over."""
     count, looked_at = shading.SAMPLED_TILES, set[int]()
     found: list[Array] = []
     while not found and len(looked_at) < len(cache):
         indices = [index for index in conventions.spread(len(cache), count).tolist() if index not in looked_at]
-        even = CPU.map(lambda index: unscanned.is_even(cache[index]), [*indices, 0])[:-1]  # the first sets the shape
+        even = home.map(lambda index: unscanned.is_even(cache[index]), [*indices, 0])[:-1]  # the first sets the shape
         found = [cache[index] for index in np.compress(np.logical_not(even), indices)[: shading.SAMPLED_TILES]]
         looked_at.update(indices)
         count *= 4

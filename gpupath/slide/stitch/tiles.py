@@ -122,7 +122,10 @@ class TileCache:
 
     @property
     def home(self) -> Device:
-        """Where the source puts the tiles. A sample of them is looked at there, which saves uploading it."""
+        """Where the source puts the tiles. A sample of them is looked at there, which saves uploading it.
+
+        Work on many goes through its `map`. Another thread would not have the caller's GPU and stream.
+        """
         return self._first[2]
 
     @property
@@ -165,7 +168,7 @@ class TileCache:
                 self._uploaded[target] = _Recent(len(self), int(min(most_bytes, target.free_bytes() // 4)))
         uploaded = self._uploaded[target]
         wanted = [index for index in indices if index not in uploaded]
-        read = dict(zip(wanted, CPU.map(self.__getitem__, wanted), strict=True))
+        read = dict(zip(wanted, self.home.map(self.__getitem__, wanted), strict=True))
         away = [index for index, tile in read.items() if device.of(tile) is not target]
         sent = dict(zip(away, target.upload_each([read.pop(index) for index in away]), strict=True))
 
@@ -176,7 +179,8 @@ class TileCache:
 
     def checksum(self, places: np.ndarray) -> str | None:
         """Of the tiles and their `places`; None if some tile was never on the host."""
-        CPU.map(lambda index: self[index].shape, [index for index in range(len(self)) if index not in self._digests])
+        unread = [index for index in range(len(self)) if index not in self._digests]
+        self.home.map(lambda index: self[index].shape, unread)
         digests = [self._digests[index] for index in range(len(self))]
         return None if None in digests else provenance.checksum(np.array(digests, "S"), places)
 

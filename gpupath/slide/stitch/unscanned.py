@@ -10,7 +10,8 @@ from functools import reduce
 
 import numpy as np
 
-from gpupath.device import CPU, Array, to_host
+from gpupath import device
+from gpupath.device import Array, to_host
 
 NONE = np.empty((0, 4), int)
 
@@ -71,7 +72,7 @@ def with_fills(pieces: Sequence[Array]) -> tuple[Sequence[Array], Sequence[np.nd
 
     Where some have a fill, those are left out that seem to have one too, with too little beside it to tell.
     """
-    fills = CPU.map(find_fill, pieces)
+    fills = device.of(pieces[0]).map(find_fill, pieces)
     if not any(map(len, fills)):
         return pieces, fills
     sure = [index for index, fill in enumerate(fills) if len(fill) or not _even_colours(pieces[index], None)]
