@@ -18,7 +18,7 @@ if _typing.TYPE_CHECKING:
     from gpupath.records import Model, Result, Validation, Verdict
     from gpupath.report.compare import compare
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "PIPELINES",
     "DeviceError",

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -231,6 +232,15 @@ def test_escape_characters_never_reach_the_terminal(demo, run, tmp_path):
     for path in (site, site.with_suffix(".absent")):
         printed = "".join(run("spectra", "analyze", path)[1:])
         assert "\x1b" not in printed and r"\x1b[2Ja" in printed
+
+
+def test_a_reader_that_leaves_early_is_no_error():
+    reading, writing = os.pipe()
+    os.close(reading)
+    code = "from gpupath.cli.output import say; say('one'); say('two')"
+    ended = subprocess.run([sys.executable, "-c", code], stdout=writing, stderr=subprocess.PIPE, check=False)
+    os.close(writing)
+    assert (ended.returncode, ended.stderr) == (0, b"")
 
 
 def test_under_json_no_library_reaches_stdout(demo):

@@ -32,7 +32,7 @@ _OUT_OF_MEMORY = ("cudaErrorMemoryAllocation", "CUDA_ERROR_OUT_OF_MEMORY", "CUBL
 def open_gpu() -> "Cuda":
     """The current GPU, after a kernel has compiled there and given the right answer."""
     if find_spec("cupy") is None:
-        raise DeviceError("CuPy is not installed (the extras cuda12 and cuda13 bring it)")
+        raise DeviceError("CuPy is not installed; the extras cuda12 and cuda13 bring it")
     try:
         import cupy
 

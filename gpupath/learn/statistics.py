@@ -32,7 +32,8 @@ class _Calls:
         self.shares = worst_if_missed(probabilities_of(validation), self.truth)
         self.present = np.unique(self.truth)
         self._cases = calls["case"].to_numpy()
-        self._subjects = np.unique(calls["subject"].to_numpy(str), return_inverse=True)[1]
+        # Numbered as they come, so that their names change no interval. A lone subject's cases are resampled instead.
+        self._subjects = pd.factorize(calls["subject" if calls["subject"].nunique() > 1 else "case"])[0]
 
     def resampled(self, *figures: Figure) -> np.ndarray:
         """(figure, resample), with the study itself first. NaN where a resample lacks a class."""

@@ -54,7 +54,9 @@ def name_cases(
 def evaluation_protocol(model: Model, cases: str, subjects: Sequence[str]) -> str:
     """What `evaluate` tested, given what the cases are called and the subject of each."""
     caution = ", with a model of simulated data" if model.simulated else ""
-    return f"{len(subjects)} {cases} of {len(set(subjects))} new subjects{caution}"
+    count = len(set(subjects))
+    whose = f"{count} new subjects" if count > 1 else "one new subject, for whom alone the intervals hold"
+    return f"{len(subjects)} {cases} of {whose}{caution}"
 
 
 def new_model(

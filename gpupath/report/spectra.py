@@ -69,12 +69,13 @@ def model_sections(model: Model) -> list[Section]:
         own, paper = by_class(own), by_class(paper)
     by_pair = own.merge(paper, on=list(own.columns[:2]), suffixes=("", ", paper's protocol"))
     plot, panels = _panels(layout.channels, layout.unit)
+    colours = _colours(classes)
     means, deviations = (model.parameters[name] for name in ("class_means", "class_deviations"))
     for row, axes in panels.items():
         used = layout.channel_of == row
-        for index, name in enumerate(classes):
+        for name in classes:
             at = model.classes.index(name)
-            draw(axes, layout.emission_of[used], means[at, used], deviations[at, used], label=name, color=colour(index))
+            draw(axes, layout.emission_of[used], means[at, used], deviations[at, used], label=name, color=colours[name])
     _legend(plot)
     level = "It uses the overall level of the signal." if layout.uses_level else "No overall gain changes its calls."
     method: list[str | Picture | Table] = [
@@ -102,15 +103,16 @@ def model_sections(model: Model) -> list[Section]:
 def bands_section(bands: pd.DataFrame, spectra: pd.DataFrame, classes: Sequence[str], unit: str) -> Section:
     """The bands over the preprocessed class means and their differences, for the channels with the best bands."""
     channels = list(dict.fromkeys(bands.loc[bands["chosen"] | (bands["stability"] > 0), "channel"]))[:_BAND_CHANNELS]
+    colours = _colours(classes)
     classes, plot = [name for name in classes if f"mean_{name}" in spectra], figure(5.6)
     grid = plot.subplots(3, len(channels), sharex="col", sharey="row", squeeze=False, height_ratios=[3, 2, 1.2])
     for channel, (top, middle, bottom) in zip(channels, grid.T, strict=True):
         own, ranked = spectra[spectra["channel"] == channel], bands[bands["channel"] == channel]
         x, deviation = own["emission_nm"].to_numpy(), own["deviation"].where(own["deviation"] > 0)
         for index, name in enumerate(classes):
-            draw(top, x, own[f"mean_{name}"].to_numpy(), label=name, color=colour(index))
+            draw(top, x, own[f"mean_{name}"].to_numpy(), label=name, color=colours[name])
             difference = (own[f"mean_{name}"] - own[f"mean_{classes[0]}"]) / deviation
-            draw(middle, x, difference.to_numpy(), color=colour(index), linewidth=1.2 if index else 0.6)
+            draw(middle, x, difference.to_numpy(), color=colours[name], linewidth=1.2 if index else 0.6)
         widths = ranked["end"] - ranked["start"]
         bottom.bar(ranked["start"], 100 * ranked["stability"], widths, align="edge", color=_SHADE)
         for band in ranked[ranked["chosen"]].to_dict("records"):
@@ -195,20 +197,25 @@ def _legend(plot: Figure) -> None:
     plot.legend(lines, [str(line.get_label()) for line in lines], loc="outside upper center", ncols=8)
 
 
+def _colours(classes: Sequence[str]) -> dict[str, str]:
+    """By the sorted names, as in a validation's figures."""
+    return {name: colour(index) for index, name in enumerate(sorted(classes))}
+
+
 def _why(result: Result) -> list[str | Picture | Table]:
     table, shares = result.tables["comparison"], result.verdict.probabilities
     classes, by_channel = in_order(list(shares)), [own for _, own in table.groupby("channel")]
-    bars = figure(0.6 + 0.3 * len(classes), 6.0)
+    bars, colours = figure(0.6 + 0.3 * len(classes), 6.0), _colours(classes)
     axes = bars.add_subplot(xlim=(0, 1.06), xlabel="probability")
-    drawn = axes.barh(classes, [shares[name] for name in classes], color=list(map(colour, range(len(classes)))))
+    drawn = axes.barh(classes, [shares[name] for name in classes], color=[colours[name] for name in classes])
     axes.bar_label(drawn, fmt="%.2f", padding=3)
     axes.invert_yaxis()
     channels = [result.channels[int(own["channel"].iloc[0])] for own in by_channel]
     plot, panels = _panels(channels, result.unit)
     for row, axes in panels.items():
         own, x = by_channel[row], by_channel[row]["emission_nm"].to_numpy()
-        for index, name in enumerate(classes):
-            draw(axes, x, own[f"mean_{name}"].to_numpy(), label=name, color=colour(index))
+        for name in classes:
+            draw(axes, x, own[f"mean_{name}"].to_numpy(), label=name, color=colours[name])
         draw(axes, x, own["site"].to_numpy(), label="this site", color="black", linewidth=1.8)
     _legend(plot)
     withheld = " No class is given, for the reasons above: do not rely on them." * bool(result.verdict.reasons)

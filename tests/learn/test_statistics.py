@@ -45,6 +45,15 @@ def test_the_figures_are_scikit_learn_s(rng):
         statistics(replace(validation, positive=None), 0.1)
 
 
+def test_the_subjects_names_change_no_interval_and_a_lone_subject_has_one(rng):
+    validation = study(rng)
+    calls = validation.predictions
+    renamed = replace(validation, predictions=calls.assign(subject=calls["subject"].str[::-1]))
+    pd.testing.assert_frame_equal(statistics(renamed), statistics(validation))
+    alone = statistics(replace(validation, predictions=calls.assign(subject="one")))
+    assert (alone["low"] < alone["high"]).all()
+
+
 def test_a_perfect_handful_is_not_certain(rng):
     table = statistics(study(rng, 10, 1, separation=20)).set_index("figure").drop("Brier score")
     assert (table["value"] == 1).all() and (table["low"] < 0.9).all()

@@ -16,7 +16,7 @@ from gpupath.cli.options import (
     OverwriteOption,
     with_options,
 )
-from gpupath.cli.output import say
+from gpupath.cli.output import objects_in, say
 from gpupath.cli.pipelines.batch import SchedulerOption, WorkersOption, batch_command, measuring
 from gpupath.cli.pipelines.evaluate import evaluate_command
 from gpupath.cli.pipelines.live import live_command
@@ -63,9 +63,8 @@ def _analyze(steps: Pipeline) -> Command:
             return
         used = result.provenance["device"]
         say(f"{specimen.name}: {result.verdict}")
-        found = f"{len(result.objects)} objects, " * (len(result.objects) > 0 and result.curves.empty)
         why = f" ({used['reason']})" * (device == "auto")
-        say(f"{found}{sum(result.timings.values()):.2f} s on {used['hardware']}{why}")
+        say(f"{objects_in(result)}{sum(result.timings.values()):.2f} s on {used['hardware']}{why}")
         if estimated := result.facts.get("estimated"):
             say("Estimated: " + ", ".join(f"{name} {result.settings[name]}" for name in estimated))
 

@@ -14,7 +14,7 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from gpupath.cli.output import say, warn
+from gpupath.cli.output import objects_in, say, warn
 from gpupath.errors import Error, printable
 from gpupath.live import Outcome, Session
 
@@ -56,7 +56,7 @@ class Terminal:
         doubtful = outcome.result and outcome.result.verdict.reasons
         line = Text(printable(outcome), "bold red" if outcome.error else "bold yellow" if doubtful else "bold green")
         if outcome.result and not again:
-            line.append(f"  {len(outcome.result.objects)} objects, lag {outcome.lag_s:.3f} s", "not bold dim default")
+            line.append(f"  {objects_in(outcome.result)}lag {outcome.lag_s:.3f} s", "not bold dim default")
         if again:
             self._console.print(line)
             return
