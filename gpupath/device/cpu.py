@@ -1,5 +1,6 @@
 """The CPU: NumPy arrays, and twins on the thread pool."""
 
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -14,6 +15,8 @@ from gpupath.kernels import Kernel
 
 _CHUNKS_A_THREAD, _MOST_CHUNKS = 8, 64
 """More chunks share the work more evenly, and each costs a call into Numba."""
+_mapping: set[int] = set()
+"""The threads that are at work in a `map`."""
 
 
 class _Finished:
@@ -28,6 +31,9 @@ class Cpu(Device):
 
     def _run(self, kernel: Kernel, args: Sequence[Any], values: Sequence[Any]) -> None:
         items = int(kernel.items(*args))
+        if len(_mapping) >= threads.count():  # no thread is free to help
+            kernel.twin(0, items, *values)
+            return
         step = -(-items // min(1 + _CHUNKS_A_THREAD * (threads.count() - 1), _MOST_CHUNKS))
         starts = iter(range(0, items, step))
 
@@ -49,10 +55,15 @@ class Cpu(Device):
         indices = iter(range(len(tasks)))
 
         def work() -> None:
+            thread = threading.get_ident()
+            outermost = thread not in _mapping
             try:
+                _mapping.add(thread)
                 for index in indices:
                     results[index] = function(tasks[index])
             finally:
+                if outermost:
+                    _mapping.discard(thread)
                 list(indices)  # after a failure, leave nothing for the other threads
 
         threads.together(work, len(tasks))
