@@ -26,6 +26,17 @@ def shrink(start: int, stop: int, image: np.ndarray, factor: int, out: np.ndarra
     share = np.float32(1) / np.float32(factor * factor)
     # Every loop but the last runs along whole rows, so that it vectorises; the last keeps what is wanted.
     for y in range(start, stop):
+        mean = means[y]
+        if channels == 3 and factor == 2:  # the usual case, whose constant strides let every loop vectorise
+            above, below = rows[2 * y], rows[min(2 * y + 1, height - 1)]
+            for i in range(len(above) - 3):
+                left, right = np.uint16(above[i] + below[i]), np.uint16(above[i + 3] + below[i + 3])
+                rounded[i] = np.uint16(left + right + 2) >> 2
+            for i in range(len(above) - 3, len(above)):
+                rounded[i] = (above[i] + below[i] + 1) >> 1
+            for x in range(out.shape[1]):
+                mean[3 * x], mean[3 * x + 1], mean[3 * x + 2] = rounded[6 * x], rounded[6 * x + 1], rounded[6 * x + 2]
+            continue
         columns[:] = 0
         for step in range(factor):
             row = rows[min(y * factor + step, height - 1)]
@@ -40,11 +51,6 @@ def shrink(start: int, stop: int, image: np.ndarray, factor: int, out: np.ndarra
                 squares[i] += shifted[i]
         for i in range(count):
             rounded[i] = np.int32(np.float32(squares[i]) * share + np.float32(0.5))
-        mean = means[y]
-        if channels == 3 and factor == 2:  # with constant strides, this vectorises too
-            for x in range(out.shape[1]):
-                mean[3 * x], mean[3 * x + 1], mean[3 * x + 2] = rounded[6 * x], rounded[6 * x + 1], rounded[6 * x + 2]
-            continue
         for channel in range(channels):
             for x in range(out.shape[1]):
                 mean[np.uint64(x * channels + channel)] = rounded[np.uint64(x * factor * channels + channel)]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from gpupath.device import CPU, Array
+from gpupath.device import CPU, Array, memory
 from gpupath.errors import Error
 
 _PIECE = (1024, 2048)
@@ -149,7 +149,7 @@ class Plane:
     def _decode_chunks(self, y0: int, y1: int, x0: int, x1: int) -> np.ndarray:
         (separate, height, width, interleaved), (tall, wide) = self._shape, self.chunk
         rows, columns = -(-height // tall), -(-width // wide)
-        planes = np.empty((separate, y1 - y0, x1 - x0, interleaved), self._dtype.newbyteorder("="))
+        planes = memory.empty((separate, y1 - y0, x1 - x0, interleaved), self._dtype.newbyteorder("="))
         with Path(self._path).open("rb") as file:
             for sample, y, x in itertools.product(range(separate), range(y0, y1, tall), range(x0, x1, wide)):
                 index = (sample * rows + y // tall) * columns + x // wide

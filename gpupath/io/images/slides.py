@@ -14,7 +14,7 @@ from typing import Any, cast
 import numpy as np
 import tifffile
 
-from gpupath.device import CPU
+from gpupath.device import CPU, memory
 from gpupath.errors import Error
 from gpupath.io.files import parsing, require_memory
 from gpupath.io.formats import refuse_unread
@@ -166,7 +166,8 @@ def read_tile(path: Path, channels: Sequence[int] | None = None) -> np.ndarray:
                 correct_photometric(page)
                 check_page(path, page)
                 CPU.require(page.nbytes, f"Reading {path}")
-                pixels = page.asarray(squeeze=False, maxworkers=1)[:, 0]
+                room = memory.empty(page.shaped, page.dtype)
+                pixels = page.asarray(out=room, squeeze=False, maxworkers=1)[:, 0]
                 return as_shown(page)(np.moveaxis(pixels, 0, 2).reshape(*pixels.shape[1:3], -1))
     picture = open_image(path, None, channels)
     CPU.require(3 * math.prod(picture.shape), f"Reading {path}")
