@@ -127,13 +127,14 @@ def test_sums_over_objects_agree_between_devices(gpu):
 
 def test_glass_is_marked_alike_on_both_devices(gpu, rng):
     stain, strongest, banks = rng.integers(0, 60, (3, 37, 70), np.uint8)
-    down, across, laplacian = rng.integers(-20, 20, (3, 37, 70), np.int16) * np.int16([1, 1, 4])[:, None, None]
+    down, across = rng.integers(-20, 20, (2, 37, 70), np.int16)
+    laplacian = ndimage.sobel(down, 0, mode="nearest") + ndimage.sobel(across, 1, mode="nearest")
     edges = (np.maximum(abs(down), abs(across)) > 16) | (laplacian < -55)
     glass = ~((stain > 11) | (edges & (stain > 5)))
     twenty = 20 * stain.astype(int)
     floodable = glass | (twenty < 7.0 * strongest) & (stain < 28) | (twenty < 14.0 * banks) & (stain < 40)
     for device in (CPU, gpu):
-        images = map(device.upload, (stain, down, across, laplacian, strongest, banks))
+        images = map(device.upload, (stain, down, across, strongest, banks))
         marks = device.xp.empty((2, *stain.shape), np.uint8)
         device.launch(mark_glass, *images, 11, *marks)
         np.testing.assert_array_equal(device.download(marks), [glass, floodable])

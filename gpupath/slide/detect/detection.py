@@ -39,12 +39,10 @@ def _outside(stain: Array, least: int) -> Array:
     """The glass, flooded up to each object's rim and along the pale seams between neighbours."""
     on = device.of(stain)
     down, across = (on.ops.sobel(stain, axis, output=np.int16, mode="nearest") for axis in (0, 1))
-    laplacian = on.ops.sobel(down, 0, output=np.int16, mode="nearest")  # of a Gaussian, being Sobel's operator twice
-    laplacian += on.ops.sobel(across, 1, output=np.int16, mode="nearest")
     strongest = on.ops.maximum_filter(stain, 5, mode="nearest")
     banks = on.ops.minimum_filter(strongest, 5, mode="nearest")
     glass, floodable = on.xp.empty_like(stain), on.xp.empty_like(stain)
-    on.launch(mark_glass, stain, down, across, laplacian, strongest, banks, least, glass, floodable)
+    on.launch(mark_glass, stain, down, across, strongest, banks, least, glass, floodable)
     return _reconstruct(glass, 0, floodable, reconstruction.MOST_STEPS).view(bool)
 
 
