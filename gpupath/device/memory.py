@@ -1,6 +1,10 @@
 """Host memory that is quick to fill for the first time."""
 
 import math
+import mmap
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -17,7 +21,18 @@ def empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """
     size = math.prod(shape) * np.dtype(dtype).itemsize
     spare = -size % _HUGE_PAGE
-    if spare > _MOST_WASTE * size:
+    if spare >= _MOST_WASTE * size or not has_huge_pages():
         return np.empty(shape, dtype)
-    memory = np.empty(size + spare + _HUGE_PAGE, np.uint8)
+    # On the heap, the room that is left for alignment would be memory in use. Here it is never touched.
+    mapped = mmap.mmap(-1, size + spare + _HUGE_PAGE, mmap.MAP_PRIVATE)
+    mapped.madvise(mmap.MADV_HUGEPAGE)
+    memory = np.frombuffer(mapped, np.uint8)
     return memory[-memory.ctypes.data % _HUGE_PAGE :][:size].view(dtype).reshape(shape)
+
+
+@cache
+def has_huge_pages() -> bool:
+    """Whether the system gives them to a program that asks."""
+    with suppress(OSError):
+        return b"[never]" not in Path("/sys/kernel/mm/transparent_hugepage/enabled").read_bytes()
+    return False
