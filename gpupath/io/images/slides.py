@@ -166,7 +166,7 @@ def read_tile(path: Path, channels: Sequence[int] | None = None) -> np.ndarray:
                 correct_photometric(page)
                 check_page(path, page)
                 CPU.require(page.nbytes, f"Reading {path}")
-                room = memory.empty(page.shaped, page.dtype)
+                room = memory.empty(page.shaped, np.dtype(page.dtype))
                 pixels = page.asarray(out=room, squeeze=False, maxworkers=1)[:, 0]
                 return as_shown(page)(np.moveaxis(pixels, 0, 2).reshape(*pixels.shape[1:3], -1))
     picture = open_image(path, None, channels)
