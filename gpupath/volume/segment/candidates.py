@@ -17,7 +17,7 @@ _SEED_CELL = 1.0
 """In a stack, only the strongest seed is grown in each cube of this many radii. The others would give copies of it."""
 _TO_THE_BORDER = 0.4
 """A seed within this many radii of the border starts on it, where the cap of a nucleus that it cuts is widest."""
-_LEAST_PROMINENCE, _LEAST_AT_THE_BORDER = np.float32([1.8, 1.0])
+_LEAST_PROMINENCE, _LEAST_AT_THE_BORDER = np.float32(1.8), np.float32(1.0)
 """A seed's contrast must be this many times the image's grain. A cap that the border cuts shows less of its own."""
 _LEAST_OUTLINE, _LEAST_SIGNAL = 1.1, (2.2, 3.6)
 """A candidate needs this `outline` (see `rule`), and a contrast of so many times the noise: in a stack, in a plane."""
@@ -30,6 +30,8 @@ _LIKE_IN_SIZE = 0.35
 """The logarithm of a ratio of diameters."""
 _EMPTY = 0.25
 """A box is empty if it has less than this share of the usual light."""
+_SPACE = (4, 5)
+"""The side in radii of a box that a nucleus of twice the diameter does not fill: in a stack, in a plane."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,8 +203,8 @@ def _context(image: Array, grid: Grid) -> Array:
     for _ in range(2):
         grain = xp.minimum(steps, 1.5 * grain).mean(dtype=float)
     spaces = boxes = block_means(image, np.rint(grid.scale).clip(1, image.shape).astype(int))
-    for _ in range(3):  # every box of so many radii along each axis
-        side = min(4 if grid.flat else 3, len(spaces))
+    for _ in range(3):  # the mean of every such box, one axis at a time
+        side = min(_SPACE[grid.flat], len(spaces))
         spaces = xp.stack([spaces[k : len(spaces) - side + 1 + k] for k in range(side)], axis=3).mean(axis=3)
         spaces = spaces.transpose(1, 2, 0)
     numbers = (grain, image.max(), boxes.max(), boxes.mean(dtype=float), spaces.max())

@@ -12,7 +12,11 @@ from gpupath.volume.segment.rule import Features
 _WITHIN_REACH = 1.4
 """The separation up to which two pieces may be one nucleus."""
 _SECTIONS, _SPOKES, _STEPS = 7, 8, 7
-"""Cross-sections from one centre to the other; the spokes of each; and the samples along a spoke, to 1.5 radii."""
+"""Cross-sections from one centre to the other; the spokes of each; and the samples along a spoke."""
+_SPOKE_LENGTH = 1.5
+"""In radii of the larger piece."""
+_NARROWEST_END = 0.5
+"""A piece is at least this share of its radius wide at its centre, though a nucleolus there may stop every spoke."""
 
 
 def contacts(candidates: Candidates, rows: np.ndarray) -> tuple[np.ndarray, Features]:
@@ -32,8 +36,9 @@ def contacts(candidates: Candidates, rows: np.ndarray) -> tuple[np.ndarray, Feat
     radii = np.exp(f["size"])[pairs]
     level = inside.min(axis=1) - contrast / 2
     widths = _sections(candidates, frames[pairs[:, 0], :, 3], line, along, radii.max(axis=1), level, contrast)
+    ends = np.maximum(widths[:, [0, -1]], _NARROWEST_END * radii / radii.max(axis=1, keepdims=True))
     return pairs, {
-        "neck": widths[:, 1:-1].min(axis=1) / (widths[:, [0, -1]].min(axis=1) + 1e-3),
+        "neck": widths[:, 1:-1].min(axis=1) / ends.min(axis=1),
         "step": np.ptp(inside, axis=1) / (inside - outside).max(axis=1),
         "sharpness": f["sharpness"][pairs].min(axis=1),
         "separation": separation,
@@ -50,13 +55,14 @@ def _sections(
     level: np.ndarray,
     contrast: np.ndarray,
 ) -> np.ndarray:
-    """(line, section): the width of what lies above `level` around each line, in steps along a spoke."""
+    """(line, section): how far from each line the image stays above `level`, in units of its `radius`."""
     on, flat = device.of(candidates.searched), candidates.grid.flat
     across = np.cross(along, np.where(np.abs(along[:, :1]) < 0.9, [1, 0, 0], [0, 1, 0]))
     across *= radius[:, None] / (np.linalg.norm(across, axis=1, keepdims=True) + 1e-9)
     frames = np.stack([line, across, np.cross(along, across), start], axis=2)
     turns = np.linspace(0, 2 * np.pi, 2 if flat else _SPOKES, endpoint=False)
-    out, place, turn = np.meshgrid(np.linspace(0, 1.5, _STEPS), np.linspace(0, 1, _SECTIONS), turns, indexing="ij")
+    steps = np.linspace(0, _SPOKE_LENGTH, _STEPS)
+    out, place, turn = np.meshgrid(steps, np.linspace(0, 1, _SECTIONS), turns, indexing="ij")
     ball = np.stack([place, out * np.cos(turn), out * np.sin(turn)], axis=-1).reshape(-1, 3)
     values = on.xp.empty((len(frames), len(ball)), np.float32)
     scale, ball, frames, level, contrast = (
@@ -68,7 +74,7 @@ def _sections(
     for step in range(_STEPS):  # a spoke ends, softly, where it first falls below the level
         reached = on.xp.minimum(reached, (2 * heights[:, step] + 0.5).clip(0, 1))
         spokes += reached * (1 if step else 0.5)
-    return on.download(spokes).mean(axis=2, dtype=float)  # waits for the device
+    return steps[1] * on.download(spokes).mean(axis=2, dtype=float)  # waits for the device
 
 
 def groups(count: int, pairs: np.ndarray, features: Features) -> np.ndarray:
