@@ -30,6 +30,7 @@ from gpupath.volume.measure.features import measure_nuclei, statistics
 from gpupath.volume.nuclei import segment
 from gpupath.volume.reading import other_channels, specimen_of
 from gpupath.volume.results import Result, specimen_in
+from gpupath.volume.segment import estimation
 from gpupath.volume.segment.prepare import checked
 from gpupath.volume.segmenter import Segmenter, run_segmenter
 from gpupath.volume.selector import Selector
@@ -37,7 +38,7 @@ from gpupath.volume.settings import NAME, Facts, Settings
 from gpupath.volume.specimen import Specimen
 
 BYTES_A_VOXEL = 24
-"""What the analysis of a grey stack needs on its device, at most."""
+"""What the analysis of a grey stack needs on its device. Finding nuclei that are under 20 pixels wide needs more."""
 
 _SHARED_TABLES = ("densities", "specimens")
 """Of the model's tables, those that name nobody. A result keeps them, to be shown beside its own values."""
@@ -77,6 +78,8 @@ def analyze(
 
 def revise(result: Result, nuclei: PathLike | Array, model: ModelLike | None = None, device: str = "auto") -> Result:
     """A new result for the same stack from corrected nuclei, without reading or segmenting it again.
+
+    A result holds one channel, so the columns of any `measure_channels` are left out.
 
     Args:
         result: from `analyze` or `gpupath.load`.
@@ -128,10 +131,14 @@ def _analyze(
             features = statistics(table)
             scan = quality.inspect_scan(image, stack.spacing_um, stack.bit_depth, settings.max_saturated)
             if former:
-                method = methods.method_of(former) if methods.is_correction(table, former.objects) else method
-            elif given is not None and (own := _own_method(run.model)):  # they may be ours, corrected in a viewer
-                found = segment(image, stack.spacing_um, settings, _selector(run.model)).nuclei
-                method = own if methods.is_correction(table, measured(found, {})) else method
+                if methods.is_correction(table, former.objects):
+                    method, contradicted = methods.method_of(former), _wrong_settings(former, settings)
+            elif (
+                given is not None and not settings.segmenter and _finds_as_we_do(run.model)
+            ):  # they may be ours, corrected in a viewer
+                found, own, doubts = _nuclei(run, stack, image, None)
+                if methods.is_correction(table, measured(found["nuclei"], {})):
+                    method, contradicted = own, doubts
     with run.stage("classify"):
         reasons = [*stack.rejections, *scan.faults, *methods.unlike_the_training(run.model, method, scan.sharpness)]
         reasons += contradicted + quality.reasons(table, features, settings)
@@ -177,7 +184,7 @@ def _nuclei(
         selector = _selector(run.model)
         found = segment(image, stack.spacing_um, run.settings, selector)
         unknown = run.settings.unknown
-        stated = len(unknown) < 2 and not selector  # annotations have shown a taught model's to be right
+        stated = len(unknown) < 2 and not selector  # a taught model's were held against its annotations
         doubts = found.contradiction(size_estimated="diameter_um" in unknown) if stated else []
         run.settings = cast(Settings, found.settings)
         arrays = {"supervoxels": found.supervoxels, "nuclei": found.nuclei}
@@ -192,10 +199,19 @@ def _nuclei(
     return {"nuclei": run.device.upload(labels)}, methods.segmented_by(name), []
 
 
-def _own_method(model: Model | None) -> methods.Method | None:
-    """The model's method, if that is to find nuclei as this gpupath does."""
+def _finds_as_we_do(model: Model | None) -> bool:
+    """Whether the model's classifier learned from nuclei that were found as this gpupath finds them."""
     trained = methods.trained_method(model)
-    return trained if trained and trained != methods.FIRST and trained == methods.found_by(_selector(model)) else None
+    return trained not in (None, methods.FIRST) and trained == methods.found_by(_selector(model))
+
+
+def _wrong_settings(former: Result, settings: Settings) -> list[str]:
+    """A few corrections do not put right a search that suited neither the image nor the model's `settings`."""
+    doubts = [reason for reason in former.verdict.reasons if reason.startswith(estimation.WRONG_SETTINGS)]
+    if doubts or former.supervoxels is None or settings.unknown:
+        return doubts
+    sought, trained = (cast(estimation.Choice, (each.diameter_um, each.polarity)) for each in (former, settings))
+    return estimation.mismatch(sought, trained, "the model has")
 
 
 def _given_nuclei(nuclei: PathLike | Array, stack: Specimen) -> Array:

@@ -1,11 +1,13 @@
 """Finding nuclei: supervoxels propose them, a selector chooses among the proposals, and the chosen are outlined."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
+from gpupath import device
 from gpupath.device import Array, Labels
 from gpupath.keywords import takes
 from gpupath.volume.segment import estimation, working
@@ -15,12 +17,15 @@ from gpupath.volume.segment.prepare import checked, voxel_size
 from gpupath.volume.segment.search import Polarity, Search, SearchSettings
 from gpupath.volume.selector import Selector
 
+_BYTES_A_VOXEL, _BYTES_A_WORKING_VOXEL = 8, 40
+"""What finding nuclei needs on its device, beside the image. Small nuclei allow no binning, and so need the most."""
+
 
 class NucleusSettings(SearchSettings):
     """How nuclei are looked for."""
 
     diameter_um: float | None = Field(default=None, gt=0)
-    """A typical nucleus's diameter, or else it is estimated. Nuclei from half to twice this size are found."""
+    """A typical nucleus's diameter, or else it is estimated. Two thirds to twice this size is found."""
     polarity: Polarity | None = None
     """Nuclei are darker than what surrounds them, as in CARS, or brighter, as with a stain. Or else it is estimated."""
 
@@ -96,8 +101,11 @@ def segment(
     search = search_of(image, spacing_um, settings)
     if settings.unknown:
         estimate = estimation.estimate(search, settings.diameter_um, settings.polarity)
-        settings = settings.completed(*estimation.settled([estimate and (estimate.diameter_um, estimate.polarity)]))
+        settings = settings.completed(*estimation.settled([estimate and estimate.choice]))
     assert settings.diameter_um and settings.polarity
+    grid = search.grid(settings.diameter_um)
+    needed = math.prod(grid.shape) * (_BYTES_A_VOXEL + _BYTES_A_WORKING_VOXEL // int(grid.bins.prod()))
+    device.of(search.image).require(needed, f"Finding nuclei of {settings.diameter_um:g} um in this stack")
     candidates, supervoxels = search.run(settings.diameter_um, settings.polarity)
     supervoxels, selector = working.enlarge(supervoxels, candidates.grid), selector or Selector()
     pieces = selector.choose(candidates)

@@ -13,7 +13,10 @@ from pydantic import WrapValidator
 from gpupath.errors import Error
 
 Segmenter = Callable[[np.ndarray, tuple[float, ...]], Any]
-"""Takes a NumPy image, (z, y, x) or for a single plane (y, x), and its spacing in microns, and gives a label image."""
+"""Takes a NumPy image, (z, y, x) or for a single plane (y, x), and its spacing in microns, and gives a label image.
+
+A colour image has a last axis of 3, which its spacing and its labels lack.
+"""
 
 
 class _Named(str):

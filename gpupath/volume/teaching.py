@@ -17,7 +17,7 @@ from gpupath.records.signature import Signature, sketch
 from gpupath.volume.nuclei import search_of, segment
 from gpupath.volume.reading import specimen_of
 from gpupath.volume.segment import estimation
-from gpupath.volume.segment.search import Polarity
+from gpupath.volume.segment.estimation import Choice
 from gpupath.volume.selector import Examples, examples_from_labels, examples_from_points
 from gpupath.volume.settings import NAME, Settings
 from gpupath.volume.specimen import Specimen
@@ -31,7 +31,7 @@ class Annotated(NamedTuple):
     """What one annotated stack says before any nuclei are looked for."""
 
     row: Row
-    choice: tuple[float, Polarity] | None
+    choice: Choice | None
     """The diameter and the polarity that its label image shows, if it has one."""
     signature: Signature
     simulated: bool
@@ -58,23 +58,35 @@ def estimated(rows: Sequence[Row], settings: Settings, facts: Mapping[str, Any],
                 doubts += segment(search.image, stack.spacing_um, settings).contradiction(size_estimated=True)
     if 2 * len(doubts) > len(choices):
         raise Error(f"{len(doubts)} of the {len(choices)} stacks that were tried say `{doubts[0]}`.")
-    return settings.completed(*estimation.settled([each and (each.diameter_um, each.polarity) for each in choices]))
+    return settings.completed(*estimation.settled([each and each.choice for each in choices]))
 
 
 def examples(row: Row, settings: Settings, facts: Mapping[str, Any], device: Device) -> Examples:
     """Find a stack's candidate nuclei, and say of each what the row's annotations make it.
 
-    Beside points, a label image in the row's `nuclei` gives the outlines of the marked nuclei.
+    Beside points, a label image in the row's `nuclei` gives the outlines of the marked nuclei. Settings that plainly
+    miss the marked nuclei are refused, since nothing doubts those of a taught model later.
     """
     assert settings.diameter_um and settings.polarity
     with naming(row):
         stack, marks = _read(row, facts)
         search = search_of(device.upload(stack.image), stack.spacing_um, settings)
-        candidates, _ = search.run(settings.diameter_um, settings.polarity)
-        if not isinstance(marks, Points):
-            return examples_from_labels(candidates, marks)
-        labels = read_label_image(path, stack.image.shape[:3]) if (path := row.columns.get("nuclei")) else None
-        return examples_from_points(candidates, marks.voxels, marks.is_nucleus, marks.complete, labels)
+        sought = settings.diameter_um, settings.polarity
+        candidates, _ = search.run(*sought)
+        if isinstance(marks, Points):
+            labels = read_label_image(path, stack.image.shape[:3]) if (path := row.columns.get("nuclei")) else None
+            lesson = examples_from_points(candidates, marks.voxels, marks.is_nucleus, marks.complete, labels)
+            marked = marks.is_nucleus.sum()
+        else:
+            lesson, marked = examples_from_labels(candidates, marks), len(np.unique(marks[marks > 0]))
+        if 2 * (lesson.features["score"][lesson.is_nucleus] > 0).sum() < marked:
+            if isinstance(marks, Points):
+                doubts = segment(search.image, stack.spacing_um, settings).contradiction()
+            else:
+                doubts = estimation.mismatch(sought, _shown_by(marks, stack) or sought, "its labels show")
+            if doubts:
+                raise Error(f"Most of the marked nuclei are not found ({doubts[0]}).")
+        return lesson
 
 
 def _read(row: Row, facts: Mapping[str, Any]) -> tuple[Specimen, Points | np.ndarray]:
@@ -85,7 +97,7 @@ def _read(row: Row, facts: Mapping[str, Any]) -> tuple[Specimen, Points | np.nda
     return stack, _points_in(marks, shape, row.annotations) if isinstance(marks, Outlines) else marks
 
 
-def _shown_by(labels: np.ndarray, stack: Specimen) -> tuple[float, Polarity] | None:
+def _shown_by(labels: np.ndarray, stack: Specimen) -> Choice | None:
     """The diameter of the typical nucleus's widest section, and whether nuclei are darker than the rim around them."""
     from scipy.ndimage import maximum_filter
 

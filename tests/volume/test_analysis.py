@@ -106,6 +106,17 @@ def test_a_nucleus_poor_stack_is_indeterminate(tissue):
     assert verdict.label == "indeterminate" and verdict.reasons[0].startswith("too few nuclei")
 
 
+def test_a_stack_that_is_thinner_than_its_nuclei_is_told_so(tissue):
+    assert "take a deeper stack" in analyze(tissue.image[14:17], min_nuclei=3).verdict.reasons[0]
+
+
+def test_a_correction_does_not_clear_wrong_settings(tissue):
+    wrong = analyze(tissue.image, diameter_um=20, min_nuclei=2)
+    assert wrong.verdict.reasons[0].startswith("wrong settings")
+    assert volume.revise(wrong, wrong.nuclei, device="cpu").verdict.reasons[0] == wrong.verdict.reasons[0]
+    assert not volume.revise(wrong, tissue.nuclei, device="cpu").verdict.reasons
+
+
 def test_nuclei_in_one_plane_are_indeterminate():
     labels = np.zeros((6, 40, 40), np.int32)
     labels[2:4, 2:38, 2:38] = np.kron(np.arange(1, 17).reshape(4, 4), np.pad(np.ones((3, 3), int), 3))
@@ -188,7 +199,7 @@ def test_the_gpu_passes_the_self_check(gpu):
 
 
 def test_pixels_cross_to_the_gpu_once_and_never_return(stand_in):
-    image = volume.simulate_stack(7, (20, 96, 96)).image
+    image = volume.simulate_stack(7, (28, 128, 128)).image
     found = analyze(image, "cuda", spacing_um=SPACING_UM)
     traffic = replace(stand_in.traffic)
     assert image.nbytes <= traffic.uploaded < 1.05 * image.nbytes

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from gpupath import Error, volume
+from gpupath.device import CPU
 from gpupath.volume.nuclei import NucleusSettings, segment
 from gpupath.volume.segment.frames import inverted
 from gpupath.volume.segment.prepare import prepare
@@ -162,6 +163,62 @@ def test_diameter_and_polarity_are_estimated_and_wrong_ones_are_contradicted(pol
     ]:
         reason = volume.analyze(plane, None, "cpu", spacing_um=spacing_um, **result.settings | wrong).verdict.reasons[0]
         assert reason.startswith("wrong settings") and reason.endswith(named)
+
+
+def test_a_diameter_of_over_twice_the_nucleis_is_contradicted_though_they_are_found():
+    stack = photograph(np.sign(lattice((1, 4, 4), 20, 4.5, SPACING)), [60, 20])
+    result = volume.analyze(stack, device="cpu", spacing_um=SPACING, diameter_um=19.5, polarity="dark")
+    assert len(result.objects) > 10 and result.verdict.reasons[0].endswith("diameter_um=9")
+
+
+def test_a_few_clear_holes_do_not_vouch_for_the_wrong_polarity():
+    nuclei = np.sign(lattice((1, 6, 6), 16, 4.5, SPACING)[8])
+    nuclei[:32, :96] *= 2
+    result = volume.analyze(photograph(nuclei, [60, 200, 30]), None, "cpu", spacing_um=SPACING[1:], **dict(SETTINGS))
+    assert result.verdict.reasons[0].endswith("the image suits polarity=bright")
+
+
+def test_small_nuclei_that_would_not_fit_in_memory_are_refused(image, monkeypatch):
+    monkeypatch.setattr(type(CPU), "free_bytes", lambda _: 30 * image.size)
+    with pytest.raises(Error, match="Finding nuclei of 9 um"):
+        find(image)
+
+
+def test_a_layer_of_nuclei_at_the_top_of_a_deep_stack_is_estimated():
+    truth = np.pad(lattice((1, 4, 4), 14, 4.5, SPACING), [(2, 90), (0, 0), (0, 0)])
+    found = segment(photograph(np.sign(truth), [10, 100]), SPACING, NucleusSettings())
+    assert found.settings.diameter_um == pytest.approx(9, rel=0.25)
+    assert_found(found.nuclei, truth)
+
+
+def test_no_diameter_is_tried_that_fine_pixels_rule_out():
+    assert not volume.find_nuclei(np.zeros((3100, 3100), np.uint8), (0.1, 0.1), polarity="dark").any()
+
+
+def with_giants(small_um, large_um):
+    """Small nuclei in rows, and two large ones in the middle in place of some."""
+    truth = lattice((3, 6, 6), 3.5 * small_um, small_um, SPACING)
+    centres = np.multiply(truth.shape, SPACING) * [(0.5, 1 / 3, 1 / 3), (0.5, 2 / 3, 2 / 3)]
+    truth *= ~np.isin(truth, truth[balls(centres, large_um + 1, truth.shape) > 0])
+    truth += 1000 * balls(centres, large_um, truth.shape)
+    return np.unique(truth, return_inverse=True)[1].reshape(truth.shape)
+
+
+def test_the_estimate_suits_the_few_large_nuclei_of_a_mix_too():
+    truth = with_giants(3, 8)
+    assert_found(volume.find_nuclei(photograph(np.sign(truth), [10, 100]), SPACING), truth, 0.7)
+
+
+def test_a_giant_nucleus_is_no_air_space_that_would_hide_the_others():
+    truth = with_giants(4.5, 9.5)
+    assert (overlaps(find(photograph(np.sign(truth), [60, 35])), truth) > 0.7).mean() > 0.95
+
+
+def test_a_nucleolus_does_not_join_its_nucleus_to_the_next():
+    truth, nucleoli = (lattice((2, 3, 3), 11.5, radius, SPACING) for radius in (5, 1.75))
+    scene = ndimage.gaussian_filter(np.array([60.0, 35, 90])[np.sign(truth) + np.sign(nucleoli)], (0.9, 0.6, 0.6))
+    found = find(np.random.default_rng(0).poisson(scene), diameter_um=10)
+    assert found.max() > 12 and np.bincount(found.ravel())[1:].max() < 1.3 * (truth == 1).sum()
 
 
 def test_in_bright_cells_on_black_the_dark_nuclei_are_taken():

@@ -93,6 +93,25 @@ def test_corrected_nuclei_get_a_class_and_nuclei_that_were_drawn_otherwise_get_n
         assert other.verdict.reasons[0].startswith("measured otherwise")
 
 
+def test_nuclei_that_were_sought_otherwise_than_the_models_get_no_class(model, new_manifest):
+    stack = volume.read(read_manifest(new_manifest)[0].path)
+    result = volume.analyze(-1.0 * stack.image, None, "cpu", spacing_um=stack.spacing_um, polarity="bright")
+    assert not result.verdict.reasons
+    assert volume.revise(result, result.nuclei, model, "cpu").verdict.reasons[0].endswith("model has polarity=dark")
+
+
+@pytest.mark.parametrize(
+    ("wrong", "named"), [({"diameter_um": 3.5}, r"diameter_um=(9|11)"), ({"polarity": "bright"}, "polarity=dark")]
+)
+def test_settings_that_miss_the_annotated_nuclei_are_refused(rows, tmp_path, wrong, named):
+    row = replace(annotated(rows[0]), label=None)
+    centres = volume.measure_nuclei(read_label_image(row.annotations), (1, 1, 1))[["z_um", "y_um", "x_um"]].to_numpy()
+    write_points(tmp_path / "points.csv", Points(centres, np.ones(len(centres), bool)))
+    for path in (row.annotations, tmp_path / "points.csv"):
+        with pytest.raises(Error, match=f"marked nuclei are not found.*{named}"):
+            volume.train([replace(row, annotations=path)], "cpu", **{"diameter_um": 9, "polarity": "dark"} | wrong)
+
+
 def test_a_model_of_given_nuclei_or_of_the_first_method_gives_found_nuclei_no_class(model, rows, new_manifest):
     first = replace(model, parameters={name: model.parameters[name] for name in ("classifier", "baseline")})
     for other, words in ((volume.train(rows, "cpu"), "trained with nuclei 'given'"), (first, "Train it again")):

@@ -14,7 +14,7 @@ import pandas as pd
 from gpupath import device
 from gpupath.device import Array
 from gpupath.pipeline.quality import sample_of, saturated_share
-from gpupath.volume.measure.features import counted
+from gpupath.volume.measure.features import counted, dimensions_of
 from gpupath.volume.segment.prepare import Spacing
 from gpupath.volume.settings import Settings
 
@@ -167,7 +167,9 @@ def reasons(nuclei: pd.DataFrame, statistics: Mapping[str, float], settings: Set
     if nuclei.empty:
         return ["empty: no nuclei were found"]
     if whole < settings.min_nuclei:
-        return [f"too few nuclei: {whole} whole of {len(nuclei)} found, and {settings.min_nuclei} are needed"]
+        thin = dimensions_of(nuclei) == 3 and len(nuclei) >= settings.min_nuclei and nuclei["on_border"].all()
+        cause = ". The border cuts them all: take a deeper stack, or analyse one plane" * bool(thin)
+        return [f"too few nuclei: {whole} whole of {len(nuclei)} found, and {settings.min_nuclei} are needed{cause}"]
     if not all(map(math.isfinite, statistics.values())):
         return ["no arrangement: the nuclei are too few or lie too flat to be triangulated"]
     return []

@@ -5,21 +5,30 @@ from collections.abc import Sequence
 from typing import NamedTuple, get_args
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from gpupath import device
-from gpupath.volume.segment import rule
+from gpupath.volume.segment import rule, working
 from gpupath.volume.segment.candidates import Candidates
 from gpupath.volume.segment.frames import holding, winners
 from gpupath.volume.segment.search import Polarity, Search
 
-USUAL: tuple[float, Polarity] = (9.0, "dark")
-"""The diameter in microns and the polarity for an image that shows no nuclei at all: those of the paper's tissue."""
+Choice = tuple[float, Polarity]
+"""A diameter in microns, and a polarity."""
+WRONG_SETTINGS = "wrong settings"
+USUAL: Choice = (9.0, "dark")
+"""The choice for an image that shows no nuclei at all: those of the paper's tissue."""
 
 _TRIED_UM = USUAL[0] * 2 ** (0.75 * np.arange(-2, 8))
 _FEWEST_PIXELS, _FEWEST_WITNESSES = 5, 2
+"""How many pixels a tried diameter must span; and how many nuclei it takes to contradict a given choice."""
 _TRIAL_VOXELS, _TRIAL_DEPTH = 200_000, 8
 """A trial looks at the middle of the image: this many working voxels, and this many radii along z."""
+_BLOCKS, _EMPTY = 32, 0.1
+"""It looks elsewhere if, in so many blocks along each axis, the middle has under this share of the mean structure."""
+_DOWN_TO, _UP_TO = 0.65, 1.7
+"""In a mix of sizes, a search finds the nuclei between these multiples of its diameter."""
 _SIZE_PENALTY = 0.75
 """Support is the share of the image that nuclei fill, over this power of their diameter. Without it, a few spaces or
 whole organoids would outweigh the nuclei; with much more, droplets would."""
@@ -35,8 +44,9 @@ _LEAST_NUCLEUS, _HOLLOW_SHARE = 0.4, 0.3
 """Bright bodies are cells if this share of them hold a dark one, of at least so much of their diameter."""
 _DOUBTFUL_SCORE, _DOUBTFUL_SIZE = 4.0, 1.45
 """A given choice is tried against others if its typical nucleus scores less, or is off its diameter by this factor."""
-_PLAINLY_OFF, _PLAINLY_BETTER = 2.1, 2.0
-"""It is contradicted by one of the other polarity, or this far off its diameter, that has so many times its support."""
+_PLAINLY_OFF, _BETTER_SIZE, _BETTER_POLARITY = 2.1, 2.0, 4.0
+"""It is contradicted by a diameter that is this far off, or by the other polarity, with so many times its support.
+The polarity needs more, because the cytoplasm around dark nuclei passes for bright ones."""
 
 
 class Trial(NamedTuple):
@@ -49,7 +59,11 @@ class Trial(NamedTuple):
     diameters_um: np.ndarray
     """Within the planes, since blur draws nuclei out along z. A long nucleus counts as its pieces."""
     scores: np.ndarray
+    """The rule's, times the share of each nucleus that is in view."""
     support: float
+    """The evidence for this choice: see `_SIZE_PENALTY`."""
+    rival_um: float = 0.0
+    """The largest typical diameter that another trial of this polarity found, with half of the support."""
 
     @classmethod
     def of(
@@ -86,18 +100,32 @@ class Trial(NamedTuple):
         """The typical nucleus's, or 0 if there is none."""
         return _BLUR_HIDES * rule.median(self.diameters_um, self.scores**2)
 
+    @property
+    def plain(self) -> bool:
+        """It finds plenty of clear nuclei."""
+        return len(self.scores) >= _PLENTY and self.score > _CLEAR_SCORE
+
+    @property
+    def choice(self) -> Choice:
+        """What to search for: the typical diameter, unless that would lose the large nuclei of a mix, or the small."""
+        diameters, counts = _BLUR_HIDES * self.diameters_um, self.scores**2
+        small, large = rule.quantile(diameters, counts, 0.25), rule.quantile(diameters, counts * diameters**3, 0.9)
+        least, most = max(large, self.rival_um) / _UP_TO, small / _DOWN_TO
+        return min(max(self.diameter_um, least), most), self.polarity
+
 
 def estimate(search: Search, diameter_um: float | None = None, polarity: Polarity | None = None) -> Trial | None:
     """The best supported of the choices that agree with what is given. None if no choice finds a nucleus."""
     spacing, shape = np.array(search.spacing_um), np.array(search.image.shape[:3])
     possible = (_FEWEST_PIXELS * spacing[1:].max() <= _TRIED_UM) & ((shape * spacing)[1:].min() / 1.5 >= _TRIED_UM)
+    possible &= working.MOST_ACROSS * spacing.min() >= _TRIED_UM
     if shape[0] > 1 and not diameter_um and polarity != "bright" and USUAL[0] in _TRIED_UM[possible]:
         usual = _trial(search, *USUAL)
-        if len(usual.scores) >= _PLENTY and usual.score > _CLEAR_SCORE and _off(usual.diameter_um, USUAL[0]) < _STEP:
+        if usual.plain and _off(usual.diameter_um, USUAL[0]) < _STEP:
             return usual
-    polarities = [polarity] if polarity else get_args(Polarity)
+    polarities, structure = [polarity] if polarity else get_args(Polarity), _structure(search)
     trials = [
-        _trial(search, tried, each)
+        _trial(search, tried, each, structure)
         for tried in ([diameter_um] if diameter_um else _TRIED_UM[possible])
         for each in polarities
     ]
@@ -105,10 +133,12 @@ def estimate(search: Search, diameter_um: float | None = None, polarity: Polarit
     if best is None or not best.support:
         return None
     nuclei = [each for each in trials if each.polarity == "dark" and best.polarity == "bright" and _hold(best, each)]
-    return max(nuclei, key=lambda each: each.support, default=best)
+    best = max(nuclei, key=lambda each: each.support, default=best)
+    rivals = [each for each in trials if each.polarity == best.polarity and 2 * each.support >= best.support]
+    return best._replace(rival_um=max(each.diameter_um for each in rivals))
 
 
-def settled(choices: Sequence[tuple[float, Polarity] | None]) -> tuple[float, Polarity]:
+def settled(choices: Sequence[Choice | None]) -> Choice:
     """One diameter and polarity from the estimates of one stack or of several."""
     found = [each for each in choices if each]
     if not found:
@@ -130,28 +160,72 @@ def contradiction(search: Search, given: Trial, *, size_estimated: bool = False)
     diameter_um, polarity = given.tried_um, given.polarity
     off = _off(given.diameter_um, diameter_um)
     if not size_estimated and off < _DOUBTFUL_SIZE and given.score > _DOUBTFUL_SCORE:
-        return []
+        return [] if len(given.scores) >= _PLENTY else _outnumbered(search, given)
     best = estimate(search)
-    if best is None or len(best.scores) < _FEWEST_WITNESSES or best.support < _PLAINLY_BETTER * given.support:
+    if best is None or len(best.scores) < _FEWEST_WITNESSES:
+        return []
+    lead = _BETTER_SIZE if best.polarity == polarity else _BETTER_POLARITY
+    # Nuclei of under half the diameter may still be found, and so support it, but they come out too small.
+    too_large = best.polarity == polarity and diameter_um > 2 * given.diameter_um
+    if best.support < lead * given.support and not too_large:
         return []
     if (polarity, best.polarity) == ("dark", "bright") and off < _DOUBTFUL_SIZE**2 and _lie_in(given, best):
         return []  # the image suits whole cells better, but their nuclei were asked for
-    better = [f"diameter_um={rounded(best.diameter_um):g}"] * (_off(best.diameter_um, diameter_um) >= _PLAINLY_OFF)
-    better += [f"polarity={best.polarity}"] * (best.polarity != polarity)
-    sought = f"{polarity} nuclei of {diameter_um:g} um were looked for"
-    return [f"wrong settings: {sought}, and the image suits {' and '.join(better)}"] if better else []
+    return mismatch((diameter_um, polarity), best.choice, "the image suits")
+
+
+def _outnumbered(search: Search, few: Trial) -> list[str]:
+    """A few good bodies may be the gaps between the nuclei, of which the other polarity then finds plenty."""
+    other = _trial(search, few.tried_um, "dark" if few.polarity == "bright" else "bright")
+    if not other.plain or other.support < _BETTER_POLARITY * few.support:
+        return []
+    if few.polarity == "dark" and _lie_in(few, other):
+        return []
+    return mismatch((few.tried_um, few.polarity), other.choice, "the image suits")
+
+
+def mismatch(sought: Choice, better: Choice, source: str) -> list[str]:
+    """The reason to withhold a verdict if what was `sought` is plainly not what this `source` speaks for, or none."""
+    (diameter_um, polarity), (better_um, better_polarity) = sought, better
+    changes = [f"diameter_um={rounded(better_um):g}"] * (_off(better_um, diameter_um) >= _PLAINLY_OFF)
+    changes += [f"polarity={better_polarity}"] * (better_polarity != polarity)
+    looked_for = f"{polarity} nuclei of {diameter_um:g} um were looked for"
+    return [f"{WRONG_SETTINGS}: {looked_for}, and {source} {' and '.join(changes)}"] if changes else []
 
 
 def _off(one: float, other: float) -> float:
     return max(one / other, other / one) if one else math.inf
 
 
-def _trial(search: Search, diameter_um: float, polarity: Polarity) -> Trial:
+def _structure(search: Search) -> np.ndarray:
+    """A coarse map (z, y, x) of where the image shows anything: how each block differs from those beside it."""
+    sizes = -(-np.array(search.image.shape[:3]) // _BLOCKS)
+    means = device.to_host(working.block_means(search.image, sizes, search.limits))  # waits for the device
+    means = np.pad(means.reshape(*means.shape[:3], -1).mean(axis=3), [(0, 0), (1, 1), (1, 1)], "edge")
+    return (np.diff(means[:, :, 1:-1], 2, axis=1) + np.diff(means[:, 1:-1], 2, axis=2)) ** 2
+
+
+def _placed(size: np.ndarray, shape: np.ndarray, structure: np.ndarray | None) -> np.ndarray:
+    """The first voxel of a part of this `size`: the middle one, or if that is empty the nearest that is not."""
+    room = shape - size
+    if structure is None:
+        return room // 2
+    means = structure
+    for axis, blocks in enumerate(np.ceil(size / shape * structure.shape).astype(int)):
+        means = sliding_window_view(means, blocks, axis).mean(axis=-1)
+    last = np.array(means.shape) - 1
+    if means[tuple(last // 2)] >= _EMPTY * means.mean():
+        return room // 2
+    filled = np.argwhere(means >= (means.mean() + means.max()) / 2)
+    return filled[((filled - last / 2) ** 2).sum(axis=1).argmin()] * room // last.clip(1)
+
+
+def _trial(search: Search, diameter_um: float, polarity: Polarity, structure: np.ndarray | None = None) -> Trial:
     grid, shape = search.grid(diameter_um), np.array(search.image.shape[:3])
     counts = shape // grid.bins
     counts[0] = min(counts[0], int(_TRIAL_DEPTH * grid.scale[0]) + 1)
     counts[1:] = (counts[1:] * min(1, math.sqrt(_TRIAL_VOXELS / counts.prod()))).clip(1)
-    corner = (shape - counts * grid.bins) // 2
+    corner = _placed(counts * grid.bins, shape, structure)
     part = search.image[tuple(map(slice, corner.tolist(), (corner + counts * grid.bins).tolist()))]
     part = device.of(part).xp.ascontiguousarray(part)
     candidates, _ = search._replace(image=part).run(diameter_um, polarity)

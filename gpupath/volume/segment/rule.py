@@ -22,6 +22,7 @@ _RANGE = 1.0
 _USUAL_MODULATION, _CLEAR = -1.0, 2.0
 """A contrast of about a third of the light; and the typical clarity from which a stack plainly has nuclei."""
 _CLEAR_OUTLINE, _LARGE = 1.7, 0.4
+"""The `outline`, of at most 2, from which an edge is plain; and a `size` of one and a half times the nominal one."""
 _FAINT, _VERY_FAINT = 2.5, 2.2
 """Significances: 12 and 9 times the noise."""
 
@@ -35,7 +36,7 @@ def assess(measured: Features, depths: np.ndarray, flat: bool) -> Features:
     share of the surface; and the contrast over the inside's spread (`evenness`), the noise (`significance`),
     the image's grain (`prominence`) and the brighter side of the edge (`modulation`). `lightness` is the inside
     over that side, and `sharpness` the edge's slope over its contrast. `relative_` is against the stack's typical
-    nucleus, whose own is `typical_`.
+    nucleus, whose own is `typical_`. `contrast`, `brightness` (the inside's) and `entropy` count only in that form.
 
     `has_spaces` is true where nuclei are dark and the stack has empty spaces, which pockets of air would look like.
     `depths` are in radii, and so is `inset`, from the nearest side of a plane.
@@ -90,9 +91,14 @@ def typical_weights(features: Features) -> np.ndarray:
 
 def median(values: np.ndarray, counts: np.ndarray) -> float:
     """The value below which half of the `counts` lie, or 0 if there is none."""
+    return quantile(values, counts, 0.5)
+
+
+def quantile(values: np.ndarray, counts: np.ndarray, share: float) -> float:
+    """The value below which this share of the `counts` lies, or 0 if there is none."""
     order = np.argsort(values)
     below = np.cumsum(counts[order])
-    return float(values[order[np.searchsorted(below, below[-1] / 2)]]) if len(values) else 0.0
+    return float(values[order[np.searchsorted(below, share * below[-1])]]) if len(values) else 0.0
 
 
 def _levelled(values: np.ndarray, depths: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -13,7 +13,8 @@ from gpupath.volume.segment.prepare import Spacing, scaled
 
 _VOXELS_ACROSS = 10
 """Voxels are binned as long as at least this many span a nucleus."""
-_FEWEST_ACROSS, _MOST_ACROSS = 3, 2000
+_FEWEST_ACROSS, MOST_ACROSS = 3, 2000
+"""How many of the stack's voxels a nucleus may span."""
 FINE, MEDIUM, COARSE = 1 / 7, 1 / 4.5, 1 / 3.5
 """The smoothing's sigma, in radii: as a rule, and for stacks that are too noisy for that."""
 
@@ -32,10 +33,10 @@ class Grid(NamedTuple):
     @classmethod
     def of(cls, shape: tuple[int, ...], spacing_um: Spacing, diameter_um: float) -> "Grid":
         across = diameter_um / np.array(spacing_um)
-        if across[1:].min() < _FEWEST_ACROSS or across.max() > _MOST_ACROSS:
+        if across[1:].min() < _FEWEST_ACROSS or across.max() > MOST_ACROSS:
             raise Error(
                 f"A nucleus of {diameter_um:g} um would be {across[2]:.3g} pixels wide and {across[0]:.3g} deep. "
-                f"It must be at least {_FEWEST_ACROSS} wide, and at most {_MOST_ACROSS} either way. "
+                f"It must be at least {_FEWEST_ACROSS} wide, and at most {MOST_ACROSS} either way. "
                 "Check diameter_um and spacing_um."
             )
         sizes = (across / _VOXELS_ACROSS).clip(1, shape[:3]).astype(int)
