@@ -1,4 +1,4 @@
-"""This code beside an earlier release on the same simulated files: each side's best time, one after the other.
+"""This code beside an earlier release on the same simulated files: each side's best time, as they take turns.
 
 EARLIER_PYTHON names the interpreter of an environment that has the earlier release. Each side uses a model of its own.
 """
@@ -15,6 +15,7 @@ from common import arguments, record
 
 from gpupath import slide, volume
 
+TURNS = 3
 TIMER = """
 import glob, json, subprocess, sys, timeit
 from gpupath import slide, spectra, volume
@@ -34,7 +35,8 @@ work = {
     "A JPEG slide from disk": lambda: slide.analyze("slide.tif", smears, "cpu", pixel_um=0.5),
     "A site in memory": lambda: spectra.analyze(site, sites, "cpu"),
 }
-times = {name: timeit.repeat(each, number=1, repeat=50 if "site" in name else 4) for name, each in work.items()}
+repeats = {name: 50 if "site" in name else 3 if "command" in name else 8 for name in work}
+times = {name: timeit.repeat(each, number=1, repeat=repeats[name]) for name, each in work.items()}
 print(json.dumps({name: min(each) for name, each in times.items()}))
 """
 
@@ -50,12 +52,13 @@ def main(folder: Path, earlier: str, seed: int, quick: bool) -> None:
     tifffile.imwrite(folder / "slide.tif", pixels, tile=(256, 256), compression="jpeg", photometric="rgb")
     # Both sides keep their bytecode, as after `pip install`, even where this machine is set to write none.
     keeping = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
-    theirs, ours = (
+    turns = [
         json.loads(subprocess.check_output([each, "-c", TIMER], cwd=folder, env=keeping))
-        for each in (earlier, sys.executable)
-    )
-    for name, taken in ours.items():
-        record(name, theirs[name] / taken, "x", note=f"{taken:.4f} s against {theirs[name]:.4f} s")
+        for each in (earlier, sys.executable) * TURNS
+    ]
+    for name in turns[0]:
+        theirs, ours = (min(each[name] for each in turns[side::2]) for side in range(2))
+        record(name, theirs / ours, "x", note=f"{ours:.4f} s against {theirs:.4f} s")
 
 
 if __name__ == "__main__":
