@@ -383,7 +383,7 @@ def with_decoys(seed):
     centres = np.array([(8, y, x) for y in (7, 19, 31) for x in (7, 19, 31)])[
         np.random.default_rng(seed).permutation(9)
     ]
-    labels = balls(centres, [4.5] * 4 + [3.2] * 5, (17, 77, 77))
+    labels = balls(centres, [4.5] * 4 + [3.4] * 5, (17, 77, 77))
     found = segment(photograph(labels, [80] + [55] * 4 + [40] * 5, seed), SPACING, SETTINGS)
     return found, labels * (labels < 5), centres / SPACING
 

@@ -32,34 +32,34 @@ class Table(NamedTuple):
 
 
 CLARITY = Table(
-    5.69,
+    5.33,
     [
-        Term("gradient_alignment", "below", 1.0, 15.39),
+        Term("gradient_alignment", "below", 1.0, 14.73),
         Term("enclosure", "below", 1.0, 9.6),
-        Term("blob_significance", "below", 2.0, 1.94),
-        Term("plane_prominence", "below", 1.5, 9.09),
-        Term("whole_size", "below", 0.0, 5.82),
-        Term("visible", "below", 0.0, 2.09),
-        Term("air", "above", 0.0, 16.66),
+        Term("blob_significance", "below", 2.0, 1.74),
+        Term("plane_prominence", "below", 1.5, 8.57),
+        Term("whole_size", "below", 0.0, 5.45),
+        Term("visible", "below", 0.0, 2.05),
+        Term("air", "above", 0.0, 15.97),
     ],
 )
 """That a candidate is a nucleus, judged by itself. It only decides what is typical of a stack's nuclei."""
 
 NUCLEUS = Table(
-    9.12,
+    8.25,
     [
-        Term("typical_clarity", "below", 1.0, 3.32),
-        Term("lifted_modulation", "below", -1.0, 4.44),
-        Term("relative_modulation", "above", 0.0, 5.83),
-        Term("gradient_alignment", "below", 1.0, 8.84),
-        Term("edge_fit", "below", 1.0, 5.5),
-        Term("enclosure", "below", 1.0, 9.44),
-        Term("plane_prominence", "below", 2.2, 3.56),
-        Term("visible", "below", 0.0, 2.19),
-        Term("partly_air", "above", 0.0, 4.07),
-        Term("relative_size", "below", 0.0, 6.32),
-        Term("relative_brightness", "below", 0.0, 2.82),
-        Term("typical_prominence", "above", 2.0, 0.76),
+        Term("typical_clarity", "below", 1.0, 3.28),
+        Term("lifted_modulation", "below", -1.0, 4.08),
+        Term("relative_modulation", "above", 0.0, 5.53),
+        Term("gradient_alignment", "below", 1.0, 8.99),
+        Term("edge_fit", "below", 1.0, 4.63),
+        Term("enclosure", "below", 1.0, 8.93),
+        Term("plane_prominence", "below", 2.2, 3.18),
+        Term("visible", "below", 0.0, 2.02),
+        Term("partly_air", "above", 0.0, 3.07),
+        Term("relative_size", "below", 0.0, 5.85),
+        Term("relative_brightness", "below", 0.0, 3.09),
+        Term("typical_prominence", "above", 2.0, 0.57),
     ],
 )
 """That a candidate is a nucleus, or a good part of one. `rule.assess` describes the features.
@@ -69,13 +69,13 @@ NUCLEUS = Table(
 """
 
 JOIN = Table(
-    6.81,
+    6.77,
     [
-        Term("neck", "below", 1.2, 4.64),
-        Term("step", "above", 0.0, 2.73),
-        Term("sharpness", "below", 0.0, 3.23),
-        Term("separation", "above", 0.7, 4.37),
-        Term("smaller", "above", -1.0, 3.18),
+        Term("neck", "below", 1.2, 4.65),
+        Term("step", "above", 0.0, 2.62),
+        Term("sharpness", "below", 0.0, 3.29),
+        Term("separation", "above", 0.7, 4.41),
+        Term("smaller", "above", -1.0, 3.11),
     ],
 )
 """That two neighbouring pieces belong to one nucleus. `joining.contacts` describes the features."""
