@@ -133,9 +133,8 @@ def _analyze(
             if former:
                 if methods.is_correction(table, former.objects):
                     method, contradicted = methods.method_of(former), _wrong_settings(former, settings)
-            elif (
-                given is not None and not settings.segmenter and _finds_as_we_do(run.model)
-            ):  # they may be ours, corrected in a viewer
+            elif given is not None and not settings.segmenter and _finds_as_we_do(run.model):
+                # They may be ours, corrected in a viewer.
                 found, own, doubts = _nuclei(run, stack, image, None)
                 if methods.is_correction(table, measured(found["nuclei"], {})):
                     method, contradicted = own, doubts
