@@ -187,7 +187,7 @@ def _nuclei(
         doubts = found.contradiction(size_estimated="diameter_um" in unknown) if stated else []
         run.settings = cast(Settings, found.settings)
         arrays = {"supervoxels": found.supervoxels, "nuclei": found.nuclei}
-        return arrays, methods.found_by(selector), doubts
+        return arrays, methods.found_by(selector), [*found.doubts, *doubts]
     if image.dtype.kind not in "biu":
         checked(image)  # refuses NaN, as finding nuclei would have
     if given is not None:

@@ -58,6 +58,8 @@ class Segmentation(NamedTuple):
     search: Search
     pieces: Pieces
     """The candidates that the nuclei were drawn from."""
+    doubts: tuple[str, ...]
+    """Reasons not to trust what was estimated."""
 
     def reselect(self, selector: Selector) -> "Segmentation":
         """The same stack under another selector. It needs no new search."""
@@ -98,7 +100,7 @@ def segment(
     image: Array, spacing_um: Sequence[float], settings: NucleusSettings, selector: Selector | None = None
 ) -> Segmentation:
     """As `find_nuclei`, keeping the supervoxels, and the candidates that a selector learns from."""
-    search = search_of(image, spacing_um, settings)
+    search, estimate = search_of(image, spacing_um, settings), None
     if settings.unknown:
         estimate = estimation.estimate(search, settings.diameter_um, settings.polarity)
         settings = settings.completed(*estimation.settled([estimate and estimate.choice]))
@@ -109,7 +111,8 @@ def segment(
     candidates, supervoxels = search.run(settings.diameter_um, settings.polarity)
     supervoxels, selector = working.enlarge(supervoxels, candidates.grid), selector or Selector()
     pieces = selector.choose(candidates)
-    return Segmentation(selector.draw(candidates, pieces), supervoxels, candidates, settings, search, pieces)
+    doubts = estimate.doubts if estimate else ()
+    return Segmentation(selector.draw(candidates, pieces), supervoxels, candidates, settings, search, pieces, doubts)
 
 
 def search_of(image: Array, spacing_um: Sequence[float], settings: SearchSettings) -> Search:

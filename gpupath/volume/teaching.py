@@ -47,13 +47,14 @@ def annotated(row: Row, facts: Mapping[str, Any]) -> Annotated:
 
 def estimated(rows: Sequence[Row], settings: Settings, facts: Mapping[str, Any], device: Device) -> Settings:
     """`settings`, with one diameter and polarity for the study, from stacks that are spread through its `rows`."""
-    choices, doubts = [], []
+    choices, doubts = [], list[str]()
     spread = np.unique(np.linspace(0, len(rows) - 1, _STACKS_TO_ESTIMATE).round().astype(int))
     for row in progress.track([rows[index] for index in spread], "Estimating the nuclei's size"):
         with naming(row):
             stack = specimen_of(row.path, row_options(NAME, row, facts))
             search = search_of(device.upload(stack.image), stack.spacing_um, settings)
-            choices.append(estimation.estimate(search, settings.diameter_um, settings.polarity))
+            choices.append(estimate := estimation.estimate(search, settings.diameter_um, settings.polarity))
+            doubts += estimate.doubts if estimate else ()
             if settings.polarity:  # some diameter suits even the wrong one, and nothing would later doubt the two
                 doubts += segment(search.image, stack.spacing_um, settings).contradiction(size_estimated=True)
     if 2 * len(doubts) > len(choices):

@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 from phantoms import SETTINGS, SPACING, assert_found, balls, find, lattice, overlaps, photograph
 
-from gpupath import volume
+from gpupath import Error, volume
+from gpupath.device import CPU
+from gpupath.io.manifest import Row
+from gpupath.volume import teaching
 from gpupath.volume.nuclei import NucleusSettings, segment
 from gpupath.volume.simulation import tissue
 
@@ -83,3 +86,16 @@ def test_in_bright_cells_on_black_the_dark_nuclei_are_taken():
     cells, truth = (lattice((1, 4, 4), 24, radius, SPACING)[12] for radius in (9, 4.5))
     plane = photograph(np.sign(cells) + np.sign(truth), [5, 120, 60])
     assert_found(volume.find_nuclei(plane, SPACING[1:]), truth, 0.7)
+
+
+def test_an_image_with_bright_and_dark_bodies_leaves_the_polarity_open_until_it_is_given(tmp_path):
+    bodies = lattice((1, 6, 6), 16, 4.5, SPACING)[8]
+    plane = photograph(np.sign(bodies) * (1 + bodies % 2), [100, 140, 60])
+    (reason,) = volume.analyze(plane, None, "cpu", spacing_um=SPACING[1:]).verdict.reasons
+    assert reason.startswith("unsure polarity")
+    assert not volume.analyze(plane, None, "cpu", spacing_um=SPACING[1:], polarity="dark").verdict.reasons
+
+    np.save(tmp_path / "plane.npy", plane)
+    rows = [Row(tmp_path / "plane.npy", "plane", None, None)]
+    with pytest.raises(Error, match="unsure polarity"):
+        teaching.estimated(rows, volume.Settings(), {"spacing_um": SPACING}, CPU)

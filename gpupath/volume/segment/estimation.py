@@ -42,6 +42,8 @@ _BLACK_DISCOUNT = 0.5
 """Of the score of a body with no light at all, which is as likely a space or a gap between bright nuclei."""
 _LEAST_NUCLEUS, _HOLLOW_SHARE = 0.4, 0.3
 """Bright bodies are cells if this share of them hold a dark one, of at least so much of their diameter."""
+_CONTESTED = 1 / 3
+"""An estimated polarity is unsure if the other has this share of its support."""
 _DOUBTFUL_SCORE, _DOUBTFUL_SIZE = 4.0, 1.45
 """A given choice is tried against others if its typical nucleus scores less, or is off its diameter by this factor."""
 _PLAINLY_OFF, _BETTER_SIZE, _BETTER_POLARITY = 2.1, 2.0, 4.0
@@ -64,6 +66,8 @@ class Trial(NamedTuple):
     """The evidence for this choice: see `_SIZE_PENALTY`."""
     rival_um: float = 0.0
     """The largest typical diameter that another trial of this polarity found, with half of the support."""
+    doubts: tuple[str, ...] = ()
+    """Of an estimate: the reason not to trust its polarity, if the other is nearly as well supported."""
 
     @classmethod
     def of(
@@ -135,7 +139,10 @@ def estimate(search: Search, diameter_um: float | None = None, polarity: Polarit
     nuclei = [each for each in trials if each.polarity == "dark" and best.polarity == "bright" and _hold(best, each)]
     best = max(nuclei, key=lambda each: each.support, default=best)
     rivals = [each for each in trials if each.polarity == best.polarity and 2 * each.support >= best.support]
-    return best._replace(rival_um=max(each.diameter_um for each in rivals))
+    other = max((each.support for each in trials if each.polarity != best.polarity), default=0)
+    unsure = f"unsure polarity: {best.polarity} nuclei were taken, but the other kind is plausible too. Give polarity"
+    doubts = (unsure,) if not nuclei and other >= _CONTESTED * best.support else ()
+    return best._replace(rival_um=max(each.diameter_um for each in rivals), doubts=doubts)
 
 
 def settled(choices: Sequence[Choice | None]) -> Choice:
