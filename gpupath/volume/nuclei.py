@@ -1,13 +1,11 @@
 """Finding nuclei: supervoxels propose them, a selector chooses among the proposals, and the chosen are outlined."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
-from gpupath import device
 from gpupath.device import Array, Labels
 from gpupath.keywords import takes
 from gpupath.volume.segment import estimation, working
@@ -16,9 +14,6 @@ from gpupath.volume.segment.outlines import Pieces
 from gpupath.volume.segment.prepare import checked, voxel_size
 from gpupath.volume.segment.search import Polarity, Search, SearchSettings
 from gpupath.volume.selector import Selector
-
-_BYTES_A_VOXEL, _BYTES_A_WORKING_VOXEL = 8, 40
-"""What finding nuclei needs on its device, beside the image. Small nuclei allow no binning, and so need the most."""
 
 
 class NucleusSettings(SearchSettings):
@@ -105,9 +100,6 @@ def segment(
         estimate = estimation.estimate(search, settings.diameter_um, settings.polarity)
         settings = settings.completed(*estimation.settled([estimate and estimate.choice]))
     assert settings.diameter_um and settings.polarity
-    grid = search.grid(settings.diameter_um)
-    needed = math.prod(grid.shape) * (_BYTES_A_VOXEL + _BYTES_A_WORKING_VOXEL // int(grid.bins.prod()))
-    device.of(search.image).require(needed, f"Finding nuclei of {settings.diameter_um:g} um in this stack")
     candidates, supervoxels = search.run(settings.diameter_um, settings.polarity)
     supervoxels, selector = working.enlarge(supervoxels, candidates.grid), selector or Selector()
     pieces = selector.choose(candidates)

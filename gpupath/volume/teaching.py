@@ -53,13 +53,15 @@ def estimated(rows: Sequence[Row], settings: Settings, facts: Mapping[str, Any],
         with naming(row):
             stack = specimen_of(row.path, row_options(NAME, row, facts))
             search = search_of(device.upload(stack.image), stack.spacing_um, settings)
-            choices.append(estimate := estimation.estimate(search, settings.diameter_um, settings.polarity))
+            estimate = estimation.estimate(search, settings.diameter_um, settings.polarity)
+            choices.append(estimate and estimate.choice)
             doubts += estimate.doubts if estimate else ()
             if settings.polarity:  # some diameter suits even the wrong one, and nothing would later doubt the two
-                doubts += segment(search.image, stack.spacing_um, settings).contradiction(size_estimated=True)
+                own = settings.completed(*estimation.settled(choices[-1:]))
+                doubts += segment(search.image, stack.spacing_um, own).contradiction(size_estimated=True)
     if 2 * len(doubts) > len(choices):
         raise Error(f"{len(doubts)} of the {len(choices)} stacks that were tried say `{doubts[0]}`.")
-    return settings.completed(*estimation.settled([each and each.choice for each in choices]))
+    return settings.completed(*estimation.settled(choices))
 
 
 def examples(row: Row, settings: Settings, facts: Mapping[str, Any], device: Device) -> Examples:

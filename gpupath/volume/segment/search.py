@@ -1,10 +1,12 @@
 """From an image to its candidate nuclei, for one diameter and one polarity."""
 
+import math
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
+from gpupath import device
 from gpupath.device import Array
 from gpupath.volume.segment import rule, working
 from gpupath.volume.segment.candidates import Candidates, propose
@@ -13,6 +15,9 @@ from gpupath.volume.segment.prepare import Spacing
 from gpupath.volume.segment.supervoxels import SupervoxelSettings, cluster
 
 Polarity = Literal["dark", "bright"]
+
+_BYTES_A_VOXEL, _BYTES_A_WORKING_VOXEL = 8, 40
+"""What finding nuclei needs on its device, beside the image. Small nuclei allow no binning, and so need the most."""
 
 
 class SearchSettings(SupervoxelSettings):
@@ -35,6 +40,8 @@ class Search(NamedTuple):
     def run(self, diameter_um: float, polarity: Polarity) -> tuple[Candidates, Array]:
         """The candidates, and the supervoxels of the working image."""
         grid, settings, bright = self.grid(diameter_um), self.settings, polarity == "bright"
+        needed = math.prod(grid.shape) * (_BYTES_A_VOXEL + _BYTES_A_WORKING_VOXEL // int(grid.bins.prod()))
+        device.of(self.image).require(needed, f"Finding nuclei of {diameter_um:g} um in this stack")
         binned = working.block_means(self.image, grid.bins, self.limits)
         ends = usual_range(binned)
         supervoxels = cluster(
